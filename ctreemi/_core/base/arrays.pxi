@@ -1,0 +1,36 @@
+# Between NumPy arrays and pointers. Every shape is checked here, as nothing below does so.
+
+cdef void* borrow(
+    Workspace workspace, object array, int type_number, Py_ssize_t size
+) except? NULL:
+    """Point at `size` contiguous values, which stay valid as long as the workspace."""
+    cdef cnp.ndarray held = cnp.PyArray_FROM_OTF(array, type_number, cnp.NPY_ARRAY_IN_ARRAY)
+    if cnp.PyArray_SIZE(held) != size:
+        raise ValueError(f"Expected {size} values, and got {cnp.PyArray_SIZE(held)}.")
+    workspace.arrays.append(held)
+    return cnp.PyArray_DATA(held)
+
+
+cdef inline const double* borrow_doubles(
+    Workspace workspace, object array, Py_ssize_t size
+) except? NULL:
+    return <const double*>borrow(workspace, array, cnp.NPY_FLOAT64, size)
+
+
+cdef const void* borrow_records(Workspace workspace, cnp.ndarray array, object dtype) except? NULL:
+    if array.ndim != 1 or array.dtype != dtype:
+        raise ValueError(f"Expected a one-dimensional array of {dtype}.")
+    cdef cnp.ndarray held = cnp.PyArray_FROM_OF(array, cnp.NPY_ARRAY_IN_ARRAY)
+    workspace.arrays.append(held)
+    return cnp.PyArray_DATA(held)
+
+
+cdef cnp.ndarray export(const void* memory, Py_ssize_t count, object dtype):
+    cdef cnp.ndarray array = np.empty(count, dtype)
+    if count:
+        memcpy(cnp.PyArray_DATA(array), memory, cnp.PyArray_NBYTES(array))
+    return array
+
+
+cdef object FLOAT64 = np.dtype(np.float64)
+cdef object INT32 = np.dtype(np.int32)

@@ -1,0 +1,36 @@
+# What the kernels take from C.
+
+from libc.math cimport INFINITY, M_PI, NAN, ceil, erfc, exp, expm1, fabs, log, log1p, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+
+cdef extern from "portable.h" nogil:
+    int lowest_bit(uint64_t mask)
+    int count_bits(uint64_t mask)
+    double replace_nan(double x, double replacement)
+
+
+cdef inline void fill_zero(double* values, Py_ssize_t count) noexcept nogil:
+    memset(values, 0, count * sizeof(double))
+
+
+cdef inline void copy_values(double* to, const double* source, Py_ssize_t count) noexcept nogil:
+    memcpy(to, source, count * sizeof(double))
+
+
+cdef inline void add_scaled(
+    double* to, double factor, const double* source, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        to[i] += factor * source[i]
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        total += a[i] * b[i]
+    return total

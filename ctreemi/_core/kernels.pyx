@@ -1,0 +1,36 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Every kernel, as one translation unit: the C compiler inlines across the parts, and
+meson.build compiles the whole once for each instruction set. A part uses only those above it.
+"""
+
+cimport numpy as cnp
+
+import numpy as np
+
+cnp.import_array()
+
+include "base/c_library.pxi"
+include "base/workspace.pxi"
+include "base/arrays.pxi"
+include "base/random.pxi"
+include "base/distributions.pxi"
+include "base/whitening.pxi"
+include "base/sorting.pxi"
+
+include "tree/columns.pxi"
+include "tree/sample.pxi"
+include "tree/node.pxi"
+include "tree/sums.pxi"
+include "tree/spread.pxi"
+include "tree/normal_maximum.pxi"
+include "tree/statistics.pxi"
+include "tree/criterion.pxi"
+include "tree/cuts.pxi"
+include "tree/subsets.pxi"
+include "tree/records.pxi"
+include "tree/partition.pxi"
+include "tree/selection.pxi"
+include "tree/grower.pxi"
+include "tree/stack_m.pxi"
+include "tree/predict.pxi"
+include "tree/compact.pxi"

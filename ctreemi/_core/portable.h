@@ -1,0 +1,46 @@
+/* The few primitives that C compilers spell differently. */
+#ifndef CTREEMI_PORTABLE_H
+#define CTREEMI_PORTABLE_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+
+static inline int lowest_bit(uint64_t mask) {
+    unsigned long index;
+    _BitScanForward64(&index, mask);
+    return (int)index;
+}
+
+static inline int count_bits(uint64_t mask) {
+    int count = 0;
+    for (; mask; mask &= mask - 1) count++;
+    return count;
+}
+#else
+#define lowest_bit __builtin_ctzll
+#define count_bits __builtin_popcountll
+#endif
+
+/* Holes fall at random, so a branch here would be mispredicted; compilers emit one for `?:`. */
+static inline double replace_nan(double x, double replacement) {
+    uint64_t kept, other, is_number = -(uint64_t)(x == x);
+    memcpy(&kept, &x, sizeof x);
+    memcpy(&other, &replacement, sizeof x);
+    kept = (kept & is_number) | (other & ~is_number);
+    memcpy(&x, &kept, sizeof x);
+    return x;
+}
+
+static inline int cpu_runs_x86_64_v3(void) {
+#if defined(__x86_64__) && defined(__GNUC__)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")
+        && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+#else
+    return 0;
+#endif
+}
+
+#endif

@@ -1,0 +1,211 @@
+# The growth loop.
+#
+# At a split, the lighter child is moved out and grown first, while the heavier takes the parent's
+# place and gets its sums by subtraction. So the recursion, and the number of nodes in memory, is at
+# most log2 of the total weight, however deep the tree.
+
+cdef enum:
+    MOST_NESTED = 128
+
+
+cdef struct Grower:
+    Sample sample
+    Controls controls
+    Tester tester
+    Spread spread
+    CutSearch cuts
+    SubsetSearch subsets
+    Node* nested[MOST_NESTED]
+    uint8_t* eligible
+    uint64_t* moving
+    # The result so far, in the order of growth.
+    Record* records
+    int32_t* routes
+    Test* tests
+    Entry* members
+    Py_ssize_t n_records, n_routes, n_tested_nodes, n_members
+    Py_ssize_t outcome_rank
+
+
+cdef int init_grower(Grower* grower) except -1 nogil:
+    """Complete a zeroed grower, whose sample has its columns and whose controls are set."""
+    cdef Sample* sample = &grower.sample
+    lay_out_sums(sample)
+    init_tester(
+        &grower.tester, sample, grower.controls.test_form, sample.p if grower.controls.adjust else 1
+    )
+    init_spread(sample, &grower.spread)
+    grower.cuts.arena = grower.subsets.arena = sample.arena
+    grower.eligible = <uint8_t*>reserve(sample.arena, NULL, sample.p)
+    grower.nested[0] = new_node(sample)
+    return 0
+
+
+cdef Py_ssize_t add_records(Grower* grower, Py_ssize_t parent, Py_ssize_t count) except -1 nogil:
+    """Append `count` leaves, and return the number of the first."""
+    cdef Py_ssize_t first = grower.n_records, i
+    grower.n_records += count
+    grower.records = <Record*>reserve(
+        grower.sample.arena, grower.records, grower.n_records * sizeof(Record)
+    )
+    memset(grower.records + first, 0, count * sizeof(Record))
+    for i in range(first, grower.n_records):
+        make_leaf(grower.records + i)
+        grower.records[i].parent = parent
+        grower.records[i].depth = 0 if parent < 0 else grower.records[parent].depth + 1
+        grower.records[i].tests = -1
+    return first
+
+
+cdef inline bint may_split(const Grower* grower, Py_ssize_t number) noexcept nogil:
+    return (
+        grower.records[number].weight >= grower.controls.minsplit
+        and grower.records[number].depth < grower.controls.maxdepth
+    )
+
+
+cdef int split_on(Grower* grower, Node* node, Py_ssize_t v, Record* record) except -1 nogil:
+    """Record the best admissible split on predictor v, and return whether there is one."""
+    cdef const Sample* sample = &grower.sample
+    cdef const Controls* controls = &grower.controls
+    cdef Spread* spread = &grower.spread
+    node = describe_observed(sample, node, v, controls.split_form, spread, grower.tester.spare)
+    cdef double least = max(controls.minbucket, ceil(controls.minprob * record.weight), 1)
+    cdef Criterion criterion = Criterion(controls.split_form, spread.width, spread.n, least)
+    if spread.rank == 0 or spread.n < 2 * least:
+        return False
+    cdef Py_ssize_t levels = sample.predictors[v].levels, i
+    cdef double left
+    if levels:
+        grower.subsets.criterion = criterion
+        find_subset(&grower.subsets, sample, node, v, spread)
+        if grower.subsets.score < 0:
+            return False
+        left = spread.n - grower.subsets.total[0]
+        record.route = grower.n_routes
+        grower.n_routes += levels
+        grower.routes = reserve_ints(sample.arena, grower.routes, grower.n_routes)
+        memset(grower.routes + record.route, 0xFF, levels * sizeof(int32_t))
+        for i in range(grower.subsets.count):
+            grower.routes[record.route + grower.subsets.levels[i]] = grower.subsets.best[i]
+    else:
+        grower.cuts.criterion = criterion
+        find_cut(&grower.cuts, sample, node, v, spread)
+        if grower.cuts.score < 0:
+            return False
+        left = grower.cuts.left_weight
+        record.threshold = grower.cuts.threshold
+    record.variable = v
+    record.unplaced = record.weight - spread.n
+    record.n_children = 2
+    record.default_child = left < spread.n - left
+    return True
+
+
+cdef int choose_split(Grower* grower, Node* node, Record* record) except -1 nogil:
+    """Test the node's variables, and return whether one of them splits it."""
+    cdef const Sample* sample = &grower.sample
+    cdef Py_ssize_t p = sample.p, v
+    restore_precision(sample, node)
+    if not describe_node(&grower.tester, node):
+        return False
+    record.tests = grower.n_tested_nodes
+    grower.n_tested_nodes += 1
+    grower.tests = <Test*>reserve(
+        sample.arena, grower.tests, grower.n_tested_nodes * p * sizeof(Test)
+    )
+    cdef Test* tests = grower.tests + record.tests * p
+    test_variables(&grower.tester, &grower.controls, node, tests)
+    for v in range(p):
+        grower.eligible[v] = tests[v].p_value < grower.controls.alpha
+    for _ in range(grower.controls.splittry):
+        v = take_strongest(tests, p, grower.eligible)
+        if v < 0:
+            break
+        if split_on(grower, node, v, record):
+            return True
+    return False
+
+
+cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
+    """Grow the subtree of the node at `level`, whose record is `number`."""
+    cdef const Sample* sample = &grower.sample
+    cdef Node* node = grower.nested[level]
+    cdef Py_ssize_t first, light, heavy
+    cdef Record* split
+    if grower.nested[level + 1] == NULL:
+        grower.nested[level + 1] = new_node(sample)
+    cdef Node* child = grower.nested[level + 1]
+    grower.records[number].members_start = grower.n_members
+    while may_split(grower, number) and choose_split(grower, node, grower.records + number):
+        first = add_records(grower, number, 2)
+        split = grower.records + number
+        heavy = first + split.default_child
+        light = first + 1 - split.default_child
+        grower.records[light].weight = peel_child(
+            sample, node, split, grower.routes, light - first, grower.moving, child
+        )
+        grower.records[heavy].weight = split.weight - grower.records[light].weight
+        if may_split(grower, heavy):
+            sum_and_subtract(sample, child, node)
+        grow_from(grower, level + 1, light)
+        number = heavy
+        grower.records[number].members_start = grower.n_members
+    grower.members = <Entry*>reserve(
+        sample.arena, grower.members, (grower.n_members + node.count) * sizeof(Entry)
+    )
+    memcpy(grower.members + grower.n_members, node.entries, node.count * sizeof(Entry))
+    grower.n_members += node.count
+    grower.records[number].members_stop = grower.n_members
+    return 0
+
+
+cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
+    cdef Sample* sample = &grower.sample
+    cdef Node* root = grower.nested[0]
+    grower.n_records = grower.n_routes = grower.n_tested_nodes = grower.n_members = 0
+    fill_root(sample, weights, root)
+    sample.aside = reserve_ints(sample.arena, sample.aside, root.count)
+    grower.moving = <uint64_t*>reserve(sample.arena, grower.moving, root.count * sizeof(uint64_t))
+    add_records(grower, -1, 1)
+    if root.count:
+        centre_all(sample, root)
+        grower.records[0].weight = root.sums[0]
+        copy_values(grower.spread.moments, root.sums, sample.n_moments)
+        describe_outcome(sample, QUADRATIC, &grower.spread)
+        grower.outcome_rank = grower.spread.rank
+    if not grower.records[0].weight < 2.0 ** 53:
+        with gil:
+            raise ValueError("The weights add up to more than 2**53, and cannot be counted.")
+    return grow_from(grower, 0, 0)
+
+
+def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls):
+    """Grow a tree. Return its nodes, routes, tests, members, the rank of h and the total weight."""
+    if not outcomes or n < 0 or m < 1 or n * ((m + 63) // 64) >= 1LL << 31:
+        raise ValueError("A tree needs an outcome, an imputation and fewer than 2**31 rows.")
+    cdef Workspace workspace = Workspace()
+    cdef Grower* grower = <Grower*>allocate_zeroed(&workspace.arena, sizeof(Grower))
+    cdef Sample* sample = &grower.sample
+    sample.arena, sample.n, sample.m = &workspace.arena, n, m
+    sample.p, sample.n_outcomes = len(predictors), len(outcomes)
+    sample.outcomes = read_columns(workspace, outcomes, n, m)
+    sample.predictors = read_columns(workspace, predictors, n, m)
+    grower.controls = read_controls(controls)
+    cdef const double* counts = NULL if weights is None else borrow_doubles(workspace, weights, n)
+    cdef Record* arranged
+    with nogil:
+        init_grower(grower)
+        grow_tree(grower, counts)
+        arranged = <Record*>reserve(sample.arena, NULL, grower.n_records * sizeof(Record))
+        arrange_depth_first(sample.arena, grower.records, grower.n_records, arranged)
+    return (
+        export(arranged, grower.n_records, NODE),
+        export(grower.routes, grower.n_routes, INT32),
+        export(grower.tests, grower.n_tested_nodes * sample.p, TEST).reshape(
+            grower.n_tested_nodes, sample.p
+        ),
+        export(grower.members, grower.n_members, ENTRY),
+        grower.outcome_rank,
+        arranged[0].weight,
+    )

@@ -1,0 +1,202 @@
+# A node's rows, and the moments of their outcome.
+#
+# A *copy* is one row in one imputation. An entry stands for the copies of one row that share a node
+# and a weight. A row may have several entries: one for each 64 imputations, and for each weight.
+
+cdef struct Entry:
+    uint64_t mask  # bit j stands for imputation first + j; never 0
+    double weight  # of each copy
+    int32_t row
+    int32_t first
+
+
+ENTRY = np.dtype([("mask", "u8"), ("weight", "f8"), ("row", "i4"), ("first", "i4")])
+
+
+cdef struct Node:
+    Entry* entries
+    double* moments  # n_moments for each entry
+    Py_ssize_t count
+    # Sums are taken about `origin` (of h) and `shift` (of each x). `reach` is the sum of squares
+    # when a sum was last taken directly: its rounding error is in proportion to that.
+    double* origin
+    double* outcome_reach
+    double* shift
+    double* reach
+    double* sums
+
+
+# A centred sum of squares below this share of its reach has lost too many digits to cancellation.
+cdef double PRECISION_FLOOR = 1e-4
+
+
+cdef inline Py_ssize_t reference_size(const Sample* sample) noexcept nogil:
+    return 2 * (sample.q + sample.p)
+
+
+cdef Node* new_node(const Sample* sample) except NULL nogil:
+    cdef Py_ssize_t size = reference_size(sample) + sample.sums_at[sample.p]
+    cdef Node* node = <Node*>allocate_zeroed(sample.arena, sizeof(Node) + size * sizeof(double))
+    node.origin = <double*>(node + 1)
+    node.outcome_reach = node.origin + sample.q
+    node.shift = node.outcome_reach + sample.q
+    node.reach = node.shift + sample.p
+    node.sums = node.reach + sample.p
+    return node
+
+
+cdef inline int reserve_entries(const Sample* sample, Node* node, Py_ssize_t count) except -1 nogil:
+    node.entries = <Entry*>reserve(sample.arena, node.entries, count * sizeof(Entry))
+    node.moments = reserve_doubles(sample.arena, node.moments, count * sample.n_moments)
+    return 0
+
+
+cdef inline uint64_t observed_copies(const Column* column, const Entry* entry) noexcept nogil:
+    """The entry's copies in which the column has a value, observed or imputed."""
+    cdef Py_ssize_t slot = slot_of(column, entry.row)
+    if slot < 0:
+        return entry.mask if column.values[entry.row] == column.values[entry.row] else 0
+    if column.fills_complete:
+        return entry.mask
+    cdef const double* fills = column.fills + slot * column.m + entry.first
+    cdef uint64_t rest = entry.mask, found = 0
+    cdef int j
+    while rest:
+        j = lowest_bit(rest)
+        rest &= rest - 1
+        found |= <uint64_t>(fills[j] == fills[j]) << j
+    return found
+
+
+cdef int fill_root(const Sample* sample, const double* weights, Node* node) except -1 nogil:
+    """Enter each copy that has a weight and an outcome."""
+    reserve_entries(sample, node, sample.n * ((sample.m + 63) // 64))
+    cdef Py_ssize_t row, word, c, count = 0
+    cdef Entry entry
+    for row in range(sample.n):
+        entry.row = row
+        entry.weight = 1 if weights == NULL else weights[row]
+        for word in range((sample.m + 63) // 64):
+            entry.first = 64 * word
+            entry.mask = ~<uint64_t>0 >> (64 - min(64, sample.m - entry.first))
+            for c in range(sample.n_outcomes):
+                entry.mask = observed_copies(sample.outcomes + c, &entry)
+            node.entries[count] = entry
+            count += (entry.mask != 0) & (entry.weight > 0)
+    node.count = count
+    return 0
+
+
+cdef inline void add_moments(
+    Width* width, const Sample* sample, const double* origin, const Entry* entry, uint64_t mask,
+    double* moments,
+) noexcept nogil:
+    """Add the moments of the entry's copies in `mask`."""
+    cdef Py_ssize_t q = n_components(width, sample), k
+    cdef double weight = entry.weight, single
+    cdef double* h = &single if Width is One else sample.scratch
+    moments[0] += weight * count_bits(mask)
+    if not outcome_varies(sample, entry.row):
+        weight *= count_bits(mask)
+        mask = 1
+    while mask:
+        for k in range(q):
+            h[k] = 0
+        add_influence(width, sample, origin, entry.row, entry.first + lowest_bit(mask), 1, h)
+        mask &= mask - 1
+        add_scaled(moments + 1, weight, h, q)
+        if Width is One:
+            moments[2] += weight * h[0] * h[0]
+        else:
+            for k in range(sample.n_moments - 1 - q):
+                moments[1 + q + k] += weight * h[sample.pairs[2 * k]] * h[sample.pairs[2 * k + 1]]
+
+
+cdef inline void set_moments(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t e
+) noexcept nogil:
+    cdef double local[3]
+    cdef Py_ssize_t size = n_moments(width, sample)
+    cdef double* moments = &local[0] if Width is One else node.moments + e * size
+    fill_zero(moments, size)
+    add_moments(width, sample, node.origin, node.entries + e, node.entries[e].mask, moments)
+    if Width is One:
+        copy_values(node.moments + e * size, moments, size)
+
+
+cdef void sum_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
+    cdef double local[3]
+    cdef Py_ssize_t size = n_moments(width, sample), e, k
+    cdef double* total = &local[0] if Width is One else node.sums
+    fill_zero(total, size)
+    for e in range(node.count):
+        add_scaled(total, 1, node.moments + e * size, size)
+    if Width is One:
+        copy_values(node.sums, total, size)
+    for k in range(sample.q):
+        node.outcome_reach[k] = node.sums[sample.product_at[k * sample.q + k]]
+
+
+cdef void recompute_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
+    cdef Py_ssize_t e
+    for e in range(node.count):
+        set_moments(width, sample, node, e)
+    sum_moments(width, sample, node)
+
+
+cdef inline double centred_product(
+    const Sample* sample, const double* moments, Py_ssize_t a, Py_ssize_t b
+) noexcept nogil:
+    """sum w (h_a - mean_a) (h_b - mean_b)."""
+    cdef Py_ssize_t at = sample.product_at[a * sample.q + b]
+    return (0 if at < 0 else moments[at]) - moments[1 + a] * (moments[1 + b] / moments[0])
+
+
+cdef bint outcome_is_precise(
+    const Sample* sample, const Node* node, const double* moments
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(sample.q):
+        if not is_indicator(sample, k) and (
+            centred_product(sample, moments, k, k) < PRECISION_FLOOR * node.outcome_reach[k]
+        ):
+            return False
+    return True
+
+
+cdef void centre_outcome(const Sample* sample, Node* node) noexcept nogil:
+    """Take the moments afresh: about one of the node's own values, so that a constant outcome
+    gives exact zeros, and then about the mean if that value lay far out.
+    """
+    cdef Py_ssize_t k
+    cdef const Entry* entry = node.entries
+    fill_zero(node.origin, sample.q)
+    fill_zero(sample.scratch, sample.q)
+    add_influence(
+        <Several*>NULL, sample, node.origin, entry.row, entry.first + lowest_bit(entry.mask), 1,
+        sample.scratch,
+    )
+    for attempt in range(2):
+        for k in range(sample.q):
+            if not is_indicator(sample, k):
+                node.origin[k] += node.sums[1 + k] / node.sums[0] if attempt else sample.scratch[k]
+        if sample.q == 1:
+            recompute_moments(<One*>NULL, sample, node)
+        else:
+            recompute_moments(<Several*>NULL, sample, node)
+        if outcome_is_precise(sample, node, node.sums):
+            return
+
+
+cdef int keep_observed(
+    const Sample* sample, const Node* node, const Column* column, Node* part
+) except -1 nogil:
+    """Put in `part` the node's copies in which the column has a value."""
+    reserve_entries(sample, part, node.count)
+    cdef Py_ssize_t e, count = 0
+    for e in range(node.count):
+        part.entries[count] = node.entries[e]
+        part.entries[count].mask = observed_copies(column, node.entries + e)
+        count += part.entries[count].mask != 0
+    part.count = count
+    return 0

@@ -1,0 +1,96 @@
+# P(max |Z_i| > t) for standard normals with a given, possibly singular, correlation matrix.
+#
+# The integral is estimated from a fixed random stream, so equal inputs give equal p-values.
+
+cdef enum:
+    # Past this many components, Sidak's bound is used. It errs on the safe side.
+    MOST_INTEGRATED = 100
+    DRAWS_PER_BATCH = 128
+    MOST_BATCHES = 1000
+
+
+cdef double TARGET_ERROR = 1.5e-3  # the standard error of the p-value as it is reported
+
+
+cdef struct NormalMaximum:
+    Py_ssize_t size, rank
+    const double* correlation
+    double* loadings  # rank x size: Z = loadings' u for independent normals u
+    double* z
+    Random random
+
+
+cdef inline double draw_correlated(NormalMaximum* problem) noexcept nogil:
+    """Draw Z, and return |u|^2."""
+    cdef Py_ssize_t i
+    cdef double u, squares = 0
+    fill_zero(problem.z, problem.size)
+    for i in range(problem.rank):
+        u = draw_normal(&problem.random)
+        squares += u * u
+        add_scaled(problem.z, u, problem.loadings + i * problem.size, problem.size)
+    return squares
+
+
+cdef inline double draw_by_direction(NormalMaximum* problem, double t) noexcept nogil:
+    """The exact probability, given the direction of u. Good where it is large."""
+    cdef double squares = draw_correlated(problem)
+    return chi_square_tail(
+        t * t * squares / size_of(MAXIMUM, problem.z, problem.size), problem.rank
+    )
+
+
+cdef inline double draw_by_exceedance(NormalMaximum* problem, double t) noexcept nogil:
+    """1 / (how many components exceed t), given that a random one does. Its mean is the
+    probability over Bonferroni's bound, which keeps the relative error small in the far tail.
+    """
+    cdef Py_ssize_t given = draw_below(&problem.random, problem.size), i, count = 0
+    cdef double value
+    while True:  # Marsaglia's method for the normal tail
+        value = sqrt(t * t - 2 * log1p(-draw_uniform(&problem.random)))
+        if draw_uniform(&problem.random) * value <= t:
+            break
+    draw_correlated(problem)
+    add_scaled(
+        problem.z, value - problem.z[given], problem.correlation + given * problem.size,
+        problem.size,
+    )
+    for i in range(problem.size):
+        count += fabs(problem.z[i]) > t
+    return 1.0 / max(count, 1)
+
+
+cdef double normal_maximum_tail(
+    double t, const double* correlation, Py_ssize_t size, Py_ssize_t tests, double* scratch
+) noexcept nogil:
+    """`tests` is the k of the adjustment to come. `scratch` holds size (2 size + 1) values."""
+    cdef double single = chi_square_tail(t * t, 1)
+    if size > MOST_INTEGRATED:
+        return sidak(single, size)
+    cdef NormalMaximum problem
+    problem.size, problem.correlation = size, correlation
+    problem.rank = whiten(correlation, size, scratch)
+    if problem.rank == 1 or single == 0 or single == 1:
+        return single
+    problem.loadings = scratch + size * size
+    problem.z = problem.loadings + size * size
+    cdef Py_ssize_t i, k, batch
+    for i in range(problem.rank):
+        for k in range(size):
+            problem.loadings[i * size + k] = dot(scratch + i * size, correlation + k * size, size)
+    seed_random(&problem.random, 0)
+    cdef double bound = size * single, draw, total = 0, squares = 0, count, mean = 0, slope
+    for batch in range(1, MOST_BATCHES + 1):
+        for i in range(DRAWS_PER_BATCH):
+            if bound < 0.6:
+                draw = bound * draw_by_exceedance(&problem, t)
+            else:
+                draw = draw_by_direction(&problem, t)
+            total += draw
+            squares += draw * draw
+        count = batch * DRAWS_PER_BATCH
+        mean = total / count
+        slope = max(0.1, tests * (1 - sidak(mean, tests - 1)))
+        if batch > 1 and slope * sqrt(max(squares / count - mean * mean, 0) / count) < TARGET_ERROR:
+            break
+    return min(max(mean, single), sidak(single, size))

@@ -1,0 +1,209 @@
+# The sums of one predictor over one node, from which its linear statistic and covariance follow.
+#
+# Each loop first passes over the observed cells without a branch, and sets the other entries aside.
+
+cdef inline double* hole_moments(
+    const Sample* sample, const Node* node, Py_ssize_t v
+) noexcept nogil:
+    return node.sums + sample.sums_at[v]
+
+
+cdef inline double* variable_sums(
+    const Sample* sample, const Node* node, Py_ssize_t v
+) noexcept nogil:
+    return hole_moments(sample, node, v) + sample.n_moments
+
+
+cdef inline uint64_t set_holes_aside(
+    Width* width, const Sample* sample, const Node* node, const Column* column, Py_ssize_t e,
+    double* holes,
+) noexcept nogil:
+    """For an entry whose cell was not observed: add its holes, and return its imputed copies."""
+    cdef const Entry* entry = node.entries + e
+    cdef Py_ssize_t size = n_moments(width, sample)
+    if slot_of(column, entry.row) < 0:
+        add_scaled(holes, 1, node.moments + e * size, size)
+        return 0
+    cdef uint64_t imputed = observed_copies(column, entry)
+    if imputed != entry.mask:
+        add_moments(width, sample, node.origin, entry, entry.mask & ~imputed, holes)
+    return imputed
+
+
+cdef inline const double* fills_of(const Column* column, const Entry* entry) noexcept nogil:
+    return column.fills + column.slots[entry.row] * column.m + entry.first
+
+
+cdef void sum_numeric(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v, int32_t* aside
+) noexcept nogil:
+    cdef const Column* column = sample.predictors + v
+    cdef const double* values = column.values
+    cdef const Entry* entries = node.entries
+    cdef const Entry* entry
+    cdef const double* moments = node.moments
+    cdef const double* fills
+    cdef Py_ssize_t q = n_components(width, sample), size = n_moments(width, sample)
+    cdef Py_ssize_t e, i, n_aside = 0
+    cdef double* sums = variable_sums(sample, node, v)
+    cdef double shift = node.shift[v], x, total = 0, squares = 0, single = 0, first, second
+    cdef double* cross = &single if Width is One else sums + 2
+    cdef uint64_t mask
+    cdef int j
+    for e in range(node.count):
+        x = values[entries[e].row] - shift
+        if not column.complete:
+            aside[n_aside] = e
+            n_aside += x != x
+            x = replace_nan(x, 0)
+        total += moments[e * size] * x
+        squares += moments[e * size] * x * x
+        add_scaled(cross, x, moments + e * size + 1, q)
+    for i in range(n_aside):
+        mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
+        if not mask:
+            continue
+        entry = entries + aside[i]
+        fills = fills_of(column, entry)
+        first = second = 0
+        varies = outcome_varies(sample, entry.row)
+        while mask:
+            j = lowest_bit(mask)
+            mask &= mask - 1
+            x = fills[j] - shift
+            first += x
+            second += x * x
+            if varies:
+                add_influence(
+                    width, sample, node.origin, entry.row, entry.first + j, entry.weight * x, cross
+                )
+        if not varies:
+            add_influence(width, sample, node.origin, entry.row, 0, entry.weight * first, cross)
+        total += entry.weight * first
+        squares += entry.weight * second
+    sums[0] = total
+    sums[1] = node.reach[v] = squares
+    if Width is One:
+        sums[2] = single
+
+
+cdef void sum_nominal(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v, int32_t* aside
+) noexcept nogil:
+    cdef const Column* column = sample.predictors + v
+    cdef const Entry* entry
+    cdef const double* fills
+    cdef Py_ssize_t stride = 1 + n_components(width, sample), size = n_moments(width, sample)
+    cdef Py_ssize_t e, i, level, n_aside = 0
+    cdef double* sums = variable_sums(sample, node, v)
+    cdef double* level_sums
+    cdef double discarded = column.levels
+    cdef uint64_t mask
+    cdef int j
+    for e in range(node.count):
+        level = <Py_ssize_t>replace_nan(column.values[node.entries[e].row], discarded)
+        aside[n_aside] = e
+        n_aside += level == column.levels
+        add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
+    for i in range(n_aside):
+        mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
+        if not mask:
+            continue
+        entry = node.entries + aside[i]
+        fills = fills_of(column, entry)
+        while mask:
+            j = lowest_bit(mask)
+            mask &= mask - 1
+            level_sums = sums + <Py_ssize_t>fills[j] * stride
+            level_sums[0] += entry.weight
+            add_influence(
+                width, sample, node.origin, entry.row, entry.first + j, entry.weight, level_sums + 1
+            )
+
+
+cdef int sum_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
+    fill_zero(hole_moments(sample, node, v), sample.sums_at[v + 1] - sample.sums_at[v])
+    if sample.predictors[v].levels and sample.q == 1:
+        sum_nominal(<One*>NULL, sample, node, v, sample.aside)
+    elif sample.predictors[v].levels:
+        sum_nominal(<Several*>NULL, sample, node, v, sample.aside)
+    elif sample.q == 1:
+        sum_numeric(<One*>NULL, sample, node, v, sample.aside)
+    else:
+        sum_numeric(<Several*>NULL, sample, node, v, sample.aside)
+    return note_work(sample.arena, node.count * (sample.q + sample.m // 4))
+
+
+cdef inline double observed_weight(
+    const Sample* sample, const Node* node, Py_ssize_t v
+) noexcept nogil:
+    return node.sums[0] - hole_moments(sample, node, v)[0]
+
+
+cdef inline double centred_squares(
+    const Sample* sample, const Node* node, Py_ssize_t v
+) noexcept nogil:
+    """sum w (x - mean)^2 of a numeric predictor."""
+    cdef const double* sums = variable_sums(sample, node, v)
+    cdef double n = observed_weight(sample, node, v)
+    return sums[1] - sums[0] * (sums[0] / n) if n > 0 else 0
+
+
+cdef inline bint variable_is_precise(
+    const Sample* sample, const Node* node, Py_ssize_t v
+) noexcept nogil:
+    return sample.predictors[v].levels or (
+        centred_squares(sample, node, v) >= PRECISION_FLOOR * node.reach[v]
+    )
+
+
+cdef double first_value(const Node* node, const Column* column) noexcept nogil:
+    cdef Py_ssize_t e
+    cdef uint64_t mask
+    for e in range(node.count):
+        mask = observed_copies(column, node.entries + e)
+        if mask:
+            return value_at(column, node.entries[e].row, node.entries[e].first + lowest_bit(mask))
+    return 0
+
+
+cdef int centre_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
+    """Take the sums afresh, as centre_outcome does."""
+    node.shift[v] = first_value(node, sample.predictors + v)
+    sum_variable(sample, node, v)
+    if not variable_is_precise(sample, node, v):
+        node.shift[v] += variable_sums(sample, node, v)[0] / observed_weight(sample, node, v)
+        sum_variable(sample, node, v)
+    return 0
+
+
+cdef int centre_all(const Sample* sample, Node* node) except -1 nogil:
+    cdef Py_ssize_t v
+    centre_outcome(sample, node)
+    for v in range(sample.p):
+        centre_variable(sample, node, v)
+    return 0
+
+
+cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
+    """Take afresh the sums that subtraction, or an inherited origin, has left imprecise."""
+    cdef Py_ssize_t v
+    if not outcome_is_precise(sample, node, node.sums):
+        return centre_all(sample, node)
+    for v in range(sample.p):
+        if not variable_is_precise(sample, node, v):
+            centre_variable(sample, node, v)
+    return 0
+
+
+cdef int sum_and_subtract(const Sample* sample, Node* child, Node* parent) except -1 nogil:
+    """Take a child's sums, and leave in its parent those of the rest."""
+    cdef Py_ssize_t v
+    if sample.q == 1:
+        sum_moments(<One*>NULL, sample, child)
+    else:
+        sum_moments(<Several*>NULL, sample, child)
+    for v in range(sample.p):
+        sum_variable(sample, child, v)
+    add_scaled(parent.sums, -1, child.sums, sample.sums_at[sample.p])
+    return 0

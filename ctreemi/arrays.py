@@ -1,0 +1,90 @@
+"""Trees from plain arrays, with no formula and no frame: the quickest way in for a simulation.
+
+The predictors are named x0, x1, ... and the outcome y. NaN is a hole. `nominal` lists the columns
+of X whose values are labels, and `classes=True` says the same of y.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctreemi._core import kernels
+from ctreemi.checks import IncompleteWarning, warn, whole_number
+from ctreemi.data.columns import Column, Variable
+from ctreemi.data.design import Design
+from ctreemi.data.encoding import encode
+from ctreemi.data.functions import as_nominal
+from ctreemi.data.tables import as_array
+from ctreemi.fitting.ctree import fit_ctree
+from ctreemi.fitting.stack_m import fit_stacked
+from ctreemi.tree import Tree
+
+__all__ = ["ctree", "ctree_stacked"]
+
+
+def ctree(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    nominal: Collection[int] = (),
+    classes: bool = False,
+    weights: ArrayLike | None = None,
+    **control: Any,
+) -> Tree:
+    """`ctreemi.ctree` for X of n x p, and y of n or n x outcomes."""
+    design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
+    counts = None if weights is None else as_array(weights, design.n, "weights")
+    return fit_ctree(design, control, counts)
+
+
+def ctree_stacked(
+    X: ArrayLike,
+    y: ArrayLike,
+    alpha: float = 0.05,
+    scale_minsize: bool = True,
+    *,
+    nominal: Collection[int] = (),
+    classes: bool = False,
+    prune: bool = True,
+    **control: Any,
+) -> Tree:
+    """`ctreemi.ctree_stacked` for X of M x n x p, and y of n, M x n or M x n x outcomes."""
+    cube, outcome = _numbers(X, "M x n x p"), np.asarray(y)
+    design = _design(cube, outcome[None] if outcome.ndim == 1 else outcome, nominal, classes)
+    if any(column.has_holes_left() for column in design.outcomes + design.predictors):
+        warn("The imputations in X or y still have holes.", IncompleteWarning)
+    return fit_stacked(design, alpha, scale_minsize, prune, control)
+
+
+def _numbers(X: ArrayLike, shape: str) -> NDArray[Any]:
+    array = np.asarray(X)
+    if array.ndim != 1 + shape.count("x") or array.dtype.kind not in "fiub":
+        raise ValueError(
+            f"X must hold numbers in the shape {shape}, not {array.dtype} in {array.shape}."
+        )
+    return array
+
+
+def _design(X: NDArray[Any], y: NDArray[Any], nominal: Collection[int], classes: bool) -> Design:
+    m, n, p = X.shape
+    if y.ndim not in (2, 3) or y.shape[1] != n or len(y) not in (1, m):
+        raise ValueError(f"y must have a value for each of X's {n:,} rows, in each imputation.")
+    by_column = np.ascontiguousarray(X.transpose(2, 0, 1), np.float64)
+    predictors = [_column(Variable(f"x{v}"), by_column[v]) for v in range(p)]
+    for v in {whole_number("Each column in nominal", v, 0, p - 1) for v in nominal}:
+        predictors[v] = as_nominal(predictors[v])
+    named = {"y": y} if y.ndim == 2 else {f"y{k}": y[:, :, k] for k in range(y.shape[2])}
+    outcomes = []
+    for name, copies in named.items():
+        variable, values, *_ = encode(name, copies.ravel())
+        outcome = _column(variable, values.reshape(copies.shape))
+        outcomes.append(as_nominal(outcome) if classes else outcome)
+    return Design(" + ".join(named) + " ~ .", outcomes, predictors, n, m)
+
+
+def _column(variable: Variable, copies: NDArray[np.float64]) -> Column:
+    if len(copies) == 1:
+        return Column(variable, copies[0])
+    return Column(variable, *kernels.compact(copies, copies.shape[1]))

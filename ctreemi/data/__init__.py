@@ -1,0 +1,1 @@
+"""Tables, formulas and imputations, as typed arrays."""

@@ -1,0 +1,176 @@
+"""Between a user's column, of any dtype, and the floats that the kernels take."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ctreemi.data.columns import Column, Floats, Indices, Variable
+from ctreemi.data.tables import Array
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_SECOND = np.timedelta64(1, "s")
+_EPOCH = np.datetime64(0, "s")
+
+
+def encode(name: Hashable, array: Array) -> Column:
+    """Settle a column's kind, and turn it into floats with NaN for holes."""
+    if isinstance(array, np.ndarray) and array.dtype.kind in "fiu":
+        return Column(Variable(name), array.astype(np.float64, copy=False))
+    if isinstance(array, pd.Categorical):
+        levels: Any = array.dtype.categories
+        variable = Variable(name, "ordered" if array.ordered else "nominal", levels)
+        return Column(variable, _codes_as_floats(array.codes, len(levels)))
+    return _encode_series(name, pd.Series(array, dtype=array.dtype, copy=False))
+
+
+def _codes_as_floats(codes: Array, n_levels: int) -> Floats:
+    lookup = np.arange(n_levels + 1.0)
+    lookup[-1] = np.nan
+    values: Floats = lookup.take(codes)
+    return values
+
+
+def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
+    dtype: Any = series.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return encode(name, series.to_numpy())
+    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
+        return encode(name, series.array.__arrow_array__().to_pandas().array)  # type: ignore[attr-defined]
+    content = types.infer_dtype(series.dropna()) if dtype == np.object_ else ""
+    if types.is_complex_dtype(dtype) or content == "complex":
+        raise ValueError(f"Column {name!r} holds complex numbers, which have no order.")
+    if types.is_bool_dtype(dtype) or content == "boolean":
+        return Column(Variable(name, "nominal", (False, True)), _floats(series))
+    if types.is_numeric_dtype(dtype) or content in _NUMBERS:
+        return Column(Variable(name), _floats(series))
+    if dtype.kind == "m" or content in ("timedelta", "timedelta64"):
+        spans = pd.TimedeltaIndex(series).to_numpy()
+        return Column(Variable(name, "duration"), spans / _SECOND)
+    if dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
+        dates = pd.DatetimeIndex(series)
+        instants = (dates if dates.tz is None else dates.tz_convert(None)).to_numpy()
+        return Column(Variable(name, "date", timezone=dates.tz), (instants - _EPOCH) / _SECOND)
+    try:
+        codes, levels = pd.factorize(series, sort=True)
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"Column {name!r} holds values that cannot be used: {error}") from None
+    in_time = isinstance(dtype, pd.PeriodDtype) or types.infer_dtype(levels) == "time"
+    variable = Variable(name, "ordered" if in_time else "nominal", tuple(levels.tolist()))
+    return Column(variable, _codes_as_floats(codes, len(levels)))
+
+
+def _floats(series: "pd.Series[Any]") -> Floats:
+    return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def label(level: object) -> str:
+    """A level as text. 2.0 is "2", since a hole turns a column of whole numbers into floats."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def encode_as(variable: Variable, array: Array) -> Floats:
+    """Encode new data as a variable was. Levels are matched by name, and unseen ones are holes."""
+    name = variable.column_name
+    column = encode(name, array)
+    if variable.is_categorical:
+        if not column.variable.is_categorical:
+            column = encode(name, pd.Categorical(array))
+        return _translate(column, variable.levels)
+    if column.variable.is_categorical and variable.kind == "numeric":
+        return numbers_of_levels(column)
+    if column.variable.kind != variable.kind and not np.isnan(column.values).all():
+        raise ValueError(
+            f"Column {name!r} was of the kind {variable.kind!r}, "
+            f"but here it is {column.variable.kind!r}."
+        )
+    return column.values
+
+
+def _translate(column: Column, levels: Sequence[Any]) -> Floats:
+    codes: dict[Any, int] = {label(level): code for code, level in enumerate(levels)}
+    codes.update({level: code for code, level in enumerate(levels)})
+    own = column.variable.levels
+    return _look_up([codes.get(x, codes.get(label(x), np.nan)) for x in own], column.values)
+
+
+def numbers_of_levels(column: Column) -> Floats:
+    numbers = []
+    for level in column.variable.levels:
+        try:
+            numbers.append(float(level))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {column.variable.name!r} should hold numbers, but it holds {level!r}."
+            ) from None
+    return _look_up(numbers, column.values)
+
+
+def _look_up(table: Sequence[float], codes: Floats) -> Floats:
+    return np.append(table, np.nan).take(np.fmin(codes, len(table)).astype(np.intp))
+
+
+def decode(variable: Variable, values: Floats) -> Array:
+    """Turn floats back into categories, dates or durations."""
+    if variable.is_categorical:
+        codes: Any = np.nan_to_num(values, nan=-1).astype(np.intp)
+        return pd.Categorical.from_codes(
+            codes, pd.Index(variable.levels), ordered=variable.kind == "ordered"
+        )
+    if variable.kind == "numeric":
+        return values
+    if variable.kind == "duration":
+        return pd.to_timedelta(values, unit="s").array
+    # A float holds a present-day date to a quarter of a microsecond.
+    dates = pd.DatetimeIndex(np.round(values * 1e6).astype("datetime64[us]"))
+    zone = variable.timezone
+    return (dates if zone is None else dates.tz_localize("UTC").tz_convert(zone)).array
+
+
+def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) -> Array:
+    """Copy a user's column with some cells replaced, in its own dtype where they fit that."""
+    if isinstance(array, pd.Categorical):
+        codes = array.codes.copy()
+        codes[rows] = np.nan_to_num(values, nan=-1)
+        return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)  # type: ignore[call-arg]
+    if isinstance(array, np.ndarray) and array.dtype.kind == "f":
+        array = array.copy()
+        array[rows] = values
+        return array
+    series = pd.Series(array, dtype=array.dtype)
+    cells = pd.Series(decode(variable, values))
+    dtype = _dtype_holding(series, variable, values)
+    if variable.kind in ("date", "duration"):
+        cells = _at_resolution_of(series, cells)
+    elif dtype == np.object_ and types.infer_dtype(series) in ("integer", "integer-na"):
+        cells = cells.convert_dtypes()
+    elif variable.is_categorical:
+        cells = cells.astype(object)
+    both = pd.concat([series.astype(dtype), cells.astype(dtype)], ignore_index=True)
+    order = np.arange(len(series))
+    order[rows] = len(series) + np.arange(len(rows))
+    taken = both.take(order)
+    return taken.to_numpy() if isinstance(taken.dtype, np.dtype) else taken.array
+
+
+def _dtype_holding(series: "pd.Series[Any]", variable: Variable, values: Floats) -> Any:
+    dtype = series.dtype
+    has_holes = bool(np.isnan(values).any())
+    if isinstance(dtype, np.dtype) and dtype.kind == "b" and has_holes:
+        return pd.BooleanDtype()
+    if variable.kind == "numeric" and not types.is_float_dtype(dtype) and dtype != np.object_:
+        if isinstance(dtype, np.dtype) and has_holes:
+            return np.dtype(np.float64)
+        whole = values[~np.isnan(values)]
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype)) if dtype.kind in "iu" else None
+        if not limits or np.any((whole % 1 != 0) | (whole < limits.min) | (whole > limits.max)):
+            return np.dtype(np.float64) if isinstance(dtype, np.dtype) else pd.Float64Dtype()
+    return dtype
+
+
+def _at_resolution_of(series: "pd.Series[Any]", cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    if types.infer_dtype(series.dropna()) == "date":
+        return cells.dt.round("D").dt.date
+    return cells.dt.as_unit(series.dt.unit) if series.dtype != np.object_ else cells

@@ -1,0 +1,58 @@
+"""The functions that a formula may apply to a column."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from ctreemi.data.columns import Column, Floats, Variable
+from ctreemi.data.encoding import decode, encode_as
+from ctreemi.data.tables import Array
+
+_NUMERIC: dict[str, Callable[[Floats], Floats]] = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+FUNCTIONS = (*_NUMERIC, "factor", "C")
+
+
+def apply_function(function: str, column: Column) -> Column:
+    name, kind = column.variable.name, column.variable.kind
+    if function not in _NUMERIC:
+        column = as_nominal(column)
+    elif kind == "numeric":
+        column = column.mapped(lambda values: _evaluate(function, values, name))
+    else:
+        raise ValueError(f"{function}({name}) needs numbers, but column {name!r} is {kind}.")
+    variable = column.variable._replace(name=f"{function}({name})", function=function, source=name)
+    return column._replace(variable=variable)
+
+
+def as_nominal(column: Column) -> Column:
+    """Make each distinct value a level."""
+    variable = column.variable
+    if variable.is_categorical:
+        return column._replace(variable=variable._replace(kind="nominal"))
+    distinct = np.unique(column.every_value())
+    if np.isinf(distinct).any():
+        raise ValueError(f"Column {variable.name!r} holds inf. Correct it, or mark it as missing.")
+    levels = decode(variable, distinct).tolist()
+    if variable.kind == "numeric" and all(level.is_integer() for level in levels):
+        levels = [int(level) for level in levels]
+    coded = column.mapped(lambda x: np.where(np.isnan(x), np.nan, np.searchsorted(distinct, x)))
+    return coded._replace(variable=Variable(variable.name, "nominal", levels))
+
+
+def new_values(variable: Variable, array: Array) -> Floats:
+    """A predictor's values in new data, from its source column."""
+    values = encode_as(variable, array)
+    if variable.function in _NUMERIC:
+        return _evaluate(variable.function, values, variable.source)
+    return values
+
+
+def _evaluate(function: str, values: Floats, name: Hashable) -> Floats:
+    with np.errstate(all="ignore"):
+        result = _NUMERIC[function](values)
+    outside = ~np.isfinite(result) & ~np.isnan(values)
+    if outside.any():
+        raise ValueError(
+            f"{function}({name}) is not defined: column {name!r} holds {values[outside][0]:g}."
+        )
+    return result

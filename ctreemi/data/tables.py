@@ -1,0 +1,86 @@
+"""Whatever a user calls a table, as a pandas frame; and quick access to its columns."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ctreemi.checks import listing, suggestion
+
+Array: TypeAlias = Any  # a NumPy array, or one of pandas's extension arrays
+Table: TypeAlias = Any  # a pandas or Polars frame, an Arrow table, a dict of columns or a matrix
+
+
+def as_frame(data: Table, argument: str = "data") -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        return _frame_of_columns(data)
+    if hasattr(data, "to_pandas"):
+        return as_frame(data.to_pandas(), argument)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data)
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return pd.DataFrame(data, columns=default_names(data.shape[1]), copy=False)
+    raise TypeError(
+        f"{argument} must be one table (a pandas or Polars frame, an Arrow table, a dict of "
+        f"columns or a two-dimensional array), not {type(data).__name__}."
+    )
+
+
+def _frame_of_columns(data: Mapping[Hashable, Any]) -> pd.DataFrame:
+    lengths = {name: len(c) if pd.api.types.is_list_like(c) else None for name, c in data.items()}
+    for name, length in lengths.items():
+        if length is None or length != next(iter(lengths.values())):
+            raise ValueError(f"Column {name!r} must be a sequence as long as the first column.")
+    # Rows are matched by position, so a Series must not be aligned on its index.
+    return pd.DataFrame({k: c.array if isinstance(c, pd.Series) else c for k, c in data.items()})
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x{i}" for i in range(count)]
+
+
+def column_array(frame: pd.DataFrame, position: int) -> Array:
+    """The column's own array, for reading only.
+
+    pandas's public ways build a Series first, which for a small table takes as long as the fit.
+    """
+    return frame._get_column_array(position)  # type: ignore[operator]
+
+
+def positions_by_name(names: Sequence[Hashable]) -> dict[str, int]:
+    """Names are compared as text, as a formula or a file gives them."""
+    positions = {str(name): i for i, name in enumerate(names)}
+    if len(positions) < len(names):
+        repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
+        raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
+    return positions
+
+
+def find_column(name: Hashable, positions: Mapping[str, int], wanted_by: str) -> int:
+    if str(name) not in positions:
+        raise ValueError(
+            f"{wanted_by} names the column {name!r}, which the table lacks."
+            + (suggestion(name, positions) or f" It has {listing(positions)}.")
+        )
+    return positions[str(name)]
+
+
+def as_array(values: Any, n: int, argument: str) -> Array:
+    """One value for each row, matched by position."""
+    if np.ndim(values) != 1 or len(values) != n:
+        raise ValueError(f"{argument} must have one value for each of the {n:,} rows.")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
+        return values
+    return column_array(pd.Series(values).to_frame(), 0)
+
+
+def column_or_array(frame: pd.DataFrame, given: Any, argument: str) -> tuple[Array, tuple[str, ...]]:
+    """Read an argument that is a column's name or an array. Also return the name, if it is one."""
+    if pd.api.types.is_scalar(given):
+        position = find_column(given, positions_by_name(frame.columns.tolist()), argument)
+        return column_array(frame, position), (str(given),)
+    return as_array(given, len(frame), argument), ()

@@ -1,0 +1,81 @@
+"""A tree's splits, tests and leaves as pandas tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi.data.columns import Floats
+from ctreemi.data.encoding import decode, label
+from ctreemi.display.wording import edge_conditions, leaf_conditions
+from ctreemi.model.info import Info
+from ctreemi.model.leaves import LeafSummary
+from ctreemi.model.structure import Structure
+
+
+def deciding_tests(structure: Structure, info: Info) -> dict[str, Floats]:
+    """For each inner node, the test of the variable that splits it."""
+    nodes = structure.nodes[structure.inner_nodes]
+    columns = info.test_columns(structure.tests[nodes["tests"]])
+    return {name: all[np.arange(len(nodes)), nodes["variable"]] for name, all in columns.items()}
+
+
+def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
+    inner = structure.inner_nodes
+    nodes, edges = structure.nodes[inner], edge_conditions(structure)
+    variables = [structure.split_variable(node) for node in inner]
+    children = [tuple(child + 1 for child in structure.children(node)) for node in inner.tolist()]
+    return pd.DataFrame(
+        {
+            "node_id": inner + 1,
+            "variable": [variable.name for variable in variables],
+            # An ordered category's scores run from 1.
+            "threshold": nodes["threshold"] + [v.kind == "ordered" for v in variables],
+            "left": [str(edges[node + 1]) for node in inner],
+            "left_levels": [
+                tuple(v.levels[code] for code in np.flatnonzero(structure.level_children(i) == 0))
+                if v.is_categorical
+                else None
+                for i, v in zip(inner, variables, strict=True)
+            ],
+            "children": children,
+            "default_child": np.array(
+                [ids[k] for ids, k in zip(children, nodes["default_child"], strict=True)], int
+            ),
+            "depth": nodes["depth"].astype(int),
+            "effective_n": nodes["weight"] / info.m,
+            **deciding_tests(structure, info),
+        }
+    )
+
+
+def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
+    tested = np.flatnonzero(structure.nodes["tests"] >= 0)
+    tests = structure.tests[structure.nodes["tests"][tested]]
+    row, v = np.nonzero(~np.isnan(tests["statistic"]))
+    names = pd.Index([variable.name for variable in structure.predictors], tupleize_cols=False)
+    columns = {name: values[row, v] for name, values in info.test_columns(tests).items()}
+    return pd.DataFrame({"node_id": tested[row] + 1, "variable": names.take(v), **columns})
+
+
+def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> pd.DataFrame:
+    leaves = structure.nodes[structure.leaves]
+    columns: dict[str, Any] = {
+        "node_id": structure.leaves + 1,
+        "depth": leaves["depth"].astype(int),
+        "n_stacked": leaves["weight"].round().astype(int),
+        "effective_n": leaves["weight"] / info.m,
+    }
+    for outcome, summary in zip(structure.outcomes, summaries, strict=True):
+        variable = outcome.variable
+        suffix = f"_{variable.name}" if len(summaries) > 1 else ""
+        if summary.shares is None:
+            spread = variable._replace(kind="duration") if variable.kind == "date" else variable
+            columns[f"mean{suffix}"] = decode(variable, summary.prediction)
+            columns[f"sd{suffix}"] = decode(spread, np.asarray(summary.sd))
+        else:
+            columns[f"class{suffix}"] = decode(variable, summary.prediction)
+            for level, share in zip(variable.levels, summary.shares.T, strict=True):
+                columns[f"share{suffix}_{label(level)}"] = share
+    return pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})

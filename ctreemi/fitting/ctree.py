@@ -1,0 +1,58 @@
+"""The conditional inference tree of one table."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ctreemi.data.columns import Floats
+from ctreemi.data.design import Design, design_of_table
+from ctreemi.data.encoding import encode
+from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import Table, as_frame, column_or_array
+from ctreemi.fitting.growth import grow
+from ctreemi.model.controls import read_controls
+from ctreemi.model.info import Info
+from ctreemi.tree import Tree
+
+
+def ctree(
+    formula: str, data: Table, *, weights: Hashable | ArrayLike = None, **control: Any
+) -> Tree:
+    """Grow a conditional inference tree (Hothorn, Hornik and Zeileis 2006), as partykit does.
+
+    Rows without an outcome are dropped, and counted in `info.n_dropped`. A hole in a predictor
+    stays out of that variable's test, and goes to the larger child.
+
+    `weights` are case counts, as a column's name or an array. The controls keep partykit's names:
+    see docs/trees.md.
+    """
+    if isinstance(data, Imputations | list):
+        raise TypeError("ctree takes one table. For imputations, call ctree_stacked.")
+    frame: pd.DataFrame = as_frame(data)
+    if weights is None:
+        return fit_ctree(design_of_table(formula, frame), control)
+    array, names = column_or_array(frame, weights, "weights")
+    return fit_ctree(design_of_table(formula, frame, names), control, array)
+
+
+def fit_ctree(design: Design, control: dict[str, Any], weights: Any = None) -> Tree:
+    counts = None if weights is None else _case_counts(weights)
+    return Tree(*grow(design, read_controls(control), control, Info, counts))
+
+
+def _case_counts(weights: Any) -> Floats:
+    variable, counts, *_ = encode("weights", weights)
+    is_boolean = tuple(variable.levels) == (False, True)
+    if not (variable.kind == "numeric" or is_boolean) or not np.isfinite(counts).all():
+        raise ValueError("weights must be finite numbers, with no holes.")
+    if np.any(counts < 0):
+        raise ValueError("weights must not be negative.")
+    if np.any(counts != np.floor(counts)):
+        raise ValueError(
+            "weights must be whole numbers, since they count cases. "
+            "Survey weights would inflate every test."
+        )
+    return counts

@@ -1,0 +1,73 @@
+"""The outcome in each leaf, from the training rows that it holds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi.data.columns import Column, Flags, Floats, Indices
+from ctreemi.model.structure import Records, Structure
+
+
+class LeafSample(NamedTuple):
+    """The values of one outcome, each with its leaf's number among the leaves, and its weight."""
+
+    leaf: Indices
+    value: Floats
+    weight: Floats
+
+
+class LeafSummary(NamedTuple):
+    """One row for each leaf. A category has `shares`, and any other outcome has `sd`."""
+
+    prediction: Floats  # the mean, or the code of the most common level
+    sd: Floats | None = None
+    shares: Floats | None = None
+
+
+def member_leaves(structure: Structure) -> Indices:
+    """Each member's leaf, by its number among the leaves."""
+    leaves = structure.nodes[structure.leaves]
+    order = np.argsort(leaves["members_start"])
+    return np.repeat(order, (leaves["members_stop"] - leaves["members_start"])[order])
+
+
+def copies_of(members: Records) -> tuple[Indices, Indices]:
+    """For each copy that the members stand for: its member, and its imputation."""
+    masks = np.ascontiguousarray(members["mask"], "<u8").view(np.uint8)
+    bits: Flags = np.unpackbits(masks, bitorder="little").view(bool)
+    member, bit = np.divmod(np.flatnonzero(bits), 64)
+    return member, members["first"][member] + bit
+
+
+def leaf_sample(structure: Structure, outcome: Column) -> LeafSample:
+    members, leaf = structure.members, member_leaves(structure)
+    value = outcome.values[members["row"]]
+    weight = members["weight"] * np.bitwise_count(members["mask"])
+    if outcome.rows is None or outcome.fills is None:
+        return LeafSample(leaf, value, weight)
+    observed = ~np.isnan(value)
+    imputed = members[~observed]
+    member, imputation = copies_of(imputed)
+    slots = np.searchsorted(outcome.rows, imputed["row"])
+    return LeafSample(
+        np.append(leaf[observed], leaf[~observed][member]),
+        np.append(value[observed], outcome.fills[slots[member], imputation]),
+        np.append(weight[observed], imputed["weight"][member]),
+    )
+
+
+def summarise(structure: Structure, outcome: Column) -> LeafSummary:
+    leaf, value, weight = leaf_sample(structure, outcome)
+    size = np.bincount(leaf, weight)
+    if outcome.variable.is_categorical:
+        n_levels = len(outcome.variable.levels)
+        counts = np.bincount(leaf * n_levels + value.astype(np.intp), weight, len(size) * n_levels)
+        shares = counts.reshape(-1, n_levels) / size[:, None]
+        return LeafSummary(shares.argmax(axis=1).astype(np.float64), shares=shares)
+    # About one of each leaf's own values, so that an offset costs no digits.
+    origin = np.empty(len(size))
+    origin[leaf] = value
+    mean = origin + np.bincount(leaf, weight * (value - origin[leaf])) / size
+    squares = np.bincount(leaf, weight * (value - mean[leaf]) ** 2)
+    freedom = np.where(size > structure.m, size - structure.m, np.nan)
+    return LeafSummary(mean, sd=np.sqrt(squares / freedom))

@@ -1,0 +1,43 @@
+"""Placing new rows in a tree's leaves."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._core import kernels
+from ctreemi.data.columns import Floats
+from ctreemi.data.functions import new_values
+from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
+from ctreemi.model.structure import Structure
+
+
+def is_matrix(data: Table) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.names is None
+
+
+def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.Index | range]:
+    """Return the values of each predictor that the tree splits on, and the rows' labels."""
+    used = {v: structure.predictors[v] for v in set(structure.nodes["variable"].tolist()) - {-1}}
+    if is_matrix(data):
+        sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
+        if data.ndim != 2 or data.shape[1] != len(sources):
+            raise ValueError(
+                f"An array must have the tree's {len(sources)} predictors as its columns, "
+                f"not the shape {data.shape}."
+            )
+        arrays = {v: data[:, sources.index(variable.column_name)] for v, variable in used.items()}
+        index: pd.Index | range = range(len(data))
+    else:
+        frame = as_frame(data)
+        positions = positions_by_name(frame.columns.tolist())
+        arrays = {
+            v: column_array(frame, find_column(variable.column_name, positions, "The tree"))
+            for v, variable in used.items()
+        }
+        index = frame.index
+    return {v: new_values(used[v], array) for v, array in arrays.items()}, index
+
+
+def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:
+    """Each row's leaf, as a node counted from 0."""
+    return kernels.find_leaves(structure.nodes, structure.routes, structure.predictors, values, n)
