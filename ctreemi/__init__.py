@@ -10,6 +10,7 @@ from ctreemi.fitting.stack_m import (
     rescale_statistic,
     stack_imputations,
 )
+from ctreemi.imputation.chained import impute
 from ctreemi.tree import Tree
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "ctree",
     "ctree_stacked",
     "datasets",
+    "impute",
     "prune_stack_m",
     "rescale_statistic",
     "stack_imputations",

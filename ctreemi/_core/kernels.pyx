@@ -1,6 +1,6 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Every kernel, as one translation unit: the C compiler inlines across the parts, and
-meson.build compiles the whole once for each instruction set. A part uses only those above it.
+meson.build compiles the whole once for each instruction set.
 """
 
 cimport numpy as cnp
@@ -34,3 +34,19 @@ include "tree/grower.pxi"
 include "tree/stack_m.pxi"
 include "tree/predict.pxi"
 include "tree/compact.pxi"
+
+include "base/linear_algebra.pxi"
+include "base/minimiser.pxi"
+include "impute/plan.pxi"
+include "impute/chain.pxi"
+include "impute/gram.pxi"
+include "impute/linear.pxi"
+include "impute/pmm.pxi"
+include "impute/sample.pxi"
+include "impute/categorical.pxi"
+include "impute/multinomial.pxi"
+include "impute/ordinal.pxi"
+include "impute/cart.pxi"
+include "impute/function.pxi"
+include "impute/methods.pxi"
+include "impute/sweeps.pxi"

@@ -34,6 +34,22 @@ static inline double replace_nan(double x, double replacement) {
     return x;
 }
 
+/* e^x for |x| < 700, to a relative 1e-11. Unlike the C library's, compilers can vectorise it. */
+static inline double quick_exp(double x) {
+    const double rounder = 6755399441055744.0; /* adding 1.5 * 2^52 rounds to a whole number */
+    double shifted = x * 1.4426950408889634 + rounder;
+    double r = x - (shifted - rounder) * 0.6931471805599453, r2 = r * r, r4 = r2 * r2;
+    double series = ((1 + r) + r2 * (1 / 2. + r * (1 / 6.)))
+        + r4 * (((1 / 24. + r * (1 / 120.)) + r2 * (1 / 720. + r * (1 / 5040.)))
+                + r4 * (1 / 40320. + r * (1 / 362880.)));
+    uint64_t power, bits;
+    memcpy(&power, &shifted, sizeof power);
+    memcpy(&bits, &series, sizeof bits);
+    bits += power << 52;
+    memcpy(&series, &bits, sizeof bits);
+    return series;
+}
+
 static inline int cpu_runs_x86_64_v3(void) {
 #if defined(__x86_64__) && defined(__GNUC__)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")

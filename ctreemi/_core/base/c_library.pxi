@@ -10,6 +10,7 @@ cdef extern from "portable.h" nogil:
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     double replace_nan(double x, double replacement)
+    double quick_exp(double x)
 
 
 cdef inline void fill_zero(double* values, Py_ssize_t count) noexcept nogil:

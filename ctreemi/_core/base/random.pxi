@@ -1,7 +1,11 @@
 # Random numbers: NumPy's distributions on a SplitMix64 stream, which costs nothing to seed.
 
 from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport random_standard_normal
+from numpy.random.c_distributions cimport (
+    random_chisquare,
+    random_standard_exponential,
+    random_standard_normal,
+)
 
 
 cdef struct Random:

@@ -1,6 +1,7 @@
 # The memory of one kernel call, and its chance to be interrupted.
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 
 
 cdef struct Block:
@@ -13,6 +14,8 @@ cdef struct Block:
 cdef struct Arena:
     Block blocks  # the sentinel of a circular list
     int64_t work  # done since signals were last checked, in cells
+    int64_t progress  # done since then, in the units of `report`
+    PyObject* report  # None, or a function of the progress
 
 
 cdef enum:
@@ -25,9 +28,10 @@ cdef class Workspace:
     cdef Arena arena
     cdef list arrays
 
-    def __cinit__(self):
+    def __cinit__(self, report=None):
         self.arena.blocks.previous = self.arena.blocks.next = &self.arena.blocks
-        self.arrays = []
+        self.arrays = [report]
+        self.arena.report = <PyObject*>report
 
     def __dealloc__(self):
         cdef Block* block = self.arena.blocks.next
@@ -82,7 +86,13 @@ cdef inline int note_work(Arena* arena, int64_t cells) except -1 nogil:
     """Let Ctrl-C through, a few dozen times a second."""
     arena.work += cells
     if arena.work > WORK_BETWEEN_SIGNAL_CHECKS:
-        arena.work = 0
-        with gil:
-            PyErr_CheckSignals()
+        check_in(arena)
+    return 0
+
+
+cdef int check_in(Arena* arena) except -1 with gil:
+    PyErr_CheckSignals()
+    if <object>arena.report is not None:
+        (<object>arena.report)(arena.progress)
+    arena.work = arena.progress = 0
     return 0

@@ -13,7 +13,7 @@ cdef struct CutSearch:
     double* buckets  # a stack of tables of [w, sum z, sum |z|]
     int32_t* heads  # a stack of each bucket's first item, or -1
     double* left  # [w, sum z] of the items passed so far, and room for two more such vectors
-    double floor  # some admissible cut scores this much
+    double floor  # a cut that scores less is of no interest
     double score  # of the best cut so far; negative if there is none
     double threshold
     double left_weight
@@ -195,7 +195,7 @@ cdef int scan_items(
 cdef int find_cut(
     CutSearch* search, const Sample* sample, const Node* node, Py_ssize_t v, const Spread* spread
 ) except -1 nogil:
-    """Set search.score, .threshold and .left_weight; the first of tied cuts wins."""
+    """Set search.score, .threshold and .left_weight; the first of tied cuts wins. Set .floor first."""
     cdef Py_ssize_t count, i
     cdef const Column* column = sample.predictors + v
     if sample.q == 1:
@@ -208,7 +208,7 @@ cdef int find_cut(
     fill_zero(search.left, 1 + spread.width)
     for i in range(count):
         search.order[i] = i
-    search.score, search.floor = -1, 0
+    search.score = -1
     if spread.width == 1:
         scan_items(<One*>NULL, search, count, 0)
     else:

@@ -25,6 +25,8 @@ cdef struct Grower:
     Entry* members
     Py_ssize_t n_records, n_routes, n_tested_nodes, n_members
     Py_ssize_t outcome_rank
+    double root_impurity
+    Record* arranged  # the finished tree, depth-first
 
 
 cdef int init_grower(Grower* grower) except -1 nogil:
@@ -36,6 +38,10 @@ cdef int init_grower(Grower* grower) except -1 nogil:
     )
     init_spread(sample, &grower.spread)
     grower.cuts.arena = grower.subsets.arena = sample.arena
+    grower.subsets.most_enumerated = (
+        MOST_LEVELS_ENUMERATED_GREEDILY if grower.controls.selection == GREEDY
+        else MOST_LEVELS_ENUMERATED
+    )
     grower.eligible = <uint8_t*>reserve(sample.arena, NULL, sample.p)
     grower.nested[0] = new_node(sample)
     return 0
@@ -64,8 +70,10 @@ cdef inline bint may_split(const Grower* grower, Py_ssize_t number) noexcept nog
     )
 
 
-cdef int split_on(Grower* grower, Node* node, Py_ssize_t v, Record* record) except -1 nogil:
-    """Record the best admissible split on predictor v, and return whether there is one."""
+cdef int split_on(
+    Grower* grower, Node* node, Py_ssize_t v, Record* record, double* score
+) except -1 nogil:
+    """If a split on predictor v is admissible and beats `score`, record it and return True."""
     cdef const Sample* sample = &grower.sample
     cdef const Controls* controls = &grower.controls
     cdef Spread* spread = &grower.spread
@@ -75,26 +83,26 @@ cdef int split_on(Grower* grower, Node* node, Py_ssize_t v, Record* record) exce
     if spread.rank == 0 or spread.n < 2 * least:
         return False
     cdef Py_ssize_t levels = sample.predictors[v].levels, i
-    cdef double left
+    cdef double left, to_beat = score[0] * (1 + TIE)
     if levels:
         grower.subsets.criterion = criterion
         find_subset(&grower.subsets, sample, node, v, spread)
-        if grower.subsets.score < 0:
+        if grower.subsets.score <= to_beat:
             return False
-        left = spread.n - grower.subsets.total[0]
-        record.route = grower.n_routes
+        score[0], left = grower.subsets.score, spread.n - grower.subsets.total[0]
+        record.threshold, record.route = NAN, grower.n_routes
         grower.n_routes += levels
         grower.routes = reserve_ints(sample.arena, grower.routes, grower.n_routes)
         memset(grower.routes + record.route, 0xFF, levels * sizeof(int32_t))
         for i in range(grower.subsets.count):
             grower.routes[record.route + grower.subsets.levels[i]] = grower.subsets.best[i]
     else:
-        grower.cuts.criterion = criterion
+        grower.cuts.criterion, grower.cuts.floor = criterion, max(to_beat, 0)
         find_cut(&grower.cuts, sample, node, v, spread)
-        if grower.cuts.score < 0:
+        if grower.cuts.score <= to_beat:
             return False
-        left = grower.cuts.left_weight
-        record.threshold = grower.cuts.threshold
+        score[0], left = grower.cuts.score, grower.cuts.left_weight
+        record.threshold, record.route = grower.cuts.threshold, -1
     record.variable = v
     record.unplaced = record.weight - spread.n
     record.n_children = 2
@@ -102,13 +110,28 @@ cdef int split_on(Grower* grower, Node* node, Py_ssize_t v, Record* record) exce
     return True
 
 
+# A greedy split must remove this share of the root's impurity, as in mice's `cart`.
+cdef double LEAST_GAIN = 1e-4
+
+
+cdef int split_greedily(Grower* grower, Node* node, Record* record) except -1 nogil:
+    cdef double score = LEAST_GAIN * grower.root_impurity / record.weight
+    cdef Py_ssize_t v
+    for v in range(grower.sample.p):
+        split_on(grower, node, v, record, &score)
+    return record.n_children > 0
+
+
 cdef int choose_split(Grower* grower, Node* node, Record* record) except -1 nogil:
     """Test the node's variables, and return whether one of them splits it."""
     cdef const Sample* sample = &grower.sample
     cdef Py_ssize_t p = sample.p, v
+    cdef double any_score = -0.5
     restore_precision(sample, node)
     if not describe_node(&grower.tester, node):
         return False
+    if grower.controls.selection == GREEDY:
+        return split_greedily(grower, node, record)
     record.tests = grower.n_tested_nodes
     grower.n_tested_nodes += 1
     grower.tests = <Test*>reserve(
@@ -122,7 +145,7 @@ cdef int choose_split(Grower* grower, Node* node, Record* record) except -1 nogi
         v = take_strongest(tests, p, grower.eligible)
         if v < 0:
             break
-        if split_on(grower, node, v, record):
+        if split_on(grower, node, v, record, &any_score):
             return True
     return False
 
@@ -163,6 +186,7 @@ cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -
 cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
     cdef Sample* sample = &grower.sample
     cdef Node* root = grower.nested[0]
+    cdef Py_ssize_t k
     grower.n_records = grower.n_routes = grower.n_tested_nodes = grower.n_members = 0
     fill_root(sample, weights, root)
     sample.aside = reserve_ints(sample.arena, sample.aside, root.count)
@@ -174,10 +198,19 @@ cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
         copy_values(grower.spread.moments, root.sums, sample.n_moments)
         describe_outcome(sample, QUADRATIC, &grower.spread)
         grower.outcome_rank = grower.spread.rank
+        grower.root_impurity = 0
+        for k in range(sample.q):
+            grower.root_impurity += outcome_squares(sample, root.sums, k)
     if not grower.records[0].weight < 2.0 ** 53:
         with gil:
             raise ValueError("The weights add up to more than 2**53, and cannot be counted.")
-    return grow_from(grower, 0, 0)
+    grow_from(grower, 0, 0)
+    grower.arranged = <Record*>reserve(
+        sample.arena, grower.arranged, grower.n_records * sizeof(Record)
+    )
+    sample.aside = reserve_ints(sample.arena, sample.aside, 3 * grower.n_records)
+    arrange_depth_first(grower.records, grower.n_records, grower.arranged, sample.aside)
+    return 0
 
 
 def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls):
@@ -193,19 +226,16 @@ def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls):
     sample.predictors = read_columns(workspace, predictors, n, m)
     grower.controls = read_controls(controls)
     cdef const double* counts = NULL if weights is None else borrow_doubles(workspace, weights, n)
-    cdef Record* arranged
     with nogil:
         init_grower(grower)
         grow_tree(grower, counts)
-        arranged = <Record*>reserve(sample.arena, NULL, grower.n_records * sizeof(Record))
-        arrange_depth_first(sample.arena, grower.records, grower.n_records, arranged)
     return (
-        export(arranged, grower.n_records, NODE),
+        export(grower.arranged, grower.n_records, NODE),
         export(grower.routes, grower.n_routes, INT32),
         export(grower.tests, grower.n_tested_nodes * sample.p, TEST).reshape(
             grower.n_tested_nodes, sample.p
         ),
         export(grower.members, grower.n_members, ENTRY),
         grower.outcome_rank,
-        arranged[0].weight,
+        grower.arranged[0].weight,
     )

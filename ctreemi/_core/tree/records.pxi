@@ -51,11 +51,11 @@ cdef inline void make_leaf(Record* record) noexcept nogil:
     record.unplaced = 0
 
 
-cdef int arrange_depth_first(
-    Arena* arena, Record* grown, Py_ssize_t count, Record* arranged
-) except -1 nogil:
-    """`grown` has parents before their children, and siblings in order."""
-    cdef int32_t* size = reserve_ints(arena, NULL, 3 * count)
+cdef void arrange_depth_first(
+    Record* grown, Py_ssize_t count, Record* arranged, int32_t* scratch
+) noexcept nogil:
+    """`grown` has parents before their children, and siblings in order. `scratch` is 3 x count."""
+    cdef int32_t* size = scratch
     cdef int32_t* place = size + count
     cdef int32_t* next_free = place + count
     cdef Py_ssize_t i, parent
@@ -74,7 +74,6 @@ cdef int arrange_depth_first(
         if i:
             next_free[parent] += size[i]
             arranged[place[i]].parent = place[parent]
-    return 0
 
 
 cdef const Record* borrow_nodes(Workspace workspace, object nodes) except NULL:

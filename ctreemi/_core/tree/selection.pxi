@@ -1,6 +1,12 @@
 # How a node picks the variables to split on.
 
+cpdef enum Selection:
+    BY_TEST
+    GREEDY  # the variable with the best split, and no test
+
+
 cdef struct Controls:
+    Selection selection
     Form test_form
     Form split_form
     bint adjust  # by Sidak's formula, over the variables that can be tested
@@ -14,6 +20,7 @@ cdef struct Controls:
 
 cdef Controls read_controls(object source) except *:
     cdef Controls controls
+    controls.selection = BY_TEST
     controls.test_form = Form[source.teststat.upper()]
     controls.split_form = Form[source.splitstat.upper()]
     controls.adjust = source.testtype == "bonferroni"

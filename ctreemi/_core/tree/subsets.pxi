@@ -2,12 +2,14 @@
 
 cdef enum:
     MOST_LEVELS_ENUMERATED = 20
+    MOST_LEVELS_ENUMERATED_GREEDILY = 8  # where every variable is searched in every node
     MOST_CLIMBS = 50
 
 
 cdef struct SubsetSearch:
     Arena* arena
     Criterion criterion
+    Py_ssize_t most_enumerated
     Py_ssize_t count  # of the levels present
     int32_t* levels  # their codes
     double* items  # [w, sum z] for each
@@ -150,7 +152,7 @@ cdef int find_subset(
 
     # Where the score rests on one component, sorting is exact unless the size limit interferes.
     cdef bint sortable = spread.rank == 1 or search.criterion.form == MAXIMUM
-    cdef bint enumerable = search.count <= MOST_LEVELS_ENUMERATED
+    cdef bint enumerable = search.count <= search.most_enumerated
     cdef bint solved = False
     if sortable or not enumerable:
         solved = try_each_axis(search) * (1 - TIE) <= search.score and sortable

@@ -1,0 +1,99 @@
+"""Timing, peak memory, and running R."""
+
+import json
+import os
+import pickle
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+HERE = Path(__file__).parent
+
+
+def seconds(call: Callable[[], Any], budget: float = 0.5) -> float:
+    """The median time of as many calls as fit the budget, after one to warm up unless it is long."""
+    times: list[float] = []
+    while not times or sum(times) < budget or (len(times) < 4 and sum(times) < 5):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:] or times)
+
+
+def in_r(code: str, table: pd.DataFrame, script: str = "peer.R") -> dict[str, Any]:
+    """Time an R expression on the table `data`, as `seconds` does. See peer.R for the result."""
+    factors = {
+        name: {"levels": list(map(str, column.cat.categories)), "ordered": column.cat.ordered}
+        for name, column in table.items()
+        if column.dtype == "category"
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "data.csv"), index=False, na_rep="NA")
+        Path(folder, "job.json").write_text(json.dumps({"code": code, "factors": factors}))
+        rscript = os.environ.get("RSCRIPT", "Rscript")
+        subprocess.run([rscript, str(HERE / script), folder], check=True, stdout=sys.stderr)
+        return json.loads(Path(folder, "result.json").read_text())
+
+
+def extra_megabytes(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> float:
+    """How far one call raises the resident memory of a fresh process (Linux only)."""
+    job = pickle.dumps((function, arguments, keywords))
+    done = subprocess.run(
+        [sys.executable, str(HERE / "harness.py")], input=job, capture_output=True, check=True
+    )
+    return float(done.stdout)
+
+
+def _measure_memory() -> None:
+    import ctypes
+
+    import formulaic  # noqa: F401  (importing is not the call's memory)
+
+    def megabytes(field: str) -> float:
+        return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0]) / 1024
+
+    function, arguments, keywords = pickle.load(sys.stdin.buffer)
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS")
+    function(*arguments, **keywords)
+    print(megabytes("VmHWM") - before)
+
+
+def duration(time_taken: float) -> str:
+    return f"{time_taken:.3g} s" if time_taken >= 1 else f"{time_taken * 1000:.3g} ms"
+
+
+def ratio(peer: float, ours: float) -> str:
+    return f"{peer / ours:,.{0 if peer > 10 * ours else 1}f}x"
+
+
+def heading(title: str, columns: Sequence[str]) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def run_sections(sections: dict[str, Callable[[], None]]) -> None:
+    """Run the sections that the command line names, or all."""
+    from ctreemi._core import kernels
+
+    print(f"{platform.machine()}, Python {platform.python_version()}, {kernels.__name__}")
+    for name in sys.argv[1:] or sections:
+        sections[name]()
+
+
+if __name__ == "__main__":
+    _measure_memory()

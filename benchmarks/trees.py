@@ -1,0 +1,105 @@
+"""Time the trees beside partykit and scikit-learn: benchmarks/run trees [section ...]"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from harness import duration, extra_megabytes, heading, in_r, ratio, row, run_sections, seconds
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from workload import SIZES, Size, as_numbers, complete_table, formula_of, with_holes
+
+import ctreemi
+
+CASES = [
+    *((name, size, "numeric", 0.2) for name, size in SIZES.items()),
+    ("medium", SIZES["medium"], "2 classes", 0.2),
+    ("medium", SIZES["medium"], "3 classes", 0.2),
+    ("medium", SIZES["medium"], "bivariate", 0.2),
+    ("wide", Size(300, 60, 20), "numeric", 0.1),
+    ("long", Size(30_000, 4, 5), "numeric", 0.4),
+    ("many imputations", Size(500, 8, 100), "5 classes", 0.3),
+]
+
+
+def label(name: str, size: Size, outcome: str, rate: float) -> str:
+    return f"{name} ({size.n:,}, {size.p}, {size.m}), {outcome}, {rate:.0%}"
+
+
+def stacked() -> None:
+    heading(
+        "Stack/M",
+        ["Case", "partykit", "CART", "`Imputations`", "vs partykit", "vs CART", "Frames"]
+        + ["vs partykit", "Leaves grown: ours, R", "Peak MB: ours, R"],
+    )
+    for name, size, outcome, rate in CASES:
+        table = with_holes(complete_table(size.n, size.p, outcome), rate)
+        formula, m = formula_of(table), size.m
+        imputations = ctreemi.impute(table, m, seed=1)
+        frames = [frame.copy() for frame in imputations]
+        stack = pd.concat(frames)
+        limits = f"minsplit = {20 * m}, minbucket = {7 * m}"
+        peer = in_r(f"ctree({formula}, data, testtype = 'Univariate', {limits})", stack)
+        kind = DecisionTreeClassifier if "classes" in outcome else DecisionTreeRegressor
+        cart = kind(min_samples_split=20 * m, min_samples_leaf=7 * m)
+        numbers = as_numbers(stack)
+        x, y = np.asfortranarray(numbers[:, : size.p], np.float32), numbers[:, size.p :].squeeze()
+        greedy = seconds(partial(cart.fit, x, y))
+        fit = partial(ctreemi.ctree_stacked, formula, verbose=False)
+        ours, listed = seconds(partial(fit, imputations)), seconds(partial(fit, frames))
+        row(
+            label(name, size, outcome, rate),
+            *map(duration, (peer["seconds"], greedy, ours)),
+            ratio(peer["seconds"], ours),
+            ratio(greedy, ours),
+            duration(listed),
+            ratio(peer["seconds"], listed),
+            f"{fit(imputations).info.n_splits_before + 1}, {peer['leaves']}",
+            f"{extra_megabytes(fit, imputations):.1f}, {peer['megabytes']:.0f}",
+        )
+
+
+def single() -> None:
+    heading("One table", ["Case", "partykit", "`ctree`", "Ratio", "Leaves: ours, R"])
+    for name, size, outcome, rate in CASES:
+        complete = complete_table(size.n, size.p, outcome)
+        for holes in (0, rate) if name in SIZES and outcome == "numeric" else (0,):
+            table = with_holes(complete, holes)
+            formula = formula_of(table)
+            peer = in_r(f"ctree({formula}, data, majority = TRUE)", table[table["y"].notna()])
+            ours = seconds(partial(ctreemi.ctree, formula, table))
+            row(
+                label(name, size._replace(m=1), outcome, holes),
+                duration(peer["seconds"]),
+                duration(ours),
+                ratio(peer["seconds"], ours),
+                f"{ctreemi.ctree(formula, table).n_leaves}, {peer['leaves']}",
+            )
+
+
+def prediction() -> None:
+    heading("Predicting 1,000,000 rows", ["Input", "Leaves", "scikit-learn", "`predict`", "Ratio"])
+    for n in (1000, 100_000):
+        table, new = complete_table(n, 10), complete_table(1_000_000, 10, seed=3).drop(columns="y")
+        x, y = as_numbers(table.drop(columns="y")), table["y"].to_numpy()
+        matrix = np.ascontiguousarray(as_numbers(new))
+        coded = pd.DataFrame(matrix)
+        for name, tree, ours, theirs in [
+            ("frame", ctreemi.ctree("y ~ .", table), new, coded),
+            ("array", ctreemi.arrays.ctree(x, y, nominal=[4, 9]), matrix, matrix),
+        ]:
+            cart = DecisionTreeRegressor(max_leaf_nodes=tree.n_leaves).fit(x, y)
+            peer, own = seconds(partial(cart.predict, theirs)), seconds(partial(tree.predict, ours))
+            row(name, tree.n_leaves, duration(peer), duration(own), ratio(peer, own))
+
+
+def scale() -> None:
+    heading("Stack/M at scale (p = 20, M = 50)", ["n", "Time", "Extra MB", "The stack, MB"])
+    for n in (10_000, 100_000):
+        imputations = ctreemi.impute(with_holes(complete_table(n, 20)), 50, 1, seed=1)
+        fit = partial(ctreemi.ctree_stacked, "y ~ .", imputations, verbose=False)
+        memory = extra_megabytes(fit)
+        row(f"{n:,}", duration(seconds(fit)), f"{memory:.0f}", f"{n * 21 * 50 * 8 / 2**20:.0f}")
+
+
+if __name__ == "__main__":
+    run_sections({"stacked": stacked, "single": single, "prediction": prediction, "scale": scale})

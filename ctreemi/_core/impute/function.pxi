@@ -1,0 +1,35 @@
+# A user's method: function(y_observed, X_observed, X_missing, seed), which fits and draws at once.
+
+cdef int fit_function(Chain* chain, Model* model) except -1 nogil:
+    (<uint64_t*>model.state)[0] = next_bits(&chain.random.state)
+    return 0
+
+
+cdef object predictor_matrix(
+    const Completed* table, const Step* step, const int32_t* rows, Py_ssize_t count
+):
+    cdef cnp.ndarray matrix = np.empty((count, step.n_terms - 1), order="F")
+    gather_terms(
+        table, step.terms + 1, step.n_terms - 1, rows, count, <double*>cnp.PyArray_DATA(matrix),
+        count,
+    )
+    return matrix
+
+
+cdef int draw_function(
+    Chain* chain, Model* model, const Recipients* recipients, double* values
+) except -1 with gil:
+    cdef const Field* target = model.target
+    cdef Workspace workspace = Workspace()
+    observed = export(target.rows, target.n_observed, INT32)
+    drawn = (<object>model.step.function)(
+        export(target.values, chain.plan.rows.n, FLOAT64)[observed],
+        predictor_matrix(&chain.table, model.step, target.rows, target.n_observed),
+        predictor_matrix(recipients.table, model.step, recipients.rows, recipients.count),
+        (<uint64_t*>model.state)[0] ^ recipients.seeds[0],
+    )
+    copy_values(values, borrow_doubles(workspace, drawn, recipients.count), recipients.count)
+    cdef Census census = take_census(values, recipients.count, target.levels)
+    if census.holes or census.huge or census.bad_codes:
+        raise ValueError("An imputation method returned a value that its column cannot hold.")
+    return check_in(chain.arena)

@@ -1,0 +1,67 @@
+# `norm`: Bayesian linear regression with a flat prior. `pmm` draws its coefficients the same way.
+
+cdef enum:
+    MOST_REDRAWS = 100
+
+
+cdef double least_squares(
+    Chain* chain, const Model* model, const double* loadings, double* estimate
+) noexcept nogil:
+    """Regress the target's terms, combined by `loadings`, after factor_predictors.
+    Return the residual sum of squares.
+    """
+    cdef Py_ssize_t size = chain.n_crossed, n_own = model.target.n_terms, i, t
+    cdef Py_ssize_t first = place_in_crossed(chain, model.step, model.step.n_terms)
+    cdef double squares = 0
+    for i in range(model.n_terms):
+        estimate[i] = dot(chain.crossed + chain.kept[i] * size + first, loadings, n_own)
+    for t in range(n_own):
+        squares += loadings[t] * dot(chain.crossed + (first + t) * size + first, loadings, n_own)
+    solve_lower(chain.lower, model.n_terms, estimate)
+    cdef double residual = squares - dot(estimate, estimate, model.n_terms)
+    if residual <= COLLINEARITY_TOLERANCE * squares and model.n_terms > 1 and squares > 0:
+        note_event(<Model*>model, EXACT_FIT)
+    solve_transposed(chain.lower, model.n_terms, estimate)
+    return max(residual, 0)
+
+
+cdef double draw_coefficients(
+    Chain* chain, Model* model, const double* estimate, double residual
+) except -1 nogil:
+    """Draw sigma, and then the coefficients about their estimate. Return sigma."""
+    cdef Py_ssize_t freedom = max(model.target.n_observed - model.n_terms, 1), i
+    cdef double sigma = sqrt(residual / random_chisquare(&chain.random.generator, freedom))
+    model.coefficients = reserve_doubles(chain.arena, model.coefficients, model.n_terms)
+    for i in range(model.n_terms):
+        model.coefficients[i] = sigma * draw_normal(&chain.random)
+    solve_transposed(chain.lower, model.n_terms, model.coefficients)
+    add_scaled(model.coefficients, 1, estimate, model.n_terms)
+    return sigma
+
+
+cdef int fit_norm(Chain* chain, Model* model) except -1 nogil:
+    cdef double one = 1
+    factor_predictors(chain, model)
+    cdef double residual = least_squares(chain, model, &one, chain.scratch)
+    (<double*>model.state)[0] = draw_coefficients(chain, model, chain.scratch, residual)
+    return 0
+
+
+cdef int draw_norm(
+    Chain* chain, Model* model, const Recipients* recipients, double* values
+) except -1 nogil:
+    """A value outside the bounds is drawn again, which truncates the normal distribution."""
+    cdef const double* means = predict_recipients(chain, model, recipients, 1)
+    cdef const Step* step = model.step
+    cdef double sigma = (<double*>model.state)[0]
+    cdef Py_ssize_t i
+    cdef Random random
+    for i in range(recipients.count):
+        seed_random(&random, recipients.seeds[i])
+        for _ in range(MOST_REDRAWS):
+            values[i] = model.target.centre + model.target.scale * (
+                means[i] + sigma * draw_normal(&random)
+            )
+            if step.lowest <= values[i] + step.shift <= step.highest:
+                break
+    return 0

@@ -1,0 +1,35 @@
+"""Right-censored times."""
+
+import numpy as np
+
+from ctreemi.data.columns import Column, Floats
+
+
+def event_indicator(column: Column) -> Column:
+    """1 for an event and 0 for a censored time, from those, from booleans, or from R's 2 and 1."""
+    name, levels = column.variable.name, column.variable.levels
+    if column.variable.is_categorical:
+        if not set(levels) <= {0, 1, "0", "1"}:
+            raise ValueError(f"Column {name!r} must mark events with 1 or True, not {levels[0]!r}.")
+        numbers = np.array([float(level) for level in levels] + [np.nan])
+        column = column.mapped(lambda codes: numbers[np.fmin(codes, len(levels)).astype(np.intp)])
+    values = column.every_value()
+    if len(values) and values.max() == 2 and values.min() == 1:
+        column, values = column.mapped(lambda codes: codes - 1), values - 1
+    if np.any((values != 0) & (values != 1)):
+        raise ValueError(f"Column {name!r} must hold 1 for an event and 0 for a censored time.")
+    return column
+
+
+def risk_table(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """The distinct times, and at each the share of those at risk who have an event."""
+    times, position = np.unique(time, return_inverse=True)
+    at_risk = np.cumsum(np.bincount(position, weight)[::-1])[::-1]
+    events = np.bincount(position, weight * event)
+    return times, np.divide(events, at_risk, out=np.zeros(len(times)), where=at_risk > 0)
+
+
+def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """The distinct times, and the cumulative hazard at each."""
+    times, hazards = risk_table(time, event, weight)
+    return times, np.cumsum(hazards)

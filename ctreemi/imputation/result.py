@@ -1,0 +1,75 @@
+"""Imputations together with the record of the chains that made them."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._core import kernels
+from ctreemi.checks import listing
+from ctreemi.data.columns import Column, Floats
+from ctreemi.data.imputations import Imputations
+from ctreemi.imputation.fields import Event, names_of
+from ctreemi.imputation.plan import Plan, Step
+
+_STEP_EVENTS = {
+    kernels.Event.EXACT_FIT: ("exact fit", "Its predictors determine it, so it mixes slowly."),
+    kernels.Event.SEPARATION: ("separation", "Its predictors separate its levels."),
+    kernels.Event.NOT_CONVERGED: ("not converged", "A fit stopped at its limit of iterations."),
+}
+
+
+class Run(NamedTuple):
+    plan: Plan
+    steps: list[Step]
+    maxit: int
+    seeds: NDArray[np.uint64]
+    fills: list[Floats]  # for each field, on the chain's scale, with the cells left alone too
+    traces: Floats  # m x maxit x fields x (mean, sd)
+    decisions: list[Event]
+    flags: NDArray[np.uint8]  # steps x fields
+
+
+class ChainedImputations(Imputations):
+    """What `impute` returns."""
+
+    def __init__(self, template: pd.DataFrame, columns: Sequence[Column], run: Run) -> None:
+        super().__init__(template, columns, len(run.seeds), holes_known=True)
+        self.run = run
+
+    @property
+    def maxit(self) -> int:
+        return self.run.maxit
+
+    @property
+    def methods(self) -> dict[Hashable, str]:
+        """The method of each column that the chain imputed."""
+        fields = self.run.plan.fields
+        return {
+            fields[step.target].variable.name: "function" if callable(step.method) else step.method
+            for step in self.run.steps
+        }
+
+    @property
+    def predictors(self) -> dict[Hashable, list[Hashable]]:
+        """The predictors of each column that the chain imputed."""
+        fields = self.run.plan.fields
+        return {
+            fields[step.target].variable.name: names_of(fields, step.predictors)
+            for step in self.run.steps
+        }
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """What was out of the ordinary, in any sweep of any chain: column, event and detail."""
+        fields = self.run.plan.fields
+        events = self.run.plan.events + self.run.decisions
+        for step, flags in zip(self.run.steps, self.run.flags, strict=True):
+            name = fields[step.target].variable.name
+            if dropped := names_of(fields, np.flatnonzero(flags & kernels.Event.COLLINEAR)):
+                detail = f"Left out as constant or collinear: all or part of {listing(dropped)}."
+                events.append(Event(name, "collinear", detail))
+            events += [Event(name, *v) for k, v in _STEP_EVENTS.items() if flags[step.target] & k]
+        return pd.DataFrame(list(dict.fromkeys(events)), columns=list(Event._fields))
