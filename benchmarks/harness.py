@@ -18,13 +18,20 @@ import pandas as pd
 HERE = Path(__file__).parent
 
 
-def seconds(call: Callable[[], Any], budget: float = 0.5) -> float:
-    """The median time of as many calls as fit the budget, after one to warm up unless it is long."""
+def seconds(call: Callable[[], Any], decoys: Sequence[Callable[[], Any]] = ()) -> float:
+    """The median time of the calls that fit in half a second, after one to warm up if it is short.
+
+    A processor learns the branches of a small job that it repeats. Decoys, the same job on other
+    data, run untimed between the calls to prevent that.
+    """
     times: list[float] = []
-    while not times or sum(times) < budget or (len(times) < 4 and sum(times) < 5):
+    began = time.perf_counter()
+    while (spent := time.perf_counter() - began) < 0.5 or (len(times) < 4 and spent < 5):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        for decoy in decoys if times[-1] < 0.05 else ():
+            decoy()
     return statistics.median(times[1:] or times)
 
 

@@ -25,11 +25,27 @@ def label(name: str, size: Size, outcome: str, rate: float) -> str:
     return f"{name} ({size.n:,}, {size.p}, {size.m}), {outcome}, {rate:.0%}"
 
 
+def other_tables(size: Size, outcome: str, rate: float) -> list[pd.DataFrame]:
+    seeds = range(10, 11 + 10_000 // size.n)
+    tables = [complete_table(size.n, size.p, outcome, seed=seed) for seed in seeds]
+    return [with_holes(table, rate, seed) for seed, table in enumerate(tables)]
+
+
 def stacked() -> None:
     heading(
         "Stack/M",
-        ["Case", "partykit", "CART", "`Imputations`", "vs partykit", "vs CART", "Frames"]
-        + ["vs partykit", "Leaves grown: ours, R", "Peak MB: ours, R"],
+        [
+            "Case",
+            "partykit",
+            "CART",
+            "`Imputations`",
+            "vs partykit",
+            "vs CART",
+            "Frames",
+            "vs partykit",
+            "Leaves grown: ours, R",
+            "Peak MB: ours, R",
+        ],
     )
     for name, size, outcome, rate in CASES:
         table = with_holes(complete_table(size.n, size.p, outcome), rate)
@@ -45,7 +61,11 @@ def stacked() -> None:
         x, y = np.asfortranarray(numbers[:, : size.p], np.float32), numbers[:, size.p :].squeeze()
         greedy = seconds(partial(cart.fit, x, y))
         fit = partial(ctreemi.ctree_stacked, formula, verbose=False)
-        ours, listed = seconds(partial(fit, imputations)), seconds(partial(fit, frames))
+        others = [
+            ctreemi.impute(other, m, 1, seed=1) for other in other_tables(size, outcome, rate)
+        ]
+        decoys = [partial(fit, other) for other in others]
+        ours, listed = (seconds(partial(fit, data), decoys) for data in (imputations, frames))
         row(
             label(name, size, outcome, rate),
             *map(duration, (peer["seconds"], greedy, ours)),
@@ -66,13 +86,15 @@ def single() -> None:
             table = with_holes(complete, holes)
             formula = formula_of(table)
             peer = in_r(f"ctree({formula}, data, majority = TRUE)", table[table["y"].notna()])
-            ours = seconds(partial(ctreemi.ctree, formula, table))
+            fit = partial(ctreemi.ctree, formula)
+            decoys = [partial(fit, other) for other in other_tables(size, outcome, holes)]
+            ours = seconds(partial(fit, table), decoys)
             row(
                 label(name, size._replace(m=1), outcome, holes),
                 duration(peer["seconds"]),
                 duration(ours),
                 ratio(peer["seconds"], ours),
-                f"{ctreemi.ctree(formula, table).n_leaves}, {peer['leaves']}",
+                f"{fit(table).n_leaves}, {peer['leaves']}",
             )
 
 

@@ -19,9 +19,12 @@ static inline int count_bits(uint64_t mask) {
     for (; mask; mask &= mask - 1) count++;
     return count;
 }
+
+#define prefetch(address) ((void)(address))
 #else
 #define lowest_bit __builtin_ctzll
 #define count_bits __builtin_popcountll
+#define prefetch __builtin_prefetch
 #endif
 
 /* Holes fall at random, so a branch here would be mispredicted; compilers emit one for `?:`. */

@@ -38,7 +38,7 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
     if isinstance(dtype, pd.SparseDtype):
         return encode(name, series.to_numpy())
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
-        return encode(name, series.array.__arrow_array__().to_pandas().array)  # type: ignore[attr-defined]
+        return encode(name, series.array.__arrow_array__().to_pandas().array)
     content = types.infer_dtype(series.dropna()) if dtype == np.object_ else ""
     if types.is_complex_dtype(dtype) or content == "complex":
         raise ValueError(f"Column {name!r} holds complex numbers, which have no order.")
@@ -93,7 +93,7 @@ def _translate(column: Column, levels: Sequence[Any]) -> Floats:
     codes: dict[Any, int] = {label(level): code for code, level in enumerate(levels)}
     codes.update({level: code for code, level in enumerate(levels)})
     own = column.variable.levels
-    return _look_up([codes.get(x, codes.get(label(x), np.nan)) for x in own], column.values)
+    return look_up([codes.get(x, codes.get(label(x), np.nan)) for x in own], column.values)
 
 
 def numbers_of_levels(column: Column) -> Floats:
@@ -105,11 +105,13 @@ def numbers_of_levels(column: Column) -> Floats:
             raise ValueError(
                 f"Column {column.variable.name!r} should hold numbers, but it holds {level!r}."
             ) from None
-    return _look_up(numbers, column.values)
+    return look_up(numbers, column.values)
 
 
-def _look_up(table: Sequence[float], codes: Floats) -> Floats:
-    return np.append(table, np.nan).take(np.fmin(codes, len(table)).astype(np.intp))
+def look_up(table: Sequence[float] | Floats, codes: Floats) -> Floats:
+    """table[codes], where a code of NaN gives NaN."""
+    found: Floats = np.append(table, np.nan).take(np.fmin(codes, len(table)).astype(np.intp))
+    return found
 
 
 def decode(variable: Variable, values: Floats) -> Array:
@@ -134,7 +136,7 @@ def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) 
     if isinstance(array, pd.Categorical):
         codes = array.codes.copy()
         codes[rows] = np.nan_to_num(values, nan=-1)
-        return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)  # type: ignore[call-arg]
+        return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     if isinstance(array, np.ndarray) and array.dtype.kind == "f":
         array = array.copy()
         array[rows] = values
@@ -156,7 +158,7 @@ def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) 
 
 
 def _dtype_holding(series: "pd.Series[Any]", variable: Variable, values: Floats) -> Any:
-    dtype = series.dtype
+    dtype: Any = series.dtype
     has_holes = bool(np.isnan(values).any())
     if isinstance(dtype, np.dtype) and dtype.kind == "b" and has_holes:
         return pd.BooleanDtype()
@@ -170,7 +172,7 @@ def _dtype_holding(series: "pd.Series[Any]", variable: Variable, values: Floats)
     return dtype
 
 
-def _at_resolution_of(series: "pd.Series[Any]", cells: "pd.Series[Any]") -> "pd.Series[Any]":
+def _at_resolution_of(series: "pd.Series[Any]", cells: "pd.Series[Any]") -> Any:
     if types.infer_dtype(series.dropna()) == "date":
         return cells.dt.round("D").dt.date
     return cells.dt.as_unit(series.dt.unit) if series.dtype != np.object_ else cells

@@ -58,7 +58,7 @@ def _encode_together(name: Hashable, arrays: list[Array]) -> tuple[Variable, Any
     if all(isinstance(array, pd.Categorical) for array in arrays):
         dtype = _widest_categories(name, arrays)
         codes = np.concatenate([_codes_in(dtype, array) for array in arrays])
-        stack: Array = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)  # type: ignore[call-arg]
+        stack: Array = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
     else:
         series = [pd.Series(array, dtype=array.dtype, copy=False) for array in arrays]
         stack = column_array(pd.concat(series, ignore_index=True).to_frame(), 0)

@@ -8,7 +8,11 @@ from ctreemi.data.columns import Column, Floats, Variable
 from ctreemi.data.encoding import decode, encode_as
 from ctreemi.data.tables import Array
 
-_NUMERIC: dict[str, Callable[[Floats], Floats]] = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+_NUMERIC: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.log,
+    "log1p": np.log1p,
+    "sqrt": np.sqrt,
+}
 FUNCTIONS = (*_NUMERIC, "factor", "C")
 
 

@@ -79,7 +79,7 @@ class Imputations:
             raise ValueError(
                 f"array must hold numbers in the shape M x n x p, not {cube.dtype} in {cube.shape}."
             )
-        names = pd.Index(default_names(cube.shape[2]) if columns is None else columns)
+        names = pd.Index(default_names(cube.shape[2]) if columns is None else list(columns))
         if len(names) != cube.shape[2]:
             raise ValueError(f"columns has {len(names)} names for {cube.shape[2]} columns.")
         if original is not None and np.shape(original) != cube.shape[1:]:

@@ -1,6 +1,7 @@
 """Imputations stacked in one table, with a column that numbers them."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def _in_numeric_order(numbers: pd.Series) -> np.ndarray:
     return (numbers if as_numbers.isna().any() else as_numbers).to_numpy()
 
 
-def _match_rows(blocks: dict[Hashable, pd.DataFrame], by_id: bool) -> list[pd.DataFrame]:
+def _match_rows(blocks: dict[Any, pd.DataFrame], by_id: bool) -> list[pd.DataFrame]:
     first_number, first = next(iter(blocks.items()))
     for number, block in blocks.items():
         if len(block) != len(first):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctreemi.data.columns import Column, Floats
+from ctreemi.data.encoding import look_up
 
 
 def event_indicator(column: Column) -> Column:
@@ -11,8 +12,7 @@ def event_indicator(column: Column) -> Column:
     if column.variable.is_categorical:
         if not set(levels) <= {0, 1, "0", "1"}:
             raise ValueError(f"Column {name!r} must mark events with 1 or True, not {levels[0]!r}.")
-        numbers = np.array([float(level) for level in levels] + [np.nan])
-        column = column.mapped(lambda codes: numbers[np.fmin(codes, len(levels)).astype(np.intp)])
+        column = column.mapped(lambda codes: look_up([float(level) for level in levels], codes))
     values = column.every_value()
     if len(values) and values.max() == 2 and values.min() == 1:
         column, values = column.mapped(lambda codes: codes - 1), values - 1

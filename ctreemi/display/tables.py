@@ -34,7 +34,9 @@ def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
             "threshold": nodes["threshold"] + [v.kind == "ordered" for v in variables],
             "left": [str(edges[node + 1]) for node in inner],
             "left_levels": [
-                tuple(v.levels[code] for code in np.flatnonzero(structure.level_children(i) == 0))
+                tuple(
+                    v.levels[int(code)] for code in np.flatnonzero(structure.level_children(i) == 0)
+                )
                 if v.is_categorical
                 else None
                 for i, v in zip(inner, variables, strict=True)

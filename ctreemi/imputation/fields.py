@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi.data.columns import Column, Floats, Indices, Variable
+from ctreemi.data.encoding import look_up
 from ctreemi.data.survival import event_indicator, nelson_aalen
 
 MOST_LEVELS = 1000
@@ -47,9 +48,9 @@ class Field(NamedTuple):
             return np.interp(values, *self.knots)
         if len(self.codes) in (0, len(self.variable.levels)):
             return values
-        table = np.full(len(self.variable.levels) + 1, np.nan)
+        table = np.full(len(self.variable.levels), np.nan)
         table[self.codes] = np.arange(len(self.codes))
-        return table.take(np.fmin(values, len(table) - 1).astype(np.intp))
+        return look_up(table, values)
 
     def from_chain(self, values: Floats) -> Floats:
         if self.knots is not None:

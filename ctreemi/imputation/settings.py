@@ -52,7 +52,9 @@ class SettingsReader:
             raise ValueError("survival must name two columns: (time, event).")
         one_method = method is not None and not isinstance(method, Mapping)
         one_list = predictors is not None and not isinstance(predictors, Mapping)
-        time_and_event: Any = None if survival is None else tuple(self.columns(survival, "survival"))
+        time_and_event: Any = (
+            None if survival is None else tuple(self.columns(survival, "survival"))
+        )
         return Settings(
             _method("method", method) if one_method else None,
             {} if one_method else self._each("method", method, self._method),

@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 cdef extern from "portable.h" nogil:
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
+    void prefetch(const void* address)
     double replace_nan(double x, double replacement)
     double quick_exp(double x)
 

@@ -30,7 +30,7 @@ cdef int minimise(const Objective* objective, double* x, double* scratch) except
     cdef double* direction = scaled + size
     cdef double* trial = direction + size
     cdef double* trial_gradient = trial + size
-    cdef double* memory = trial_gradient + size  # each step, its change of gradient, and that scaled
+    cdef double* memory = trial_gradient + size  # per step: it, its gradient change, that scaled
     cdef double* step
     cdef double curvatures[REMEMBERED_STEPS]
     cdef double weights[REMEMBERED_STEPS]

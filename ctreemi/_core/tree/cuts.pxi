@@ -59,6 +59,7 @@ cdef Py_ssize_t gather_items(
     search.items = reserve_doubles(search.arena, search.items, (count + copies) * stride)
     item = search.items + count * stride
     for i in range(n_aside):
+        prefetch_fills(sample, node, column, i, n_aside)
         entry = node.entries + aside[i]
         mask = observed_copies(column, entry)
         if not mask:
@@ -195,7 +196,7 @@ cdef int scan_items(
 cdef int find_cut(
     CutSearch* search, const Sample* sample, const Node* node, Py_ssize_t v, const Spread* spread
 ) except -1 nogil:
-    """Set search.score, .threshold and .left_weight; the first of tied cuts wins. Set .floor first."""
+    """Given search.floor, set .score, .threshold and .left_weight. The first of tied cuts wins."""
     cdef Py_ssize_t count, i
     cdef const Column* column = sample.predictors + v
     if sample.q == 1:

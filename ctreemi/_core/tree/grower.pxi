@@ -225,7 +225,9 @@ def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls):
     sample.outcomes = read_columns(workspace, outcomes, n, m)
     sample.predictors = read_columns(workspace, predictors, n, m)
     grower.controls = read_controls(controls)
-    cdef const double* counts = NULL if weights is None else borrow_doubles(workspace, weights, n)
+    cdef const double* counts = NULL
+    if weights is not None:
+        counts = borrow_doubles(workspace, weights, n)
     with nogil:
         init_grower(grower)
         grow_tree(grower, counts)

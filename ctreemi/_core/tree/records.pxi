@@ -33,7 +33,9 @@ cdef struct Rule:
 cdef inline Rule rule_of(const Record* record, const int32_t* routes) noexcept nogil:
     cdef Rule rule
     rule.threshold = record.threshold
-    rule.route = NULL if record.route < 0 else routes + record.route
+    rule.route = NULL
+    if record.route >= 0:
+        rule.route = routes + record.route
     return rule
 
 

@@ -19,11 +19,13 @@ ctypedef fused Width:
 
 cdef enum:
     MOST_MOMENTS = 5000
+    STACKED_CELLS_IN_CACHE = 5000000
 
 
 cdef struct Sample:
     Arena* arena
     Py_ssize_t n, m, p
+    bint exceeds_cache
     Column* predictors
     Py_ssize_t n_outcomes
     Column* outcomes
@@ -122,6 +124,7 @@ cdef int lay_out_sums(Sample* sample) except -1 nogil:
     - nominal: [sum w, sum w h] for each level, and for one more that takes what is discarded.
     """
     lay_out_moments(sample)
+    sample.exceeds_cache = sample.n * sample.m * sample.p > STACKED_CELLS_IN_CACHE
     sample.sums_at = <Py_ssize_t*>reserve(sample.arena, NULL, (sample.p + 1) * sizeof(Py_ssize_t))
     sample.sums_at[0] = sample.n_moments
     cdef Py_ssize_t v, levels

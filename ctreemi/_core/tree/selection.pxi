@@ -1,6 +1,6 @@
 # How a node picks the variables to split on.
 
-cpdef enum Selection:
+cdef enum Selection:
     BY_TEST
     GREEDY  # the variable with the best split, and no test
 

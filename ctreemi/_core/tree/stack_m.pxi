@@ -10,7 +10,7 @@ VERDICT = np.dtype([("p_min", "f8"), ("variable_min", "i4"), ("retained", "i4")]
 
 
 cdef void judge_node(const Test* tests, Py_ssize_t p, double m, Verdict* verdict) noexcept nogil:
-    cdef Test best, rescaled
+    cdef Test best = Test(0, 0, 1), rescaled
     cdef Py_ssize_t v
     for v in range(p):
         rescaled.statistic, rescaled.df = tests[v].statistic / m, tests[v].df
@@ -22,7 +22,8 @@ cdef void judge_node(const Test* tests, Py_ssize_t p, double m, Verdict* verdict
         rescaled.p_value = chi_square_tail(rescaled.statistic, <Py_ssize_t>rescaled.df)
         if (
             verdict.variable_min < 0 or rescaled.p_value < best.p_value * (1 - P_VALUE_TIE)
-            or rescaled.p_value <= best.p_value * (1 + P_VALUE_TIE) and is_stronger(&rescaled, &best)
+            or rescaled.p_value <= best.p_value * (1 + P_VALUE_TIE)
+            and is_stronger(&rescaled, &best)
         ):
             best, verdict.variable_min = rescaled, v
     if verdict.variable_min >= 0:

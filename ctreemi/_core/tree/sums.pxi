@@ -2,6 +2,10 @@
 #
 # Each loop first passes over the observed cells without a branch, and sets the other entries aside.
 
+cdef enum:
+    LOOKAHEAD = 6
+
+
 cdef inline double* hole_moments(
     const Sample* sample, const Node* node, Py_ssize_t v
 ) noexcept nogil:
@@ -34,9 +38,29 @@ cdef inline const double* fills_of(const Column* column, const Entry* entry) noe
     return column.fills + column.slots[entry.row] * column.m + entry.first
 
 
-cdef void sum_numeric(
-    Width* width, const Sample* sample, Node* node, Py_ssize_t v, int32_t* aside
+cdef inline void prefetch_fills(
+    const Sample* sample, const Node* node, const Column* column, Py_ssize_t i, Py_ssize_t n_aside
 ) noexcept nogil:
+    """The loops over imputed copies mispredict too often to overlap their own cache misses."""
+    if not sample.exceeds_cache or column.slots == NULL or i + 2 * LOOKAHEAD >= n_aside:
+        return
+    prefetch(column.slots + node.entries[sample.aside[i + 2 * LOOKAHEAD]].row)
+    cdef const Entry* entry = node.entries + sample.aside[i + LOOKAHEAD]
+    cdef const double* fills = fills_of(column, entry)
+    cdef const double* outcomes = fills
+    cdef Py_ssize_t j, at
+    if slot_of(sample.outcomes, entry.row) >= 0:
+        outcomes = fills_of(sample.outcomes, entry)
+    for j in range(0, min(sample.m, 64), 8):
+        at = lowest_bit(entry.mask >> j << j if entry.mask >> j else entry.mask)
+        prefetch(fills + at)
+        prefetch(outcomes + at)
+
+
+cdef void sum_numeric(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v
+) noexcept nogil:
+    cdef int32_t* aside = sample.aside
     cdef const Column* column = sample.predictors + v
     cdef const double* values = column.values
     cdef const Entry* entries = node.entries
@@ -60,6 +84,7 @@ cdef void sum_numeric(
         squares += moments[e * size] * x * x
         add_scaled(cross, x, moments + e * size + 1, q)
     for i in range(n_aside):
+        prefetch_fills(sample, node, column, i, n_aside)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue
@@ -88,8 +113,9 @@ cdef void sum_numeric(
 
 
 cdef void sum_nominal(
-    Width* width, const Sample* sample, Node* node, Py_ssize_t v, int32_t* aside
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v
 ) noexcept nogil:
+    cdef int32_t* aside = sample.aside
     cdef const Column* column = sample.predictors + v
     cdef const Entry* entry
     cdef const double* fills
@@ -106,6 +132,7 @@ cdef void sum_nominal(
         n_aside += level == column.levels
         add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
     for i in range(n_aside):
+        prefetch_fills(sample, node, column, i, n_aside)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue
@@ -124,13 +151,13 @@ cdef void sum_nominal(
 cdef int sum_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
     fill_zero(hole_moments(sample, node, v), sample.sums_at[v + 1] - sample.sums_at[v])
     if sample.predictors[v].levels and sample.q == 1:
-        sum_nominal(<One*>NULL, sample, node, v, sample.aside)
+        sum_nominal(<One*>NULL, sample, node, v)
     elif sample.predictors[v].levels:
-        sum_nominal(<Several*>NULL, sample, node, v, sample.aside)
+        sum_nominal(<Several*>NULL, sample, node, v)
     elif sample.q == 1:
-        sum_numeric(<One*>NULL, sample, node, v, sample.aside)
+        sum_numeric(<One*>NULL, sample, node, v)
     else:
-        sum_numeric(<Several*>NULL, sample, node, v, sample.aside)
+        sum_numeric(<Several*>NULL, sample, node, v)
     return note_work(sample.arena, node.count * (sample.q + sample.m // 4))
 
 

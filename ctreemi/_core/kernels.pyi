@@ -1,0 +1,69 @@
+from collections.abc import Callable, Sequence
+from enum import IntFlag
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Records: TypeAlias = NDArray[Any]
+_Seeds: TypeAlias = NDArray[np.uint64]
+_Column: TypeAlias = tuple[Any, _Floats, NDArray[np.intp] | None, _Floats | None]
+
+ENTRY: np.dtype[Any]
+NODE: np.dtype[Any]
+TEST: np.dtype[Any]
+VERDICT: np.dtype[Any]
+
+def grow(
+    predictors: Sequence[_Column],
+    outcomes: Sequence[_Column],
+    n: int,
+    m: int,
+    weights: _Floats | None,
+    controls: Any,
+) -> tuple[_Records, NDArray[np.int32], _Records, _Records, int, float]: ...
+def prune_stack_m(
+    nodes: _Records, tests: _Records, m: float, alpha: float
+) -> tuple[_Records, _Records, int, int]: ...
+def chi_square_p_values(statistics: _Floats, df: _Floats, tests: _Floats) -> _Floats: ...
+def find_leaves(
+    nodes: _Records,
+    routes: NDArray[np.int32],
+    variables: Sequence[Any],
+    values: dict[int, _Floats],
+    n: int,
+) -> NDArray[np.int64]: ...
+def compact(
+    copies: Sequence[NDArray[Any]] | NDArray[Any],
+    n: int,
+    known_holes: NDArray[np.bool_] | None = None,
+) -> tuple[_Floats, NDArray[np.intp], _Floats]: ...
+
+class Event(IntFlag):
+    COLLINEAR = 1
+    EXACT_FIT = 2
+    SEPARATION = 4
+    NOT_CONVERGED = 8
+
+class Chains:
+    def __init__(self, fields: Sequence[Any], steps: Sequence[Any], n: int) -> None: ...
+    def run(
+        self,
+        chains: Sequence[int],
+        seeds: _Seeds,
+        fills: Sequence[_Floats],
+        traces: _Floats,
+        report: Callable[[int], None],
+    ) -> NDArray[np.uint8]: ...
+    def run_on_new(
+        self,
+        chains: Sequence[int],
+        seeds: _Seeds,
+        fills: Sequence[_Floats],
+        new_values: Sequence[_Floats],
+        keys: _Seeds,
+        new_fills: Sequence[_Floats],
+        sweeps: int,
+        report: Callable[[int], None],
+    ) -> None: ...

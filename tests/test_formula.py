@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from samples import assert_same_tree, mixed_table
+
+import ctreemi
+
+TABLE = mixed_table(0, 300).rename(columns={"count": "n.kids"})
+
+
+@pytest.mark.parametrize(
+    ("formula", "predictors"),
+    [
+        ("y ~ g + x + g", ["g", "x"]),
+        ("y~.-x-skew-flag", ["n.kids", "g", "o"]),
+        ("y + x ~ . - (g + o)", ["n.kids", "skew", "flag"]),
+        ("y ~ x + 1", ["x"]),
+        ("y ~ -1 + x + 0", ["x"]),
+        ("log(skew) ~ . - g - o - y", ["x", "n.kids", "flag"]),
+        ("y ~ log1p( `n.kids` ) + sqrt(skew) + C(o)", ["log1p(n.kids)", "sqrt(skew)", "C(o)"]),
+    ],
+)
+def test_terms(formula, predictors):
+    assert (
+        ctreemi.ctree(formula, TABLE).tests.query("node_id == 1")["variable"].tolist() == predictors
+    )
+
+
+def test_a_long_formula():
+    table = {f"v{i}": np.arange(30.0) for i in range(3000)}
+    tree = ctreemi.ctree("v0 ~ " + " + ".join(list(table)[1:]), table, maxdepth=1)
+    assert len(tree.tests) == 2999
+
+
+def test_functions_apply_in_fitting_and_prediction():
+    table = TABLE.assign(g=TABLE["g"].cat.codes * 10)
+    tree = ctreemi.ctree("y ~ log(skew) + factor(g)", table)
+    by_hand = TABLE.assign(**{"log(skew)": np.log(TABLE["skew"]), "factor(g)": TABLE["g"]})
+    expected = ctreemi.ctree("y ~ `log(skew)` + `factor(g)`", by_hand)
+    assert_same_tree(tree, expected)
+    assert_array_equal(tree.apply(table), expected.apply(by_hand))
+    assert "factor(g) in {0, 20, 40}" in str(tree)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ . - skw", "'skw'.*Did you mean 'skew'"),
+        ("z ~ .", "'z', which the table lacks"),
+        ("y", "must look like"),
+        ("~ x", "must look like"),
+        ("", "must look like"),
+        (". ~ x", "no outcome"),
+        ("y ~ x +", "Cannot read"),
+        ("y ~ (x", "Cannot read"),
+        ("y ~ x * g", r"not \*"),
+        ("y ~ y + x", "both sides"),
+        ("y ~ log(x)", "column 'x' holds -"),
+        ("y ~ log(g)", "needs numbers"),
+        ("y ~ exp(x)", "cannot hold exp"),
+    ],
+)
+def test_mistakes(formula, message):
+    with pytest.raises(ValueError, match=message):
+        ctreemi.ctree(formula, TABLE)
+
+
+@pytest.mark.parametrize("term", ["{{{}}}", "log({})", "{}"])
+def test_a_formula_is_never_evaluated(term, tmp_path):
+    trace = tmp_path / "ran"
+    with pytest.raises(ValueError, match="cannot hold"):
+        ctreemi.ctree("y ~ " + term.format(f"open({str(trace)!r}, 'w')"), TABLE)
+    assert not trace.exists()

@@ -1,0 +1,238 @@
+"""The tables that users bring to a tree."""
+
+import datetime
+import decimal
+import pickle
+import signal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from samples import assert_same_tree, mixed_table, with_holes
+
+import ctreemi
+
+TABLE = with_holes(mixed_table(0, 400), 0.1)
+TREE = ctreemi.ctree("y ~ .", TABLE)
+
+
+def objects(column, hole):
+    return pd.Series([hole if pd.isna(x) else x for x in column], dtype=object)
+
+
+IS_YES = TABLE["flag"].map({"no": False, "yes": True}).astype(object)
+RECODINGS = {
+    "str": {"g": TABLE["g"].astype("string")},
+    "None": {"g": objects(TABLE["g"], None), "x": objects(TABLE["x"], None)},
+    "NA": {"g": objects(TABLE["g"], pd.NA), "x": objects(TABLE["x"], pd.NA)},
+    "NaT": {"g": objects(TABLE["g"], pd.NaT), "x": objects(TABLE["x"], pd.NaT)},
+    "nullable": {"x": TABLE["x"].astype("Float64"), "count": TABLE["count"].astype("Int8")},
+    "boolean": {"flag": IS_YES.astype("boolean")},
+    "bool objects": {"flag": IS_YES},
+    "decimal": {"x": objects(TABLE["x"].map(decimal.Decimal, na_action="ignore"), None)},
+    "sparse": {"x": TABLE["x"].astype("Sparse[float]")},
+    "arrow": dict(pa.Table.from_pandas(TABLE).to_pandas(types_mapper=pd.ArrowDtype).items()),
+    "arrow text": {"g": TABLE["g"].astype(object).astype(pd.ArrowDtype(pa.string()))},
+    "unused level": {"g": TABLE["g"].cat.set_categories(list("zabycde"))},
+    "useless columns": {"same": 0.1, "empty": np.nan, "word": "a", "nothing": None},
+}
+
+
+@pytest.mark.parametrize("name", RECODINGS)
+def test_dtypes_give_the_same_tree(name):
+    table = TABLE.assign(**RECODINGS[name])
+    tree = ctreemi.ctree("y ~ .", table)
+    assert_same_tree(tree, TREE)
+    assert_array_equal(tree.apply(table), TREE.apply(TABLE))
+
+
+@pytest.mark.parametrize("name", [name for name in RECODINGS if name != "useless columns"])
+def test_imputed_tables_keep_their_dtypes(name):
+    table = TABLE.assign(**RECODINGS[name]).set_axis(np.arange(400)[::-1] // 2)
+    before = table.copy()
+    imputations = ctreemi.impute(table, 2, seed=1)
+    completed = imputations[1]
+    pd.testing.assert_frame_equal(table, before)
+    pd.testing.assert_series_equal(completed.dtypes, table.dtypes)
+    pd.testing.assert_index_equal(completed.index, table.index)
+    assert completed.notna().all(axis=None)
+    for column in table:
+        seen = table[column].notna().to_numpy()
+        assert completed[column][seen].tolist() == table[column][seen].tolist()
+        assert set(completed[column]) == set(table[column][seen])
+    assert_array_equal(imputations.data.isna(), table.isna())
+    again = ctreemi.Imputations.from_frames(list(imputations), original=table)
+    pd.testing.assert_frame_equal(again[1], completed)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pa.Table.from_pandas,
+        lambda table: dict(table.items()),
+        lambda table: table.to_records(False),
+    ],
+)
+def test_other_kinds_of_table(convert):
+    table = TABLE.drop(columns="o")
+    tree = ctreemi.ctree("y ~ .", convert(table))
+    assert_same_tree(tree, ctreemi.ctree("y ~ .", table))
+
+
+def test_polars():
+    frame = pl.from_pandas(TABLE.astype({"g": object, "flag": object}))
+    frame = frame.with_columns(pl.col("o").cast(str).cast(pl.Enum(list(TABLE["o"].cat.categories))))
+    assert_array_equal(ctreemi.ctree("y ~ .", frame).apply(frame), TREE.apply(TABLE))
+
+
+@pytest.mark.parametrize("name", ["a b", "größe", "Sepal.Length", "a+b (%)", "<b>", 0, 7])
+def test_odd_names_work_and_print_as_given(name):
+    table = TABLE.rename(columns={"x": name})
+    for formula in ("y ~ .", f"y ~ `{name}` + g"):
+        tree = ctreemi.ctree(formula, table)
+        assert name in tree.splits["variable"].tolist()
+        assert f"{name} <= " in str(tree)
+
+
+def test_results_carry_the_index():
+    table = TABLE.set_axis([f"r{i % 7}" for i in range(400)])
+    weights = pd.Series(1, index=range(400, 0, -1))
+    predictions = ctreemi.ctree("y ~ .", table, weights=weights).predict(table)
+    pd.testing.assert_series_equal(predictions, TREE.predict(TABLE).set_axis(table.index))
+
+
+DAYS = pd.to_timedelta((TABLE["x"] * 100).round(), unit="D")
+DATES = pd.Timestamp("2020-06-01") + DAYS
+TIMES = {
+    "date": DATES,
+    "seconds": DATES.dt.as_unit("s"),
+    "zoned": DATES.dt.tz_localize("Asia/Tokyo"),
+    "objects": objects(DATES.dt.date, None),
+    "arrow": DATES.astype(pd.ArrowDtype(pa.date32())),
+    "duration": DAYS,
+}
+
+
+@pytest.mark.parametrize("name", TIMES)
+def test_dates_and_durations(name):
+    table = TABLE.assign(x=TIMES[name])
+    tree = ctreemi.ctree("y ~ .", table)
+    assert_array_equal(tree.apply(table), TREE.apply(TABLE))
+    days = round(TREE.splits.query("variable == 'x'")["threshold"].iloc[0] * 100)
+    cut = datetime.date(2020, 6, 1) + datetime.timedelta(days)
+    assert (f"x <= {days} days" if name == "duration" else f"x <= {cut}") in str(tree)
+    filled = ctreemi.impute(table, 1, seed=1)[0]["x"]
+    assert filled.dtype == table["x"].dtype
+    assert set(filled) == set(table["x"].dropna())
+
+
+NUMBERS_AS_TEXT = TABLE["x"].map(str)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x": TABLE["x"].fillna(np.inf)}, "'x' holds inf"),
+        ({"y": TABLE["y"].fillna(-np.inf)}, "'y' holds inf"),
+        ({"x": TABLE["x"] * 1e-200}, "'x' is below"),
+        ({"x": TABLE["x"] * 1j}, "'x' holds complex"),
+        ({"x": [[1]] * 400}, "'x' holds values that cannot be used"),
+        ({"x": NUMBERS_AS_TEXT.replace("nan", ".")}, r"'x' holds numbers.*'\.'"),
+        ({"x": objects(TABLE["x"], "n/a")}, "'x' holds numbers.*'n/a'"),
+        ({"x": NUMBERS_AS_TEXT.replace("nan", None)}, "'x' holds numbers as text"),
+        ({"count": objects(TABLE["count"], "?")}, r"'count' holds numbers.*'\?'"),
+        ({"id": range(400)}, r"'id' looks like an id.*\. - id"),
+        ({"my notes": [f"note {i}" for i in range(400)]}, r"\. - `my notes`"),
+        ({"y": np.nan}, "no row with a value of 'y'"),
+        ({".imp": np.arange(400) // 200}, "'.imp' shows that this table stacks"),
+        ({"imp": np.arange(400) // 200}, "'imp' shows that this table stacks"),
+    ],
+)
+def test_bad_columns_are_named(changes, message):
+    with pytest.raises(ValueError, match=message):
+        ctreemi.ctree("y ~ .", TABLE.assign(**changes))
+
+
+def test_columns_outside_the_formula_do_no_harm():
+    table = TABLE.assign(id=[f"p{i}" for i in range(400)], far=np.inf, lists=[[1]] * 400)
+    assert_same_tree(ctreemi.ctree("y ~ . - id - far - lists", table), TREE)
+
+
+def test_duplicate_names():
+    with pytest.raises(ValueError, match="Several columns are named 'x'"):
+        ctreemi.ctree("y ~ .", TABLE.rename(columns={"skew": "x"}))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"minspilt": 3}, "Did you mean 'minsplit'"),
+        ({"testtype": "Bonferroni"}, "Did you mean 'bonferroni'"),
+        ({"minbucket": -1}, "minbucket must be"),
+        ({"maxdepth": 1.5}, "maxdepth must be"),
+        ({"alpha": np.nan}, "alpha must be"),
+        ({"intersplit": "no"}, "intersplit must be"),
+        ({"weights": np.full(400, 0.5)}, "Survey weights"),
+        ({"weights": np.full(400, -1)}, "weights must not be negative"),
+        ({"weights": np.full(400, 1e300)}, "weights add up"),
+        ({"weights": np.zeros(400)}, "positive weight"),
+        ({"weights": "count"}, "weights must be finite"),
+        ({"weights": [1, 2]}, "weights must have one value for each"),
+        ({"weights": "w"}, "weights names the column 'w'"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ctreemi.ctree("y ~ .", TABLE, **options)
+
+
+@pytest.mark.parametrize(
+    ("table", "formula"),
+    [
+        (TABLE.assign(y=0.1), "y ~ ."),
+        (TABLE.head(5), "y ~ ."),
+        (TABLE.head(1), "x ~ ."),
+        (TABLE, "y ~ 1"),
+    ],
+)
+def test_a_tree_of_one_node(table, formula):
+    tree = pickle.loads(pickle.dumps(ctreemi.ctree(formula, table)))
+    assert tree.splits.empty
+    assert "1 leaf" in str(tree)
+    assert tree.node_table()["conditions"].tolist() == ["all rows"]
+    assert tree.predict(table).to_numpy() == pytest.approx(table[formula[0]].mean())
+
+
+def test_more_columns_than_rows():
+    x = np.random.default_rng(0).normal(size=(40, 300))
+    assert ctreemi.arrays.ctree(x, 9.0 * (x[:, 17] > 0)).splits["variable"].tolist() == ["x17"]
+
+
+def test_dropped_rows_are_reported():
+    assert TREE.info.n_dropped == TABLE["y"].isna().sum()
+    assert f"{TREE.info.n_dropped} dropped for a missing outcome" in str(TREE)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+@pytest.mark.parametrize("job", ["tree", "impute", "impute in threads"])
+def test_ctrl_c_stops_a_job_that_would_take_minutes(job):
+    x = np.random.default_rng(0).integers(20, size=(3000, 200))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            if job == "tree":
+                control = {"alpha": 1, "teststat": "maximum", "testtype": "univariate"}
+                ctreemi.arrays.ctree(
+                    x[:, 1:], x[:, 0] % 4, nominal=range(199), classes=True, **control
+                )
+            else:
+                ctreemi.impute(TABLE, 100, 10_000, n_jobs=1 + ("threads" in job))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    # A kernel that ignored the signal would return first, and not be in the traceback.
+    assert "threads" in job or any(".pxi" in str(entry.path) for entry in stopped.traceback)

@@ -1,0 +1,27 @@
+"""Trees that R's partykit grew, as recorded by recorded/trees.R."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ctreemi
+
+RECORDED = Path(__file__).parent / "recorded"
+CASES = json.loads((RECORDED / "trees.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "case", CASES, ids=lambda case: f"{case['formula'][:12]} {case['options']}"
+)
+def test_agrees_with_partykit(case):
+    table = pd.read_csv(RECORDED / "table.csv")
+    table["stage"] = pd.Categorical(table["stage"], ordered=True)
+    options = dict(case["options"])
+    tree = ctreemi.ctree(case["formula"], table, **options)
+    assert tree.apply(table).tolist() == case["leaves"]
+    root = tree.tests.query("node_id == 1").set_index("variable")
+    slack = 0.01 if options.get("teststat") == "maximum" else 1e-300
+    assert root["statistic"].to_dict() == pytest.approx(case["statistic"], rel=1e-8)
+    assert root["p_value"].to_dict() == pytest.approx(case["p_value"], rel=1e-6, abs=slack)
