@@ -1,6 +1,6 @@
 """Conditional inference trees from incomplete data, by multiple imputation."""
 
-from ctreemi import arrays, datasets
+from ctreemi import alternatives, arrays, datasets, diagnostics
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
 from ctreemi.fitting.ctree import ctree
@@ -11,6 +11,9 @@ from ctreemi.fitting.stack_m import (
     stack_imputations,
 )
 from ctreemi.imputation.chained import impute
+from ctreemi.imputation.new_rows import impute_new
+from ctreemi.imputation.screen import quickpred
+from ctreemi.inference.pooling import pool
 from ctreemi.tree import Tree
 
 __all__ = [
@@ -19,12 +22,17 @@ __all__ = [
     "IncompleteWarning",
     "SingleTableWarning",
     "Tree",
+    "alternatives",
     "arrays",
     "ctree",
     "ctree_stacked",
     "datasets",
+    "diagnostics",
     "impute",
+    "impute_new",
+    "pool",
     "prune_stack_m",
+    "quickpred",
     "rescale_statistic",
     "stack_imputations",
 ]

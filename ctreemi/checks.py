@@ -1,6 +1,7 @@
 """Checks of arguments, and the warnings that the package gives."""
 
 import difflib
+import importlib
 import inspect
 import numbers
 import warnings
@@ -85,3 +86,14 @@ def proportion(name: str, value: Any) -> float:
     if is_number(value) and 0 < value < 1:
         return float(value)
     raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This needs {error.name}. In the ctreemi folder, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from None

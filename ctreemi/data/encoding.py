@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from ctreemi.data.columns import Column, Floats, Indices, Variable
-from ctreemi.data.tables import Array
+from ctreemi.data.tables import Array, column_array, positions_by_name
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _SECOND = np.timedelta64(1, "s")
@@ -24,6 +24,12 @@ def encode(name: Hashable, array: Array) -> Column:
         variable = Variable(name, "ordered" if array.ordered else "nominal", levels)
         return Column(variable, _codes_as_floats(array.codes, len(levels)))
     return _encode_series(name, pd.Series(array, dtype=array.dtype, copy=False))
+
+
+def encode_table(frame: pd.DataFrame) -> list[Column]:
+    names = frame.columns.tolist()
+    positions_by_name(names)
+    return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
 
 
 def _codes_as_floats(codes: Array, n_levels: int) -> Floats:

@@ -14,11 +14,11 @@ from ctreemi.data.encoding import with_cells
 from ctreemi.data.frames import aligned, aligned_frames, compact_column
 from ctreemi.data.long_format import split_long
 from ctreemi.data.tables import (
-    Array,
     Table,
     as_frame,
     column_array,
     default_names,
+    frame_of_arrays,
     positions_by_name,
 )
 
@@ -53,7 +53,7 @@ class Imputations:
             original = aligned(as_frame(original, "original"), first, "The original")
         parts = [compact_column(tables, i, name, original) for i, name in enumerate(first.columns)]
         index = first.index if original is None else original.index
-        template = _frame([array.copy() for _, array in parts], first.columns, index)
+        template = frame_of_arrays([array.copy() for _, array in parts], first.columns, index)
         columns = [column for column, _ in parts]
         return cls(template, columns, len(tables), holes_known=original is not None)
 
@@ -148,12 +148,4 @@ class Imputations:
             else:
                 cells = np.full(len(rows), np.nan) if k is None else fills[:, k]
                 arrays.append(with_cells(array, variable, rows, cells))
-        return _frame(arrays, self._template.columns, self.index)
-
-
-def _frame(arrays: list[Array], names: "pd.Index[Any]", index: "pd.Index[Any]") -> pd.DataFrame:
-    # Left to itself, pandas would infer a new dtype for an array of objects.
-    held = [pd.Series(a, dtype=object) if a.dtype == np.object_ else a for a in arrays]
-    frame = pd.DataFrame(dict(enumerate(held)), index=pd.RangeIndex(len(index)), copy=False)
-    frame.columns, frame.index = names, index
-    return frame
+        return frame_of_arrays(arrays, self._template.columns, self.index)

@@ -86,3 +86,19 @@ def column_or_array(
         position = find_column(given, positions_by_name(frame.columns.tolist()), argument)
         return column_array(frame, position), (str(given),)
     return as_array(given, len(frame), argument), ()
+
+
+def frame_of_arrays(
+    arrays: list[Array], names: "pd.Index[Any]", index: "pd.Index[Any]"
+) -> pd.DataFrame:
+    # Left to itself, pandas would infer a new dtype for an array of objects.
+    held = [pd.Series(a, dtype=object) if a.dtype == np.object_ else a for a in arrays]
+    frame = pd.DataFrame(dict(enumerate(held)), index=pd.RangeIndex(len(index)), copy=False)
+    frame.columns, frame.index = names, index
+    return frame
+
+
+def find_columns(names: Any, positions: Mapping[str, int], wanted_by: str) -> list[int]:
+    """The positions of one column or several."""
+    several = names if pd.api.types.is_list_like(names) else [names]
+    return list(dict.fromkeys(find_column(name, positions, wanted_by) for name in several))

@@ -53,7 +53,7 @@ def relevance(fields: Sequence[Field]) -> Floats:
 
     A nominal column counts by its best level.
     """
-    blocks = [_as_numbers(field) for field in fields]
+    blocks = [as_numbers(field) for field in fields]
     starts = np.cumsum([0] + [len(block) for block in blocks[:-1]])
     terms = np.vstack(blocks)
     holes = np.isnan([field.values for field in fields]).astype(np.float64)
@@ -62,7 +62,8 @@ def relevance(fields: Sequence[Field]) -> Floats:
     return np.maximum.reduceat(strongest, starts, axis=1)
 
 
-def _as_numbers(field: Field) -> Floats:
+def as_numbers(field: Field) -> Floats:
+    """One row of values, or a row of indicators for each level of a nominal field."""
     if field.variable.kind != "nominal":
         return field.values[None]
     indicators = field.values == np.arange(len(field.codes))[:, None]

@@ -11,9 +11,9 @@ from ctreemi._core import kernels
 from ctreemi.checks import IncompleteWarning, warn, whole_number
 from ctreemi.data.columns import Column, Floats
 from ctreemi.data.design import refuse_stack
-from ctreemi.data.encoding import encode
+from ctreemi.data.encoding import encode_table
 from ctreemi.data.frames import MOST_IMPUTATIONS
-from ctreemi.data.tables import Table, as_frame, column_array, positions_by_name
+from ctreemi.data.tables import Table, as_frame, positions_by_name
 from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.result import ChainedImputations, Run
 from ctreemi.imputation.settings import Method, SettingsReader
@@ -62,7 +62,7 @@ def impute(
     names = frame.columns.tolist()
     positions = positions_by_name(names)
     refuse_stack(frame, names)
-    columns = [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
+    columns = encode_table(frame)
     reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
     settings = reader.read(method, predictors, donors, bounds, delta, where, survival)
     run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)

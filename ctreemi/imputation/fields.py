@@ -45,7 +45,7 @@ class Field(NamedTuple):
     def to_chain(self, values: Floats) -> Floats:
         """A level that was never observed becomes a hole."""
         if self.knots is not None:
-            return np.interp(values, *self.knots)
+            return np.asarray(np.interp(values, *self.knots))
         if len(self.codes) in (0, len(self.variable.levels)):
             return values
         table = np.full(len(self.variable.levels), np.nan)
@@ -54,10 +54,10 @@ class Field(NamedTuple):
 
     def from_chain(self, values: Floats) -> Floats:
         if self.knots is not None:
-            return np.interp(values, *self.knots[::-1])
+            return np.asarray(np.interp(values, *self.knots[::-1]))
         if len(self.codes) in (0, len(self.variable.levels)):
             return values
-        return self.codes.astype(np.float64).take(values.astype(np.intp))
+        return look_up(self.codes.astype(np.float64), values)
 
 
 def make_field(position: int, column: Column, holes: Indices, observed: Floats) -> Field:

@@ -70,6 +70,11 @@ class Plan:
             reason = f"it has more than {MOST_LEVELS:,} levels"
         else:
             self.fields.append(field)
+            if len(field.codes) and (once := (np.bincount(observed.astype(np.intp)) == 1)).any():
+                levels = listing(
+                    column.variable.levels[code] for code in once.nonzero()[0].tolist()
+                )
+                self.events.append(Event(name, "rare level", f"Observed only once: {levels}."))
             return
         self.unimputable[position] = reason
         self.events.append(Event(name, "left out", f"Not imputed and not a predictor: {reason}."))

@@ -10,7 +10,7 @@ import pandas as pd
 from ctreemi.checks import is_number, one_of, whole_number
 from ctreemi.data.columns import Flags, Variable
 from ctreemi.data.encoding import encode
-from ctreemi.data.tables import as_array, column_array, find_column
+from ctreemi.data.tables import as_array, column_array, find_column, find_columns
 
 METHODS = ("pmm", "norm", "logreg", "polyreg", "polr", "cart", "sample")
 
@@ -53,12 +53,12 @@ class SettingsReader:
         one_method = method is not None and not isinstance(method, Mapping)
         one_list = predictors is not None and not isinstance(predictors, Mapping)
         time_and_event: Any = (
-            None if survival is None else tuple(self.columns(survival, "survival"))
+            None if survival is None else tuple(self._columns(survival, "survival"))
         )
         return Settings(
             _method("method", method) if one_method else None,
             {} if one_method else self._each("method", method, self._method),
-            self.columns(predictors, "predictors") if one_list else None,
+            self._columns(predictors, "predictors") if one_list else None,
             {} if one_list else self._each("predictors", predictors, self._predictors),
             whole_number("donors", donors, 1, 10**6),
             self._each("bounds", bounds, self._bounds),
@@ -67,10 +67,8 @@ class SettingsReader:
             time_and_event,
         )
 
-    def columns(self, names: Any, argument: str) -> list[int]:
-        """The positions of one column or several."""
-        several = names if pd.api.types.is_list_like(names) else [names]
-        return list(dict.fromkeys(find_column(n, self._positions, argument) for n in several))
+    def _columns(self, names: Any, argument: str) -> list[int]:
+        return find_columns(names, self._positions, argument)
 
     def _each(
         self, argument: str, given: Mapping[Hashable, Any] | None, read: Callable[..., Any]
@@ -89,7 +87,7 @@ class SettingsReader:
         return None if value is None or value == "" else _method(argument, value)
 
     def _predictors(self, argument: str, value: Any, _: Variable) -> list[int]:
-        return self.columns(value, argument)
+        return self._columns(value, argument)
 
     def _bounds(self, argument: str, value: Any, variable: Variable) -> tuple[float, float]:
         if variable.is_categorical or not pd.api.types.is_list_like(value) or len(value) != 2:

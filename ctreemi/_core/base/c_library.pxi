@@ -1,6 +1,8 @@
 # What the kernels take from C.
 
-from libc.math cimport INFINITY, M_PI, NAN, ceil, erfc, exp, expm1, fabs, log, log1p, sqrt
+from libc.math cimport (
+    INFINITY, M_PI, NAN, ceil, erfc, exp, expm1, fabs, log, log1p, nextafter, sqrt,
+)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
@@ -31,8 +33,14 @@ cdef inline void add_scaled(
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
+    # Four running sums, which the compiler may keep in one vector without changing the result.
+    cdef double lanes[4]
+    cdef Py_ssize_t i, lane, whole = count - count % 4
+    lanes[:] = [0, 0, 0, 0]
+    for i in range(0, whole, 4):
+        for lane in range(4):
+            lanes[lane] += a[i + lane] * b[i + lane]
+    cdef double total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for i in range(whole, count):
         total += a[i] * b[i]
     return total

@@ -5,6 +5,7 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk
 
 cdef enum:
     ROWS_IN_CACHE = 2048
+    MOST_COLUMNS_FOR_GEMM = 32  # for so few, its lower overhead outweighs twice the arithmetic
 
 
 cdef void multiply(
@@ -25,7 +26,10 @@ cdef void cross_product(const double* a, int rows, int columns, double* product)
     cdef double one = 1, zero = 0
     cdef int stride = max(rows, 1)
     cdef Py_ssize_t i, j
-    dsyrk("L", "T", &columns, &rows, &one, <double*>a, &stride, &zero, product, &columns)
+    if columns <= MOST_COLUMNS_FOR_GEMM:
+        multiply(True, a, stride, a, stride, product, columns, columns, rows)
+    else:
+        dsyrk("L", "T", &columns, &rows, &one, <double*>a, &stride, &zero, product, &columns)
     for j in range(columns):
         for i in range(j):
             product[j * columns + i] = product[i * columns + j]

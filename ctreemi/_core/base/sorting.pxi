@@ -31,6 +31,8 @@ cdef void merge_sort(
     cdef bint from_right
     merge_sort(order, half, keys, stride, spare)
     merge_sort(order + half, count - half, keys, stride, spare)
+    if keys[order[half - 1] * stride] <= keys[order[half] * stride]:
+        return
     memcpy(spare, order, half * sizeof(int32_t))
     while left < half and right < count:
         from_right = keys[order[right] * stride] < keys[spare[left] * stride]

@@ -1,0 +1,102 @@
+"""Time `impute` beside other imputers: benchmarks/run imputation [section ...]"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from harness import duration, extra_megabytes, heading, in_r, ratio, row, run_sections, seconds
+from workload import SIZES, Size, complete_table, with_holes
+
+import ctreemi
+
+MEDIUM = SIZES["medium"]
+
+
+def table_of(size: Size, levels: int = 4, outcome: str = "numeric") -> pd.DataFrame:
+    return with_holes(complete_table(size.n, size.p, outcome, levels))
+
+
+def ours(table: pd.DataFrame, m: int, **options: object) -> float:
+    """Each call has a fresh seed, so the processor cannot learn its branches."""
+    return seconds(partial(ctreemi.impute, table, m, **options))
+
+
+def mice() -> None:
+    heading("Beside mice, 5 sweeps", ["Case", "mice", "`impute`", "Ratio", "Peak MB: ours, R"])
+    ordered = table_of(MEDIUM)
+    ordered[["x5", "x10"]] = ordered[["x5", "x10"]].apply(lambda column: column.cat.as_ordered())
+    for name, table, m, method in [
+        ("small, mixed", table_of(SIZES["small"]), 10, None),
+        ("medium, mixed", table_of(MEDIUM), 30, None),
+        ("medium, numeric", table_of(MEDIUM, 0), 30, None),
+        ("medium, numeric, `norm`", table_of(MEDIUM, 0), 30, "norm"),
+        ("medium, two binary columns", table_of(MEDIUM, 2), 30, None),
+        ("medium, two ordered columns", ordered, 30, None),
+        ("medium, mixed, `cart`, M = 5", table_of(MEDIUM), 5, "cart"),
+        ("large, mixed, M = 2", table_of(SIZES["large"]), 2, None),
+        ("n = 100,000, p = 10, numeric, M = 1", table_of(Size(100_000, 10, 1), 0), 1, None),
+        ("n = 1,000, p = 200, numeric, M = 1", table_of(Size(1000, 200, 1), 0), 1, None),
+        ("n = 2,000, p = 5, 50 levels, M = 1", table_of(Size(2000, 5, 1), 50), 1, None),
+    ]:
+        chosen = f", method = '{method}'" if method else ""
+        peer = in_r(f"suppressWarnings(mice(data, m = {m}, printFlag = FALSE{chosen}))", table)
+        own = ours(table, m, method=method)
+        memory = extra_megabytes(ctreemi.impute, table, m, method=method)
+        row(
+            name,
+            duration(peer["seconds"]),
+            duration(own),
+            ratio(peer["seconds"], own),
+            f"{memory:.0f}, {peer['megabytes']:.0f}",
+        )
+
+
+def others() -> None:
+    import miceforest
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+    from statsmodels.imputation.mice import MICEData
+
+    table, m = table_of(MEDIUM, 0), MEDIUM.m
+
+    def iterative() -> None:
+        for _ in range(m):
+            IterativeImputer(sample_posterior=True, max_iter=5).fit_transform(table.to_numpy())
+
+    def statsmodels() -> None:
+        for _ in range(m):
+            MICEData(table, k_pmm=5).update_all(5)
+
+    def forest() -> None:
+        miceforest.ImputationKernel(table, num_datasets=1).mice(5, num_threads=1)
+
+    heading("Beside other imputers: medium, numeric", ["Peer", "Its time", "`impute`", "Ratio"])
+    warnings.simplefilter("ignore")
+    for name, peer, own in [
+        ("IterativeImputer (`norm`)", iterative, partial(ours, table, m, method="norm")),
+        ("statsmodels (`pmm`)", statsmodels, partial(ours, table, m)),
+        ("miceforest, M = 1 (`cart`)", forest, partial(ours, table, 1, method="cart")),
+    ]:
+        theirs, mine = seconds(peer), own()
+        row(name, duration(theirs), duration(mine), ratio(theirs, mine))
+
+
+def threads() -> None:
+    heading("Two threads", ["Case", "One", "Two", "Ratio"])
+    for name in ("medium", "large"):
+        table, m = table_of(SIZES[name]), SIZES[name].m
+        one, two = (ours(table, m, n_jobs=n_jobs) for n_jobs in (1, 2))
+        row(name, duration(one), duration(two), f"{one / two:.2f}x")
+
+
+def scale() -> None:
+    heading("One imputation at scale", ["n", "p", "Time", "Per cell and sweep"])
+    for n, p in [(10_000, 10), (100_000, 10), (1_000_000, 10), (10_000, 200), (100_000, 200)]:
+        table = table_of(Size(n, p, 1), 4 if p < 100 else 0)
+        own = ours(table, 1)
+        row(f"{n:,}", p, duration(own), f"{own / (5 * np.prod(table.shape)) * 1e9:.0f} ns")
+
+
+if __name__ == "__main__":
+    run_sections({"mice": mice, "others": others, "threads": threads, "scale": scale})

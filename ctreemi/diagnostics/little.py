@@ -1,0 +1,90 @@
+"""Little's (1988) test that holes fall completely at random."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi.data.columns import Flags, Floats, Indices
+from ctreemi.data.encoding import encode_table
+from ctreemi.data.tables import Table
+from ctreemi.diagnostics.holes import incomplete_table
+from ctreemi.imputation.association import as_numbers
+from ctreemi.imputation.plan import Plan
+from ctreemi.imputation.settings import Settings
+from ctreemi.model.info import chi_square_p
+
+_MOST_ITERATIONS = 500
+_CELLS_AT_ONCE = 2**22
+
+
+class LittleTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+    n_patterns: int
+
+
+def little_test(data: Table) -> LittleTest:
+    """Compare each pattern's observed means with those of a multivariate normal fit.
+
+    A nominal column enters by indicators. A large p-value does not show that the holes are random:
+    the test sees only differences in observed means.
+    """
+    fields = Plan(encode_table(incomplete_table(data)), Settings()).fields
+    if not any(len(field.holes) for field in fields):
+        return LittleTest(0.0, 0, 1.0, 1)
+    x = np.vstack([as_numbers(field)[-field.n_terms :] for field in fields]).T
+    x = x[~np.isnan(x).all(axis=1)]
+    x = (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
+    if len(x) <= x.shape[1]:
+        raise ValueError(f"Little's test needs more rows than the table's {x.shape[1]} terms.")
+    mean, precision = _fit_normal(x)
+    holes, pattern, counts = np.unique(np.isnan(x), axis=0, return_inverse=True, return_counts=True)
+    gaps = np.zeros(holes.shape)
+    np.add.at(gaps, pattern.ravel(), np.nan_to_num(x - mean))
+    gaps /= counts[:, None]
+    # With its holes at their conditional means, a vector keeps the distance of its observed part.
+    _complete(gaps, holes, precision)
+    statistic = float(counts @ np.sum(gaps @ precision * gaps, axis=1))
+    df = int(np.count_nonzero(~holes)) - x.shape[1]
+    p_value = float(chi_square_p(statistic, df)) if df else 1.0
+    return LittleTest(statistic, df, p_value, len(holes))
+
+
+def _fit_normal(x: Floats) -> tuple[Floats, Floats]:
+    """The maximum-likelihood mean and inverse covariance of standardised columns, by EM."""
+    holes, identity = np.isnan(x), np.eye(x.shape[1])
+    mean, covariance = np.zeros(x.shape[1]), identity
+    for _ in range(_MOST_ITERATIONS):
+        precision = np.asarray(np.linalg.inv(covariance + 1e-8 * identity), np.float64)
+        centred = np.where(holes, 0, x - mean)
+        unexplained = _complete(centred, holes, precision)
+        step = centred.mean(axis=0)
+        updated = (centred.T @ centred + unexplained) / len(x) - np.outer(step, step)
+        change = max(np.abs(step).max(), np.abs(updated - covariance).max())
+        mean, covariance = mean + step, updated
+        if change < 1e-6:
+            break
+    return mean, precision
+
+
+def _complete(centred: Floats, holes: Flags, precision: Floats) -> Floats:
+    """Put conditional means in the holes, which hold 0. Return their summed covariance."""
+    p = len(precision)
+    pull, total = centred @ precision, np.zeros(p * p)
+    for rows, missing in _by_count(holes):
+        places = missing[:, :, None] * p + missing[:, None, :]
+        covariance = np.linalg.inv(precision.take(places))
+        centred[rows, missing] = -np.einsum("rij,rj->ri", covariance, pull[rows, missing])
+        total += np.bincount(places.ravel(), covariance.ravel(), p * p)
+    return total.reshape(p, p)
+
+
+def _by_count(holes: Flags) -> Iterator[tuple[Indices, Indices]]:
+    """Batches of rows with equally many holes, and the columns of those."""
+    counts = holes.sum(axis=1)
+    for count in np.unique(counts[counts > 0]):
+        rows = np.flatnonzero(counts == count)
+        for batch in np.array_split(rows, 1 + len(rows) * count**2 // _CELLS_AT_ONCE):
+            yield batch[:, None], holes[batch].nonzero()[1].reshape(-1, count)

@@ -1,0 +1,1 @@
+"""Estimates and tests over several imputations."""
