@@ -53,5 +53,5 @@ install_subdir(
   'ctreemi',
   install_dir: py.get_install_dir(),
   exclude_files: ['_core/cpu.pyx', '_core/kernels.pyx', '_core/portable.h'],
-  exclude_directories: ['_core/base', '_core/impute', '_core/tree'],
+  exclude_directories: ['_core/base', '_core/calibration', '_core/impute', '_core/tree'],
 )

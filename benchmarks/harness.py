@@ -93,13 +93,14 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def run_sections(sections: dict[str, Callable[[], None]]) -> None:
+def run_sections(*sections: Callable[[], None]) -> None:
     """Run the sections that the command line names, or all."""
     from ctreemi._core import kernels
 
     print(f"{platform.machine()}, Python {platform.python_version()}, {kernels.__name__}")
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    by_name = {section.__name__: section for section in sections}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 if __name__ == "__main__":

@@ -99,4 +99,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    run_sections({"mice": mice, "others": others, "threads": threads, "scale": scale})
+    run_sections(mice, others, threads, scale)

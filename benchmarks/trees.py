@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import conditions
 import numpy as np
 import pandas as pd
 from harness import duration, extra_megabytes, heading, in_r, ratio, row, run_sections, seconds
@@ -98,6 +99,23 @@ def single() -> None:
             )
 
 
+def calibrated() -> None:
+    heading(
+        "The calibrated tree", ["Case", "`ctree_stacked`", "`ctree_mi`", "Its share of the time"]
+    )
+    cases = [(label(*c), complete_table(*c[1][:2], c[2]), c[1].m, c[3]) for c in CASES]
+    tables = [(name, with_holes(table, rate), m) for name, table, m, rate in cases]
+    for n, p in [(200, 6), (1000, 10), (5000, 20)]:
+        condition, rng = conditions.Condition(1, n, p, cause="x and y"), np.random.default_rng(1)
+        table = conditions.with_holes(conditions.complete_table(condition, rng), condition, rng)
+        tables.append((f"({n:,}, {p}, 30), 30% MAR on x and y", table, 30))
+    for name, table, m in tables:
+        data = formula_of(table), ctreemi.impute(table, m, seed=1)
+        published = seconds(partial(ctreemi.ctree_stacked, *data, verbose=False))
+        own = seconds(partial(ctreemi.ctree_mi, *data))
+        row(name, duration(published), duration(own), f"{own / published:.2f}")
+
+
 def prediction() -> None:
     heading("Predicting 1,000,000 rows", ["Input", "Leaves", "scikit-learn", "`predict`", "Ratio"])
     for n in (1000, 100_000):
@@ -124,4 +142,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    run_sections({"stacked": stacked, "single": single, "prediction": prediction, "scale": scale})
+    run_sections(stacked, single, calibrated, prediction, scale)

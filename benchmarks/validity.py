@@ -14,7 +14,7 @@ from harness import heading, in_r, row, run_sections
 from scipy.special import expit
 
 import ctreemi
-from ctreemi.inference.pooling import rubin_table
+from ctreemi.pooling import rubin_table
 
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
 CONDITIONS = list(itertools.product(KINDS, ["MCAR", "MAR"]))
@@ -136,4 +136,4 @@ def beside_mice() -> None:
 
 
 if __name__ == "__main__":
-    run_sections({"ours": ours, "beside_mice": beside_mice})
+    run_sections(ours, beside_mice)

@@ -3,6 +3,7 @@
 from ctreemi import alternatives, arrays, datasets, diagnostics
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
+from ctreemi.fitting.calibrated import ctree_mi
 from ctreemi.fitting.ctree import ctree
 from ctreemi.fitting.stack_m import (
     ctree_stacked,
@@ -13,10 +14,14 @@ from ctreemi.fitting.stack_m import (
 from ctreemi.imputation.chained import impute
 from ctreemi.imputation.new_rows import impute_new
 from ctreemi.imputation.screen import quickpred
-from ctreemi.inference.pooling import pool
+from ctreemi.inference.confirmation import Confirmation, confirm, prune_unconfirmed
+from ctreemi.inference.holdout import discover_confirm, split_holdout
+from ctreemi.inference.refitting import sensitivity, stability
+from ctreemi.pooling import pool
 from ctreemi.tree import Tree
 
 __all__ = [
+    "Confirmation",
     "CtreemiWarning",
     "Imputations",
     "IncompleteWarning",
@@ -24,15 +29,22 @@ __all__ = [
     "Tree",
     "alternatives",
     "arrays",
+    "confirm",
     "ctree",
+    "ctree_mi",
     "ctree_stacked",
     "datasets",
     "diagnostics",
+    "discover_confirm",
     "impute",
     "impute_new",
     "pool",
     "prune_stack_m",
+    "prune_unconfirmed",
     "quickpred",
     "rescale_statistic",
+    "sensitivity",
+    "split_holdout",
+    "stability",
     "stack_imputations",
 ]

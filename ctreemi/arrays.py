@@ -15,13 +15,19 @@ from ctreemi.checks import IncompleteWarning, warn, whole_number
 from ctreemi.data.columns import Column, Variable
 from ctreemi.data.design import Design
 from ctreemi.data.encoding import encode
+from ctreemi.data.frames import MOST_IMPUTATIONS
 from ctreemi.data.functions import as_nominal
 from ctreemi.data.tables import as_array
+from ctreemi.fitting.calibrated import fit_calibrated
 from ctreemi.fitting.ctree import fit_ctree
 from ctreemi.fitting.stack_m import fit_stacked
+from ctreemi.imputation.chained import DEFAULT_SWEEPS, imputed_columns, run_chains
+from ctreemi.imputation.plan import Plan
+from ctreemi.imputation.settings import Settings
+from ctreemi.parallel import Seed, task_seeds
 from ctreemi.tree import Tree
 
-__all__ = ["ctree", "ctree_stacked"]
+__all__ = ["ctree", "ctree_mi", "ctree_stacked"]
 
 
 def ctree(
@@ -56,6 +62,28 @@ def ctree_stacked(
     if any(column.has_holes_left() for column in design.outcomes + design.predictors):
         warn("The imputations in X or y still have holes.", IncompleteWarning)
     return fit_stacked(design, alpha, scale_minsize, prune, control)
+
+
+def ctree_mi(
+    X: ArrayLike,
+    y: ArrayLike,
+    m: int = 30,
+    alpha: float = 0.05,
+    *,
+    nominal: Collection[int] = (),
+    classes: bool = False,
+    seed: Seed = None,
+    **control: Any,
+) -> Tree:
+    """`ctreemi.ctree_mi` for X of n x p, and y of n or n x outcomes, both with their holes."""
+    design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
+    columns = design.predictors + design.outcomes
+    plan = Plan(columns, Settings(every_predictors=range(len(columns))))
+    seeds = task_seeds(seed, whole_number("m", m, 2, MOST_IMPUTATIONS))
+    run = run_chains(plan, DEFAULT_SWEEPS, seeds, n_jobs=1, progress=None)
+    imputed, p = imputed_columns(columns, run), len(design.predictors)
+    design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=run.origin())
+    return fit_calibrated(design, alpha, control)
 
 
 def _numbers(X: ArrayLike, shape: str) -> NDArray[Any]:

@@ -8,12 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi.data.columns import Floats
+from ctreemi.data.design import ImputedColumns
 from ctreemi.data.encoding import decode
-from ctreemi.data.tables import Table
+from ctreemi.data.functions import matched
+from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import Table, as_frame
 from ctreemi.display import tables, text
-from ctreemi.model.info import Info
-from ctreemi.model.leaves import LeafSummary, summarise
-from ctreemi.model.placement import place, read_rows
+from ctreemi.display.report import tree_report
+from ctreemi.imputation.new_rows import impute_new
+from ctreemi.model.info import CalibratedInfo, Info
+from ctreemi.model.leaves import LeafSummary, summarise, with_intervals
+from ctreemi.model.placement import is_matrix, place, place_imputed, read_rows
 from ctreemi.model.structure import Structure
 
 
@@ -47,7 +52,7 @@ class Tree:
 
     def node_table(self) -> pd.DataFrame:
         """A row for each leaf: its size, its outcome and the conditions that lead there."""
-        return tables.leaf_table(self.structure, self.info, self._summaries)
+        return tables.leaf_table(self.structure, self.info, self._shown_summaries)
 
     def apply(self, data: Table) -> NDArray[np.int64]:
         """Each row's leaf id. Only the columns that the tree splits on are needed."""
@@ -56,19 +61,37 @@ class Tree:
         leaves += 1
         return leaves
 
-    def predict(self, data: Table) -> Any:
-        """The mean, or the most common class, of each row's leaf.
+    def leaf_probabilities(self, data: Table, imputer: Imputations | None = None) -> pd.DataFrame:
+        """For each row, its share in each leaf, with the leaf ids as the columns."""
+        shares, index = self._expected(np.eye(self.n_leaves), data, imputer)
+        return pd.DataFrame(shares, index, self.structure.leaves + 1)
+
+    def predict(self, data: Table, imputer: Imputations | None = None) -> Any:
+        """The mean, or the most likely class, of each row's leaf.
+
+        Holes follow the tree's policy. With an `imputer`, the result is instead averaged over
+        imputations of the rows, made by its models and without their outcome.
 
         A table gives a Series with its index (a frame, for several outcomes), and an array gives
         an array.
         """
-        values, index = read_rows(self.structure, data)
-        nodes = place(self.structure, values, len(index))
+        if imputer is None:
+            values, index = read_rows(self.structure, data)
+            nodes = place(self.structure, values, len(index))
+            found = [self._by_node(one.prediction).take(nodes) for one in self._summaries]
+        else:
+            parts = [
+                s.prediction[:, None] if s.shares is None else s.shares for s in self._summaries
+            ]
+            expected, index = self._expected(np.hstack(parts), data, imputer)
+            blocks = np.split(expected, np.cumsum([part.shape[1] for part in parts[:-1]]), axis=1)
+            found = [
+                block[:, 0] if one.shares is None else block.argmax(axis=1).astype(np.float64)
+                for one, block in zip(self._summaries, blocks, strict=True)
+            ]
         predictions = {
-            outcome.variable.name: decode(outcome.variable, self._by_node(one.prediction)).take(
-                nodes
-            )
-            for outcome, one in zip(self.structure.outcomes, self._summaries, strict=True)
+            outcome.variable.name: decode(outcome.variable, codes)
+            for outcome, codes in zip(self.structure.outcomes, found, strict=True)
         }
         (name, first), *others = predictions.items()
         if isinstance(index, range):
@@ -77,7 +100,7 @@ class Tree:
             return pd.DataFrame(predictions, index=index)
         return pd.Series(first, index=index, name=name, copy=False)
 
-    def predict_proba(self, data: Table) -> Any:
+    def predict_proba(self, data: Table, imputer: Imputations | None = None) -> Any:
         """The class shares of each row's leaf, with a column for each level.
 
         With several outcomes, the columns are (outcome, level) for each categorical one.
@@ -92,9 +115,7 @@ class Tree:
                 "predict_proba needs a categorical outcome. To treat numbers as classes, "
                 "fit with factor(y) in the formula."
             )
-        values, index = read_rows(self.structure, data)
-        table = self._by_node(np.hstack([share for _, share in shares.values()]))
-        result = table.take(place(self.structure, values, len(index)), axis=0)
+        result, index = self._expected(np.hstack([s for _, s in shares.values()]), data, imputer)
         if isinstance(index, range):
             return result
         columns: Any = pd.MultiIndex.from_tuples(
@@ -104,14 +125,44 @@ class Tree:
             columns = columns.get_level_values(1)
         return pd.DataFrame(result, index=index, columns=columns, copy=False)
 
+    def report(self) -> str:
+        """A methods paragraph with this tree's settings, and its references."""
+        return tree_report(self.structure, self.info)
+
     def __str__(self) -> str:
-        return text.tree_text(self.structure, self.info, self._summaries)
+        return text.tree_text(self.structure, self.info, self._shown_summaries)
 
     __repr__ = __str__
 
     @cached_property
     def _summaries(self) -> list[LeafSummary]:
         return [summarise(self.structure, outcome) for outcome in self.structure.outcomes]
+
+    @cached_property
+    def _shown_summaries(self) -> list[LeafSummary]:
+        if not isinstance(self.info, CalibratedInfo):
+            return self._summaries
+        pairs = zip(self.structure.outcomes, self._summaries, strict=True)
+        return [with_intervals(self.structure, outcome, summary) for outcome, summary in pairs]
+
+    def _expected(
+        self, by_leaf: Floats, data: Table, imputer: Imputations | None
+    ) -> tuple[Floats, Any]:
+        """Each row's average of its leaves' rows of `by_leaf`; and the rows' labels."""
+        structure, table = self.structure, self._by_node(by_leaf)
+        if imputer is None:
+            values, index = read_rows(structure, data)
+            return table.take(place(structure, values, len(index)), axis=0), index
+        outcomes = {str(outcome.variable.column_name) for outcome in structure.outcomes}
+        unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcomes]
+        new = ImputedColumns(impute_new(imputer, data, outcome=unknown), None)
+        columns = {
+            v: matched(variable, new.named(variable.column_name, "The tree"))
+            for v in structure.split_predictors
+            for variable in [structure.predictors[v]]
+        }
+        total = sum(table[nodes] for nodes in place_imputed(structure, columns, new.n, new.m))
+        return np.asarray(total) / new.m, range(new.n) if is_matrix(data) else as_frame(data).index
 
     def _by_node(self, by_leaf: Floats) -> Floats:
         table = np.zeros((len(self.structure.nodes), *by_leaf.shape[1:]))

@@ -10,10 +10,12 @@ _Records: TypeAlias = NDArray[Any]
 _Seeds: TypeAlias = NDArray[np.uint64]
 _Column: TypeAlias = tuple[Any, _Floats, NDArray[np.intp] | None, _Floats | None]
 
+CHECK: np.dtype[Any]
 ENTRY: np.dtype[Any]
 NODE: np.dtype[Any]
 TEST: np.dtype[Any]
 VERDICT: np.dtype[Any]
+WEIGHT_DOUBT: float
 
 def grow(
     predictors: Sequence[_Column],
@@ -22,7 +24,10 @@ def grow(
     m: int,
     weights: _Floats | None,
     controls: Any,
-) -> tuple[_Records, NDArray[np.int32], _Records, _Records, int, float]: ...
+    auxiliaries: Sequence[_Column] | None = None,
+) -> tuple[_Records, NDArray[np.int32], _Records, _Records | None, _Records, int, float]: ...
+def prune(nodes: _Records, keep: NDArray[np.bool_]) -> _Records: ...
+def multiple_imputation_df(k: float, m: float, riv: float) -> float: ...
 def prune_stack_m(
     nodes: _Records, tests: _Records, m: float, alpha: float
 ) -> tuple[_Records, _Records, int, int]: ...
@@ -39,6 +44,18 @@ def compact(
     n: int,
     known_holes: NDArray[np.bool_] | None = None,
 ) -> tuple[_Floats, NDArray[np.intp], _Floats]: ...
+
+class ObservedRows:
+    root_weights: _Floats
+    def __init__(
+        self,
+        predictors: Sequence[_Column],
+        outcomes: Sequence[_Column],
+        auxiliaries: Sequence[_Column],
+        n: int,
+        m: int,
+    ) -> None: ...
+    def after_split(self, weights: _Floats, v: int) -> _Floats: ...
 
 class Event(IntFlag):
     COLLINEAR = 1

@@ -58,6 +58,13 @@ class Column(NamedTuple):
         values[self.rows] = self.fills[:, imputation]
         return values
 
+    def copies(self, m: int) -> Floats:
+        """All m versions, as m x n."""
+        values = np.tile(self.values, (m, 1))
+        if self.fills is not None:
+            values[:, self.rows] = self.fills.T
+        return values
+
     def every_value(self) -> Floats:
         """The values of all imputations, with each observed cell once and no NaN."""
         values = self.values if self.fills is None else np.append(self.values, self.fills)

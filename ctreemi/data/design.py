@@ -11,10 +11,10 @@ from ctreemi.data.encoding import encode
 from ctreemi.data.formula import Term, quoted, read_formula
 from ctreemi.data.frames import aligned_frames, compact_column
 from ctreemi.data.functions import apply_function
-from ctreemi.data.imputations import Imputations
+from ctreemi.data.imputations import Imputations, Origin
 from ctreemi.data.long_format import stack_marker
 from ctreemi.data.screening import is_identifier, refuse_numbers_as_text
-from ctreemi.data.tables import Table, as_frame, column_array
+from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
 
 
 class Design(NamedTuple):
@@ -23,6 +23,8 @@ class Design(NamedTuple):
     predictors: list[Column]
     n: int
     m: int
+    origin: Origin = Origin()
+    auxiliaries: list[Column] | None = None  # a list asks for the calibrated tree
 
 
 def design_of_table(formula: str, frame: pd.DataFrame, reserved: tuple[str, ...] = ()) -> Design:
@@ -38,7 +40,7 @@ def refuse_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> None:
     if marker := stack_marker(frame, names):
         raise ValueError(
             f"Column {marker!r} shows that this table stacks several imputations, whose rows are "
-            "not independent. Read it with Imputations.from_long, and fit it with ctree_stacked."
+            "not independent. Read it with Imputations.from_long, and fit it with ctree_mi."
         )
 
 
@@ -53,36 +55,58 @@ def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.Data
     return Imputations.from_long(frame, marker) if marker else frame
 
 
-def design_of_imputations(
-    formula: str, data: Imputations | Sequence[Table], m: int | None
-) -> Design:
-    m = len(data) if m is None else whole_number("m", m, 1, len(data))
-    incomplete: list[Hashable] = []
-    if isinstance(data, Imputations):
-        names, n = data.names, data.n
-    else:
-        frames = aligned_frames(data[:m])
-        names, n = tuple(frames[0].columns.tolist()), len(frames[0])
+class ImputedColumns:
+    """Gives the columns of the first m imputations one at a time, so unused ones cost nothing."""
 
-    def column_at(i: int) -> Column:
+    def __init__(self, data: Imputations | Sequence[Table], m: int | None) -> None:
+        self.m = len(data) if m is None else whole_number("m", m, 1, len(data))
+        self._incomplete: list[Hashable] = []
+        self._source: Imputations | list[pd.DataFrame]
         if isinstance(data, Imputations):
-            column, has_holes = data.columns[i], data.has_holes_left[i]
-            column = column if m == data.m else column.first_imputations(m)
+            self._source, self.names, self.n, self.origin = data, data.names, data.n, data.origin
         else:
-            column, _ = compact_column(frames, i, names[i])
+            self._source = frames = aligned_frames(data[: self.m])
+            self.names, self.n = tuple(frames[0].columns.tolist()), len(frames[0])
+            self.origin = Origin(holes_known=False)
+
+    def __getitem__(self, position: int) -> Column:
+        source = self._source
+        if isinstance(source, Imputations):
+            column, has_holes = source.columns[position], source.has_holes_left[position]
+            column = column if self.m == source.m else column.first_imputations(self.m)
+        else:
+            column, _ = compact_column(source, position, self.names[position])
             has_holes = column.has_holes_left()
         if has_holes:
-            incomplete.append(names[i])
+            self._incomplete.append(self.names[position])
         return column
 
-    outcomes, predictors = _select(formula, names, (), column_at)
-    if incomplete:
-        warn(
-            f"The imputations still have holes in {listing(incomplete)}. Rows without an outcome "
-            "are dropped, and other holes follow the missing-value policy.",
-            IncompleteWarning,
-        )
-    return Design(formula, outcomes, predictors, n, m)
+    def named(self, name: Hashable, wanted_by: str) -> Column:
+        return self[find_column(name, positions_by_name(self.names), wanted_by)]
+
+    def warn_of_holes(self) -> None:
+        if self._incomplete:
+            warn(
+                f"The imputations still have holes in {listing(self._incomplete)}. Rows without "
+                "an outcome are dropped, and other holes follow the missing-value policy.",
+                IncompleteWarning,
+            )
+
+
+def design_of_imputations(
+    formula: str,
+    source: ImputedColumns,
+    reserved: tuple[str, ...] = (),
+    names: tuple[Hashable, ...] | None = None,
+) -> Design:
+    """`names` are those that the formula sees, if only some of its table's columns were imputed."""
+    if names is None:
+        outcomes, predictors = _select(formula, source.names, reserved, source.__getitem__)
+    else:
+        place = {name: i for i, name in enumerate(source.names)}
+        outcomes, predictors = _select(formula, names, reserved, lambda i: source[place[names[i]]])
+    source.warn_of_holes()
+    return Design(formula, outcomes, predictors, source.n, source.m, source.origin)
 
 
 def _select(

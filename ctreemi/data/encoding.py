@@ -123,7 +123,7 @@ def look_up(table: Sequence[float] | Floats, codes: Floats) -> Floats:
 def decode(variable: Variable, values: Floats) -> Array:
     """Turn floats back into categories, dates or durations."""
     if variable.is_categorical:
-        codes: Any = np.nan_to_num(values, nan=-1).astype(np.intp)
+        codes: Any = np.fmax(values, -1).astype(np.intp)
         return pd.Categorical.from_codes(
             codes, pd.Index(variable.levels), ordered=variable.kind == "ordered"
         )

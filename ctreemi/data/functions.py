@@ -51,6 +51,15 @@ def new_values(variable: Variable, array: Array) -> Floats:
     return values
 
 
+def matched(variable: Variable, column: Column) -> Column:
+    """Imputations of a variable's source column, in that variable's own terms."""
+
+    def convert(values: Floats) -> Floats:
+        return new_values(variable, decode(column.variable, values.ravel())).reshape(values.shape)
+
+    return column.mapped(convert)._replace(variable=variable)
+
+
 def _evaluate(function: str, values: Floats, name: Hashable) -> Floats:
     with np.errstate(all="ignore"):
         result = _NUMERIC[function](values)

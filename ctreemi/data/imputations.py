@@ -1,8 +1,8 @@
 """M completed versions of one table."""
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,17 @@ from ctreemi.data.tables import (
 )
 
 
+class Origin(NamedTuple):
+    """What is known of how some imputations were made."""
+
+    holes_known: bool = True  # if not, a cell counts as imputed only where the imputations differ
+    maxit: int | None = None  # None if they were made elsewhere
+    methods: Mapping[Hashable, str] = {}
+    shifts: Mapping[Hashable, float] = {}
+    columns: tuple[Hashable, ...] = ()  # that the chains used
+    every_predictor: bool = True  # each column's model held all the others
+
+
 class Imputations:
     """M completed versions of one table, of which only the imputed cells are stored M times.
 
@@ -30,15 +41,14 @@ class Imputations:
     """
 
     def __init__(
-        self, template: pd.DataFrame, columns: Sequence[Column], m: int, *, holes_known: bool
+        self, template: pd.DataFrame, columns: Sequence[Column], m: int, origin: Origin
     ) -> None:
         self._template = template  # gives the index, the dtypes and the observed cells
         self.columns = tuple(columns)
         self.names = tuple(column.variable.name for column in columns)
         self.m = m
         self.n = len(template)
-        # If not, a cell counts as imputed only where the imputations differ.
-        self.holes_known = holes_known
+        self.origin = origin
         self.has_holes_left = tuple(column.has_holes_left() for column in columns)
 
     @classmethod
@@ -55,7 +65,7 @@ class Imputations:
         index = first.index if original is None else original.index
         template = frame_of_arrays([array.copy() for _, array in parts], first.columns, index)
         columns = [column for column, _ in parts]
-        return cls(template, columns, len(tables), holes_known=original is not None)
+        return cls(template, columns, len(tables), Origin(holes_known=original is not None))
 
     @classmethod
     def from_long(cls, table: Table, imputation: Hashable = None, row: Hashable = None) -> Self:
@@ -95,6 +105,10 @@ class Imputations:
         return self._build(None)
 
     @property
+    def holes_known(self) -> bool:
+        return self.origin.holes_known
+
+    @property
     def index(self) -> "pd.Index[Any]":
         return self._template.index
 
@@ -102,7 +116,7 @@ class Imputations:
         """The first m imputations."""
         m = whole_number("m", m, 1, self.m)
         columns = [column.first_imputations(m) for column in self.columns]
-        return Imputations(self._template, columns, m, holes_known=self.holes_known)
+        return Imputations(self._template, columns, m, self.origin)
 
     def to_long(self, include_original: bool | None = None) -> pd.DataFrame:
         """Stack the tables as mice does, numbered from 1 in `.imp`, with the rows in `.id`.

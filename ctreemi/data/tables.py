@@ -100,5 +100,11 @@ def frame_of_arrays(
 
 def find_columns(names: Any, positions: Mapping[str, int], wanted_by: str) -> list[int]:
     """The positions of one column or several."""
-    several = names if pd.api.types.is_list_like(names) else [names]
-    return list(dict.fromkeys(find_column(name, positions, wanted_by) for name in several))
+    return [find_column(name, positions, wanted_by) for name in as_names(names)]
+
+
+def as_names(names: Any) -> tuple[str, ...]:
+    """One column's name or several, as text and without repeats."""
+    if isinstance(names, tuple) and not names:
+        return names
+    return tuple(dict.fromkeys(map(str, names if pd.api.types.is_list_like(names) else [names])))

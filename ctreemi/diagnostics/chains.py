@@ -9,7 +9,7 @@ from ctreemi.data.columns import Column, Floats
 from ctreemi.data.encoding import label
 from ctreemi.data.imputations import Imputations
 from ctreemi.imputation.result import ChainedImputations, Run
-from ctreemi.inference.pooling import rubin_table, suggested_m
+from ctreemi.pooling import rubin_table, suggested_m
 
 _QUANTILES = {"min": 0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1}
 

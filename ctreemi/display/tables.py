@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctreemi.data.columns import Floats
+from ctreemi.data.columns import Floats, Variable
 from ctreemi.data.encoding import decode, label
 from ctreemi.display.wording import edge_conditions, leaf_conditions
-from ctreemi.model.info import Info
+from ctreemi.model.info import CalibratedInfo, Info
 from ctreemi.model.leaves import LeafSummary
 from ctreemi.model.structure import Structure
 
@@ -69,6 +69,8 @@ def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary
         "n_stacked": leaves["weight"].round().astype(int),
         "effective_n": leaves["weight"] / info.m,
     }
+    if isinstance(info, CalibratedInfo):
+        columns["share_imputed"] = 1 - leaves["observed"] / columns["effective_n"]
     for outcome, summary in zip(structure.outcomes, summaries, strict=True):
         variable = outcome.variable
         suffix = f"_{variable.name}" if len(summaries) > 1 else ""
@@ -80,4 +82,17 @@ def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary
             columns[f"class{suffix}"] = decode(variable, summary.prediction)
             for level, share in zip(variable.levels, summary.shares.T, strict=True):
                 columns[f"share{suffix}_{label(level)}"] = share
+        if summary.bounds is not None:
+            columns |= _interval_columns(variable, summary.bounds, suffix)
     return pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})
+
+
+def _interval_columns(variable: Variable, bounds: Floats, suffix: str) -> dict[str, Any]:
+    sides = list(enumerate(("lower", "upper")))
+    if not variable.is_categorical:
+        return {f"{side}{suffix}": decode(variable, bounds[:, 0, i]) for i, side in sides}
+    return {
+        f"{side}{suffix}_{label(level)}": bounds[:, k, i]
+        for k, level in enumerate(variable.levels)
+        for i, side in sides
+    }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ctreemi.data.columns import Variable
 from ctreemi.display.tables import deciding_tests
 from ctreemi.display.wording import edge_conditions, p_text, size_text, value_text
-from ctreemi.model.info import Info, StackedInfo, UncorrectedInfo
+from ctreemi.model.info import CalibratedInfo, Info, StackedInfo, UncorrectedInfo
 from ctreemi.model.leaves import LeafSummary
 from ctreemi.model.structure import Structure
 
@@ -14,20 +14,36 @@ _DEEPEST_INDENT = 40
 
 def tree_text(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> str:
     edges = edge_conditions(structure)
-    p_values = iter(deciding_tests(structure, info)["p_value"])
-    leaves = iter(leaf_texts(structure, summaries))
+    splits, leaves = iter(split_texts(structure, info)), iter(leaf_texts(structure, summaries))
     lines = [f"{title(info)}: {info.formula}", _sizes(structure, info), ""]
     for node, record in enumerate(structure.nodes):
         if record["variable"] < 0:
-            content = f"{next(leaves)} (n = {size_text(record['weight'] / info.m)})"
+            content = f"{next(leaves)} ({leaf_size_text(structure, info, node)})"
         else:
-            content = f"split on {structure.split_variable(node).name}, {p_text(next(p_values))}"
+            content = f"split on {structure.split_variable(node).name}, {next(splits)}"
         indent = "|   " * min(record["depth"], _DEEPEST_INDENT)
         lines.append(f"{indent}[{node + 1}] {edges.get(node, 'all rows')}: {content}")
     return "\n".join([*lines, "", *footnotes(info)]).rstrip()
 
 
+def split_texts(structure: Structure, info: Info) -> list[str]:
+    tests = deciding_tests(structure, info)
+    texts = [p_text(p_value) for p_value in tests["p_value"]]
+    if "fmi" not in tests:
+        return texts
+    return [f"{text}, fmi {fmi:.2f}" for text, fmi in zip(texts, tests["fmi"], strict=True)]
+
+
+def leaf_size_text(structure: Structure, info: Info, node: int) -> str:
+    record = structure.nodes[node]
+    size = record["weight"] / info.m
+    imputed = f", {1 - record['observed'] / size:.0%} imputed"
+    return f"n = {size_text(size)}" + imputed * isinstance(info, CalibratedInfo)
+
+
 def title(info: Info) -> str:
+    if isinstance(info, CalibratedInfo):
+        return "Calibrated tree"
     if isinstance(info, StackedInfo):
         return "Stack/M tree"
     if isinstance(info, UncorrectedInfo):
@@ -52,6 +68,17 @@ def footnotes(info: Info) -> list[str]:
         notes.append("p-values are approximate: Stack/M splits more often than alpha says.")
     elif isinstance(info, UncorrectedInfo):
         notes.append("p-values are far too small: each row was counted once in each imputation.")
+    elif isinstance(info, CalibratedInfo):
+        notes.append("A row counts as imputed if its outcome, or a value that leads it there, was.")
+        notes.append("fmi is the fraction of missing information in the split's test.")
+        notes.append(
+            "The 95% intervals are conditional on the tree; confirm tests it on other rows."
+        )
+        if not info.holes_known:
+            notes.append(
+                "Without the original table, only cells that differ between imputations counted "
+                "as imputed. That misses some: give Imputations.from_frames the original."
+            )
     return notes
 
 
@@ -69,7 +96,18 @@ def leaf_texts(structure: Structure, summaries: Sequence[LeafSummary]) -> list[s
 def _outcome_text(variable: Variable, summary: LeafSummary, leaf: int) -> str:
     prediction = value_text(variable, summary.prediction[leaf], digits=4)
     if summary.shares is not None:
-        return f"{prediction}, {summary.shares[leaf].max():.0%}"
-    if variable.kind == "numeric" and summary.sd is not None and summary.sd[leaf] >= 0:
-        return f"mean {prediction}, sd {value_text(variable, summary.sd[leaf], digits=3)}"
-    return f"mean {prediction}"
+        text = f"{prediction}, {summary.shares[leaf].max():.0%}"
+    else:
+        text = f"mean {prediction}"
+    if summary.bounds is not None:
+        bounds = summary.bounds[
+            leaf, 0 if summary.shares is None else int(summary.prediction[leaf])
+        ]
+        if bounds[0] <= bounds[1]:
+            ends = (
+                value_text(variable, x, 4) if summary.shares is None else f"{x:.0%}" for x in bounds
+            )
+            text += f" [{', '.join(ends)}]"
+    elif variable.kind == "numeric" and summary.sd is not None and summary.sd[leaf] >= 0:
+        text += f", sd {value_text(variable, summary.sd[leaf], digits=3)}"
+    return text

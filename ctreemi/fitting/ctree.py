@@ -30,7 +30,7 @@ def ctree(
     see docs/trees.md.
     """
     if isinstance(data, Imputations | list):
-        raise TypeError("ctree takes one table. For imputations, call ctree_stacked.")
+        raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
     frame: pd.DataFrame = as_frame(data)
     if weights is None:
         return fit_ctree(design_of_table(formula, frame), control)

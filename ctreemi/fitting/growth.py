@@ -22,14 +22,16 @@ def grow(
     info_type: type[AnyInfo],
     weights: Floats | None = None,
 ) -> tuple[Structure, AnyInfo]:
-    formula, outcomes, predictors, n, m = design
-    nodes, routes, tests, members, rank, total = kernels.grow(
-        predictors, outcomes, n, m, weights, controls
+    outcomes, predictors, n, m = design.outcomes, design.predictors, design.n, design.m
+    nodes, routes, tests, checks, members, rank, total = kernels.grow(
+        predictors, outcomes, n, m, weights, controls, design.auxiliaries
     )
     if total == 0:
         names = listing(outcome.variable.name for outcome in outcomes)
         needs = "" if weights is None else " and a positive weight"
         raise ValueError(f"The table has no row with a value of {names}{needs}.")
+    if checks is not None:
+        tests = _side_by_side(tests, checks)
     if controls.intersplit:
         _move_cuts_halfway(nodes, predictors)
     structure = Structure(
@@ -46,7 +48,31 @@ def grow(
         n_dropped = n * m - round(total)
     else:
         n_dropped = int(np.isnan([y.values for y in outcomes]).any(axis=0).sum())
-    return structure, info_type(formula, controls, options, m, n, n_dropped, rank)
+    return structure, info_type(
+        design.formula, controls, options, m, n, n_dropped, rank, design.origin
+    )
+
+
+_CHECKED_TEST = np.dtype(kernels.TEST.descr + kernels.CHECK.descr)
+
+
+def _side_by_side(tests: Records, checks: Records) -> Records:
+    floats = [records[..., None].view(np.float64) for records in (tests, checks)]
+    both: Records = np.concatenate(floats, axis=-1).view(_CHECKED_TEST)[..., 0]
+    return both
+
+
+def on_the_stack(controls: Controls, m: int) -> Controls:
+    """Size limits in original rows, as limits in stacked rows."""
+    return controls._replace(minsplit=controls.minsplit * m, minbucket=controls.minbucket * m)
+
+
+def require_chi_square(controls: Controls, method: str) -> None:
+    if controls.teststat != "quadratic":
+        raise ValueError(
+            f"{method} corrects a chi-square statistic, so it cannot use "
+            f"teststat={controls.teststat!r}."
+        )
 
 
 def _move_cuts_halfway(nodes: Records, predictors: list[Column]) -> None:

@@ -12,6 +12,7 @@ from ctreemi._core import kernels
 from ctreemi.checks import SingleTableWarning, flag, proportion, warn, whole_number
 from ctreemi.data.design import (
     Design,
+    ImputedColumns,
     design_of_imputations,
     design_of_table,
     imputations_or_table,
@@ -19,8 +20,8 @@ from ctreemi.data.design import (
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table
 from ctreemi.fitting.ctree import fit_ctree
-from ctreemi.fitting.growth import grow
-from ctreemi.model.controls import Controls, read_controls
+from ctreemi.fitting.growth import grow, on_the_stack, require_chi_square
+from ctreemi.model.controls import read_controls
 from ctreemi.model.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi.model.structure import Structure
 from ctreemi.tree import Tree
@@ -54,7 +55,7 @@ def ctree_stacked(
     if isinstance(source, pd.DataFrame):
         design = design_of_table(formula, source)
     else:
-        design = design_of_imputations(formula, source, m)
+        design = design_of_imputations(formula, ImputedColumns(source, m))
     tree = fit_stacked(design, alpha, scale_minsize, prune, control)
     if verbose and isinstance(tree.info, StackedInfo):
         print(
@@ -71,16 +72,11 @@ def fit_stacked(
     alpha = proportion("alpha", alpha)
     scale = design.m if flag("scale_minsize", scale_minsize) else 1
     controls = read_controls(control)
-    _require_chi_square(controls)
+    require_chi_square(controls, "Stack/M")
     if design.m == 1:
         warn("There is only one table, so this is a plain ctree.", SingleTableWarning)
         return fit_ctree(design, control | {"alpha": alpha})
-    controls = controls._replace(
-        testtype="univariate",
-        alpha=alpha,
-        minsplit=controls.minsplit * scale,
-        minbucket=controls.minbucket * scale,
-    )
+    controls = on_the_stack(controls, scale)._replace(testtype="univariate", alpha=alpha)
     options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **control}
     if not flag("prune", prune):
         return Tree(*grow(design, controls, options | {"prune": False}, UncorrectedInfo))
@@ -113,7 +109,7 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
     if not isinstance(tree, Tree) or type(tree.info) not in (Info, UncorrectedInfo):
         raise ValueError("tree must be an uncorrected one, as ctree_stacked(prune=False) gives.")
     old = tree.info
-    _require_chi_square(old.controls)
+    require_chi_square(old.controls, "Stack/M")
     if m is None and old.m == 1:
         raise ValueError("m is needed: this tree does not know how many imputations it stacks.")
     m = old.m if m is None else whole_number("m", m, 1)
@@ -127,16 +123,9 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
         old.n_original * old.m // m,
         old.n_dropped,
         old.outcome_dim,
+        old.origin,
     )
     return _correct(tree.structure, info)
-
-
-def _require_chi_square(controls: Controls) -> None:
-    if controls.teststat != "quadratic":
-        raise ValueError(
-            f"Stack/M divides a chi-square statistic by M, so it cannot use "
-            f"teststat={controls.teststat!r}."
-        )
 
 
 def _correct(grown: Structure, info: Info) -> Tree:

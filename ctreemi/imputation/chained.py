@@ -19,11 +19,13 @@ from ctreemi.imputation.result import ChainedImputations, Run
 from ctreemi.imputation.settings import Method, SettingsReader
 from ctreemi.parallel import Progress, Report, Seed, run_shares, task_seeds
 
+DEFAULT_SWEEPS = 5
+
 
 def impute(
     data: Table,
     m: int = 30,
-    maxit: int = 5,
+    maxit: int = DEFAULT_SWEEPS,
     *,
     method: Method | Mapping[Any, Method | None] | None = None,
     predictors: Sequence[Any] | Mapping[Any, Sequence[Any]] | pd.DataFrame | None = None,

@@ -76,7 +76,7 @@ def impute_new(
         # A level that the models never saw was a hole to them, but stays as it is.
         columns.append(column._replace(rows=np.flatnonzero(missing), fills=cells[missing[holes]]))
     template = frame_of_arrays(arrays, frame.columns, frame.index)
-    return Imputations(template, columns, len(seeds), holes_known=True)
+    return Imputations(template, columns, len(seeds), imputations.origin._replace(holes_known=True))
 
 
 def _models_of(imputations: Imputations) -> tuple[Plan, list[Floats], NDArray[np.uint64], int]:
@@ -121,7 +121,7 @@ def _run(
         ]
         chains = kernels.Chains(fields, steps, len(fields[0].values))
         contents = pd.DataFrame(np.nan_to_num(values, nan=np.inf).T + 0.0)
-        keys = pd.util.hash_pandas_object(contents, index=False).to_numpy(np.uint64)
+        keys = np.asarray(pd.util.hash_pandas_object(contents, index=False), np.uint64)
 
         def run(share: range, report: Report) -> None:
             chains.run_on_new(share, seeds, fills, values, keys, results, sweeps, report)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ctreemi._core import kernels
 from ctreemi.checks import listing
 from ctreemi.data.columns import Column, Floats
-from ctreemi.data.imputations import Imputations
+from ctreemi.data.imputations import Imputations, Origin
 from ctreemi.imputation.fields import Event, names_of
 from ctreemi.imputation.plan import Plan, Step
 
@@ -31,12 +31,24 @@ class Run(NamedTuple):
     decisions: list[Event]
     flags: NDArray[np.uint8]  # steps x fields
 
+    def origin(self) -> Origin:
+        names = [field.variable.name for field in self.plan.fields]
+        # The later of a column's two steps, if it has twins, is the full one.
+        steps = {names[step.target]: step for step in self.steps}
+        return Origin(
+            maxit=self.maxit,
+            methods={k: "function" if callable(v.method) else v.method for k, v in steps.items()},
+            shifts={name: step.shift for name, step in steps.items() if step.shift},
+            columns=tuple(names),
+            every_predictor=all(len(step.predictors) == len(names) - 1 for step in steps.values()),
+        )
+
 
 class ChainedImputations(Imputations):
     """What `impute` returns."""
 
     def __init__(self, template: pd.DataFrame, columns: Sequence[Column], run: Run) -> None:
-        super().__init__(template, columns, len(run.seeds), holes_known=True)
+        super().__init__(template, columns, len(run.seeds), run.origin())
         self.run = run
 
     @property
@@ -46,11 +58,7 @@ class ChainedImputations(Imputations):
     @property
     def methods(self) -> dict[Hashable, str]:
         """The method of each column that the chain imputed."""
-        fields = self.run.plan.fields
-        return {
-            fields[step.target].variable.name: "function" if callable(step.method) else step.method
-            for step in self.run.steps
-        }
+        return dict(self.origin.methods)
 
     @property
     def predictors(self) -> dict[Hashable, list[Hashable]]:

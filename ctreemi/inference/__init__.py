@@ -1,1 +1,1 @@
-"""Estimates and tests over several imputations."""
+"""Inference around a tree: confirmation on other rows, stability and sensitivity."""

@@ -2,15 +2,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
 from ctreemi.data.columns import Floats
+from ctreemi.data.imputations import Imputations, Origin
 from ctreemi.model.controls import Controls
 from ctreemi.model.structure import Records, Structure
+
+
+class ConfirmationInfo(NamedTuple):
+    n: int
+    m: int
+    alpha: float
+    min_node: int
+    n_clusters: int | None
+    origin: Origin
 
 
 @dataclass(eq=False)
@@ -25,6 +35,9 @@ class Info:
     n_original: int
     n_dropped: int  # rows without an outcome, over all m imputations
     outcome_dim: int
+    origin: Origin = field(repr=False)
+    # Set if the splits that other rows did not confirm were then removed.
+    confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def alpha(self) -> float:
@@ -45,7 +58,7 @@ class Info:
 
     def test_columns(self, tests: Records) -> dict[str, Floats]:
         """What users see of some nodes' tests, which are given as nodes x predictors."""
-        return {name: tests[name] for name in ("statistic", "df", "p_value")}
+        return {name: tests[name] for name in tests.dtype.names or ()}
 
 
 @dataclass(eq=False)
@@ -105,6 +118,19 @@ class StackedInfo(UncorrectedInfo):
                 "retained": verdicts["retained"].astype(bool),
             }
         )
+
+
+@dataclass(eq=False)
+class CalibratedInfo(Info):
+    """A calibrated tree. Its size limits count original rows."""
+
+    method: ClassVar[str] = "ctree_mi"
+    imputations: Imputations | None = field(default=None, repr=False)  # if ctree_mi made them
+
+    @property
+    def holes_known(self) -> bool:
+        """If not, a cell counted as imputed only where the imputations differ."""
+        return self.origin.holes_known
 
 
 def chi_square_p(statistic: Any, df: Any, n_tested: Any = 1) -> Floats:

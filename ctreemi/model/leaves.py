@@ -6,6 +6,7 @@ import numpy as np
 
 from ctreemi.data.columns import Column, Flags, Floats, Indices
 from ctreemi.model.structure import Records, Structure
+from ctreemi.pooling import rubin_table, wilson_interval
 
 
 class LeafSample(NamedTuple):
@@ -22,6 +23,7 @@ class LeafSummary(NamedTuple):
     prediction: Floats  # the mean, or the code of the most common level
     sd: Floats | None = None
     shares: Floats | None = None
+    bounds: Floats | None = None  # leaves x (the mean, or each share) x (lower, upper)
 
 
 def member_leaves(structure: Structure) -> Indices:
@@ -71,3 +73,31 @@ def summarise(structure: Structure, outcome: Column) -> LeafSummary:
     squares = np.bincount(leaf, weight * (value - mean[leaf]) ** 2)
     freedom = np.where(size > structure.m, size - structure.m, np.nan)
     return LeafSummary(mean, sd=np.sqrt(squares / freedom))
+
+
+def with_intervals(structure: Structure, outcome: Column, summary: LeafSummary) -> LeafSummary:
+    """Add 95% intervals by Rubin's rules. They are conditional on the tree."""
+    member, imputation = copies_of(structure.members)
+    values = outcome.copies(structure.m)[imputation, structure.members["row"][member]]
+    leaf, n_leaves = member_leaves(structure)[member], len(summary.prediction)
+    cell, shape = leaf * structure.m + imputation, (n_leaves, structure.m)
+
+    def totals(weights: Floats | None) -> Floats:
+        return np.bincount(cell, weights, n_leaves * structure.m).reshape(shape).astype(np.float64)
+
+    centres = summary.prediction[:, None] if summary.shares is None else summary.shares
+    counts, bounds = totals(None), np.full((*centres.shape, 2), np.nan)
+    for k, centre in enumerate(centres.T):
+        gaps = (values if summary.shares is None else values == k) - centre[leaf]
+        sums, squares = totals(gaps), totals(gaps**2)
+        for i in np.flatnonzero((counts > 1).any(axis=1)):
+            n, total, square = (one[i, counts[i] > 1] for one in (counts, sums, squares))
+            variances = np.maximum(square - total**2 / n, 0) / (n * (n - 1))
+            pooled = rubin_table(total / n, variances, n.mean() - 1)
+            if summary.shares is None:
+                bounds[i, k] = centre[i] + np.array([-1, 1]) * (
+                    pooled["upper"] - pooled["estimate"]
+                )
+            else:
+                bounds[i, k] = wilson_interval(centre[i], n.mean() * float(1 - pooled["lambda"]))
+    return summary._replace(bounds=bounds)

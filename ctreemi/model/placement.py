@@ -1,11 +1,13 @@
 """Placing new rows in a tree's leaves."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._core import kernels
-from ctreemi.data.columns import Floats
+from ctreemi.data.columns import Column, Floats
 from ctreemi.data.functions import new_values
 from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
 from ctreemi.model.structure import Structure
@@ -17,7 +19,7 @@ def is_matrix(data: Table) -> bool:
 
 def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.Index | range]:
     """Return the values of each predictor that the tree splits on, and the rows' labels."""
-    used = {v: structure.predictors[v] for v in set(structure.nodes["variable"].tolist()) - {-1}}
+    used = {v: structure.predictors[v] for v in structure.split_predictors}
     if is_matrix(data):
         sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
         if data.ndim != 2 or data.shape[1] != len(sources):
@@ -41,3 +43,11 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:
     """Each row's leaf, as a node counted from 0."""
     return kernels.find_leaves(structure.nodes, structure.routes, structure.predictors, values, n)
+
+
+def place_imputed(
+    structure: Structure, columns: Mapping[int, Column], n: int, m: int
+) -> Iterator[NDArray[np.int64]]:
+    """Each row's leaf in each imputation. `columns` has the predictors that the tree splits on."""
+    for j in range(m):
+        yield place(structure, {v: columns[v].completed(j) for v in structure.split_predictors}, n)

@@ -30,6 +30,10 @@ class Structure(NamedTuple):
     def inner_nodes(self) -> Indices:
         return np.flatnonzero(self.nodes["variable"] >= 0)
 
+    @property
+    def split_predictors(self) -> list[int]:
+        return sorted(set(self.nodes["variable"].tolist()) - {-1})
+
     def children(self, node: int) -> Iterator[int]:
         ends = self.nodes["end"]
         child = node + 1

@@ -1,7 +1,7 @@
 # What the kernels take from C.
 
 from libc.math cimport (
-    INFINITY, M_PI, NAN, ceil, erfc, exp, expm1, fabs, log, log1p, nextafter, sqrt,
+    INFINITY, M_PI, NAN, ceil, erfc, exp, expm1, fabs, lgamma, log, log1p, nextafter, sqrt,
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
@@ -44,3 +44,21 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
     for i in range(whole, count):
         total += a[i] * b[i]
     return total
+
+
+cdef inline double weighted_squares(
+    const double* values, const double* weights, Py_ssize_t count
+) noexcept nogil:
+    cdef double lanes[4]
+    cdef Py_ssize_t i, lane, whole = count - count % 4
+    lanes[:] = [0, 0, 0, 0]
+    for i in range(0, whole, 4):
+        for lane in range(4):
+            lanes[lane] += weights[i + lane] * values[i + lane] * values[i + lane]
+    for i in range(whole, count):
+        lanes[0] += weights[i] * values[i] * values[i]
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
+cdef inline double bounded_exp(double x) noexcept nogil:
+    return quick_exp(min(max(x, -300.0), 300.0))

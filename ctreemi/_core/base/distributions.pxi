@@ -28,3 +28,43 @@ cdef double chi_square_tail(double statistic, Py_ssize_t df) noexcept nogil:
 cdef inline double sidak(double p_value, double tests) noexcept nogil:
     """1 - (1 - p)^k."""
     return -expm1(tests * log1p(-p_value))
+
+
+cdef double beta_fraction(double a, double b, double x) noexcept nogil:
+    """The continued fraction of the incomplete beta function, by Lentz's method."""
+    cdef double c = 1, d = 1 / (1 - (a + b) * x / (a + 1)), value = d, term, i
+    cdef Py_ssize_t step
+    for step in range(2, 20000):
+        i = step // 2
+        if step % 2:
+            term = -(a + i) * (a + b + i) * x / ((a + 2 * i) * (a + 2 * i + 1))
+        else:
+            term = i * (b - i) * x / ((a + 2 * i - 1) * (a + 2 * i))
+        d, c = 1 / (1 + term * d + 1e-300), 1 + term / c + 1e-300
+        value *= c * d
+        if step % 2 and fabs(c * d - 1) < 1e-12:
+            break
+    return value
+
+
+cdef double f_tail(double statistic, double df1, double df2) noexcept nogil:
+    """P(F > statistic). Neither df need be whole, and df2 may be infinite."""
+    if not statistic > 0:
+        return 1
+    cdef double a = min(df2, 1e7) / 2, b = df1 / 2, odds = b * statistic / a
+    cdef double front = exp(
+        lgamma(a + b) - lgamma(a) - lgamma(b) - a * log1p(odds) - b * log1p(1 / odds)
+    )
+    if odds > (b + 1) / (a + 1):
+        return front * beta_fraction(a, b, 1 / (1 + odds)) / a
+    return 1 - front * beta_fraction(b, a, odds / (1 + odds)) / b
+
+
+cpdef double multiple_imputation_df(double k, double m, double riv) noexcept nogil:
+    """The denominator df of a pooled test of k quantities (Li, Raghunathan and Rubin 1991)."""
+    cdef double t = k * (m - 1)
+    if riv < 1e-12:
+        return INFINITY
+    if t > 4:
+        return 4 + (t - 4) * (1 + (1 - 2 / t) / riv) ** 2
+    return t * (1 + 1 / k) * (1 + 1 / riv) ** 2 / 2

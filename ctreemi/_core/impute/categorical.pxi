@@ -67,7 +67,3 @@ cdef int prepare_likelihood(
 cdef inline void apply_inverse_gram(const Likelihood* data, double* vector) noexcept nogil:
     solve_lower(data.chain.lower, data.n_terms, vector)
     solve_transposed(data.chain.lower, data.n_terms, vector)
-
-
-cdef inline double bounded_exp(double x) noexcept nogil:
-    return quick_exp(min(max(x, -300.0), 300.0))

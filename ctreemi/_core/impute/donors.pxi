@@ -1,7 +1,7 @@
 # Donors sorted by their prediction, and the choice of one near a recipient.
 #
 # Dealing them into many narrow buckets leaves them nearly sorted, and indexes them too. Nearly all
-# buckets are small, and are then ordered and searched by counting, which has no branch to mispredict.
+# buckets are small, and are then ordered and searched by counting, with no branch to mispredict.
 
 cdef enum:
     BUCKETS_PER_DONOR = 2

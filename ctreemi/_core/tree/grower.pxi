@@ -12,6 +12,7 @@ cdef struct Grower:
     Sample sample
     Controls controls
     Tester tester
+    Calibrator calibrator
     Spread spread
     CutSearch cuts
     SubsetSearch subsets
@@ -22,6 +23,7 @@ cdef struct Grower:
     Record* records
     int32_t* routes
     Test* tests
+    Check* checks  # beside the tests, for a calibrated tree
     Entry* members
     Py_ssize_t n_records, n_routes, n_tested_nodes, n_members
     Py_ssize_t outcome_rank
@@ -122,22 +124,20 @@ cdef int split_greedily(Grower* grower, Node* node, Record* record) except -1 no
     return record.n_children > 0
 
 
-cdef int choose_split(Grower* grower, Node* node, Record* record) except -1 nogil:
-    """Test the node's variables, and return whether one of them splits it."""
-    cdef const Sample* sample = &grower.sample
-    cdef Py_ssize_t p = sample.p, v
-    cdef double any_score = -0.5
-    restore_precision(sample, node)
-    if not describe_node(&grower.tester, node):
-        return False
-    if grower.controls.selection == GREEDY:
-        return split_greedily(grower, node, record)
+cdef Test* add_tests(Grower* grower, Record* record) except NULL nogil:
+    cdef Py_ssize_t p = grower.sample.p
     record.tests = grower.n_tested_nodes
     grower.n_tested_nodes += 1
     grower.tests = <Test*>reserve(
-        sample.arena, grower.tests, grower.n_tested_nodes * p * sizeof(Test)
+        grower.sample.arena, grower.tests, grower.n_tested_nodes * p * sizeof(Test)
     )
-    cdef Test* tests = grower.tests + record.tests * p
+    return grower.tests + record.tests * p
+
+
+cdef int split_by_test(Grower* grower, Node* node, Record* record) except -1 nogil:
+    cdef Py_ssize_t p = grower.sample.p, v
+    cdef double any_score = -0.5
+    cdef Test* tests = add_tests(grower, record)
     test_variables(&grower.tester, &grower.controls, node, tests)
     for v in range(p):
         grower.eligible[v] = tests[v].p_value < grower.controls.alpha
@@ -150,6 +150,52 @@ cdef int choose_split(Grower* grower, Node* node, Record* record) except -1 nogi
     return False
 
 
+cdef int split_calibrated(Grower* grower, Node* node, Record* record) except -1 nogil:
+    cdef Calibrator* calibrator = &grower.calibrator
+    cdef Py_ssize_t p = grower.sample.p, v, tries = grower.controls.splittry
+    cdef double any_score = -0.5, alpha = grower.controls.alpha
+    cdef Test* tests = add_tests(grower, record)
+    grower.checks = <Check*>reserve(
+        grower.sample.arena, grower.checks, grower.n_tested_nodes * p * sizeof(Check)
+    )
+    cdef Check* checks = grower.checks + record.tests * p
+    screen_variables(calibrator, tests)
+    cdef Py_ssize_t tested = count_tested(tests, p) if grower.controls.adjust else 1
+    for v in range(p):
+        tests[v].p_value = sidak(tests[v].p_value, tested)
+        checks[v] = Check(tests[v].p_value, NAN, NAN)
+        grower.eligible[v] = tests[v].p_value < SCREEN_WIDTH * alpha
+    while tries:
+        v = take_strongest(tests, p, grower.eligible)
+        if v < 0:
+            break
+        tests[v].p_value = decide(
+            calibrator, &grower.tester, node, v, tested, alpha, tests + v, checks + v
+        )
+        if tests[v].p_value < alpha:
+            if split_on(grower, node, v, record, &any_score):
+                pass_weights_down(calibrator)
+                return True
+            tries -= 1
+    return False
+
+
+cdef int choose_split(Grower* grower, Node* node, Py_ssize_t number) except -1 nogil:
+    """Return whether some variable splits the node."""
+    cdef Record* record = grower.records + number
+    if grower.controls.selection == CALIBRATED:
+        record.observed = gather_observed(&grower.calibrator, node)
+        return may_split(grower, number) and split_calibrated(grower, node, record)
+    if not may_split(grower, number):
+        return False
+    restore_precision(&grower.sample, node)
+    if not describe_node(&grower.tester, node):
+        return False
+    if grower.controls.selection == GREEDY:
+        return split_greedily(grower, node, record)
+    return split_by_test(grower, node, record)
+
+
 cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
     """Grow the subtree of the node at `level`, whose record is `number`."""
     cdef const Sample* sample = &grower.sample
@@ -160,7 +206,7 @@ cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -
         grower.nested[level + 1] = new_node(sample)
     cdef Node* child = grower.nested[level + 1]
     grower.records[number].members_start = grower.n_members
-    while may_split(grower, number) and choose_split(grower, node, grower.records + number):
+    while choose_split(grower, node, number):
         first = add_records(grower, number, 2)
         split = grower.records + number
         heavy = first + split.default_child
@@ -169,7 +215,7 @@ cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -
             sample, node, split, grower.routes, light - first, grower.moving, child
         )
         grower.records[heavy].weight = split.weight - grower.records[light].weight
-        if may_split(grower, heavy):
+        if may_split(grower, heavy) and grower.controls.selection != CALIBRATED:
             sum_and_subtract(sample, child, node)
         grow_from(grower, level + 1, light)
         number = heavy
@@ -193,7 +239,10 @@ cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
     grower.moving = <uint64_t*>reserve(sample.arena, grower.moving, root.count * sizeof(uint64_t))
     add_records(grower, -1, 1)
     if root.count:
-        centre_all(sample, root)
+        if grower.controls.selection == CALIBRATED:  # which takes only the sums that it needs
+            centre_outcome(sample, root)
+        else:
+            centre_all(sample, root)
         grower.records[0].weight = root.sums[0]
         copy_values(grower.spread.moments, root.sums, sample.n_moments)
         describe_outcome(sample, QUADRATIC, &grower.spread)
@@ -211,33 +260,3 @@ cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
     sample.aside = reserve_ints(sample.arena, sample.aside, 3 * grower.n_records)
     arrange_depth_first(grower.records, grower.n_records, grower.arranged, sample.aside)
     return 0
-
-
-def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls):
-    """Grow a tree. Return its nodes, routes, tests, members, the rank of h and the total weight."""
-    if not outcomes or n < 0 or m < 1 or n * ((m + 63) // 64) >= 1LL << 31:
-        raise ValueError("A tree needs an outcome, an imputation and fewer than 2**31 rows.")
-    cdef Workspace workspace = Workspace()
-    cdef Grower* grower = <Grower*>allocate_zeroed(&workspace.arena, sizeof(Grower))
-    cdef Sample* sample = &grower.sample
-    sample.arena, sample.n, sample.m = &workspace.arena, n, m
-    sample.p, sample.n_outcomes = len(predictors), len(outcomes)
-    sample.outcomes = read_columns(workspace, outcomes, n, m)
-    sample.predictors = read_columns(workspace, predictors, n, m)
-    grower.controls = read_controls(controls)
-    cdef const double* counts = NULL
-    if weights is not None:
-        counts = borrow_doubles(workspace, weights, n)
-    with nogil:
-        init_grower(grower)
-        grow_tree(grower, counts)
-    return (
-        export(grower.arranged, grower.n_records, NODE),
-        export(grower.routes, grower.n_routes, INT32),
-        export(grower.tests, grower.n_tested_nodes * sample.p, TEST).reshape(
-            grower.n_tested_nodes, sample.p
-        ),
-        export(grower.members, grower.n_members, ENTRY),
-        grower.outcome_rank,
-        grower.arranged[0].weight,
-    )

@@ -196,7 +196,7 @@ cdef int keep_observed(
     cdef Py_ssize_t e, count = 0
     for e in range(node.count):
         part.entries[count] = node.entries[e]
-        part.entries[count].mask = observed_copies(column, node.entries + e)
+        part.entries[count].mask = observed_copies(column, part.entries + count)
         count += part.entries[count].mask != 0
     part.count = count
     return 0

@@ -4,6 +4,7 @@
 cdef struct Record:
     double weight
     double unplaced  # the part of it that the split could not place
+    double observed  # in a calibrated tree, its rows whose outcome and path were not imputed
     double threshold  # NaN unless the split is numeric or ordered
     int64_t members_start  # its entries, in the tree's array of members
     int64_t members_stop
@@ -18,7 +19,7 @@ cdef struct Record:
 
 
 NODE = np.dtype([
-    ("weight", "f8"), ("unplaced", "f8"), ("threshold", "f8"),
+    ("weight", "f8"), ("unplaced", "f8"), ("observed", "f8"), ("threshold", "f8"),
     ("members_start", "i8"), ("members_stop", "i8"),
     ("parent", "i4"), ("end", "i4"), ("depth", "i4"), ("variable", "i4"), ("route", "i4"),
     ("n_children", "i4"), ("default_child", "i4"), ("tests", "i4"),
@@ -118,3 +119,11 @@ cdef object prune_records(Workspace workspace, const Record* old, const uint8_t*
         if i:
             new[i].parent = place[new[i].parent]
     return export(new, kept, NODE)
+
+
+def prune(nodes, keep):
+    cdef Workspace workspace = Workspace()
+    cdef const Record* records = borrow_nodes(workspace, nodes)
+    return prune_records(
+        workspace, records, <const uint8_t*>borrow(workspace, keep, cnp.NPY_BOOL, len(nodes))
+    )

@@ -2,6 +2,7 @@
 
 cdef enum Selection:
     BY_TEST
+    CALIBRATED
     GREEDY  # the variable with the best split, and no test
 
 

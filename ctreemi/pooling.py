@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ctreemi._core import kernels
 from ctreemi.checks import listing, number, proportion
 from ctreemi.data.columns import Floats
 
@@ -83,12 +84,7 @@ def d1_df(k: int, m: int, riv: float, df_complete: float) -> float:
     Raghunathan and Rubin (1991), combined with the observed data's as Barnard and Rubin do.
     """
     t = k * (m - 1)
-    if riv < 1e-12:
-        large_sample = math.inf
-    elif t > 4:
-        large_sample = 4 + (t - 4) * (1 + (1 - 2 / t) / riv) ** 2
-    else:
-        large_sample = t * (1 + 1 / k) * (1 + 1 / riv) ** 2 / 2
+    large_sample = kernels.multiple_imputation_df(k, m, riv)
     if math.isinf(df_complete):
         return large_sample
     observed: float = _observed_df(df_complete)
@@ -99,6 +95,14 @@ def d1_df(k: int, m: int, riv: float, df_complete: float) -> float:
     terms = u / ((1 + a) ** 2 * v) + (8 * u / v + 4) / ((1 + a) * v)
     terms += 4 / (u * v) + 16 * u / v**3 + 8 / v**2
     return 4 + 1 / (1 / v + a**2 * terms / (t - 4))
+
+
+def wilson_interval(share: float, n: float, level: float = 0.95) -> tuple[float, float]:
+    """Unlike the estimate plus or minus its error, this has a width where a class is absent."""
+    added = special.ndtri((1 + level) / 2) ** 2
+    centre = (n * share + added / 2) / (n + added)
+    margin = math.sqrt(added * (n * share * (1 - share) + added / 4)) / (n + added)
+    return max(centre - margin, 0), min(centre + margin, 1)
 
 
 def suggested_m(fmi: float) -> int:

@@ -1,0 +1,86 @@
+# The grower's entries from Python.
+
+cdef int read_sample(
+    Workspace workspace, predictors, outcomes, Py_ssize_t n, Py_ssize_t m, Sample* sample
+) except -1:
+    if not outcomes or n < 0 or m < 1 or n * ((m + 63) // 64) >= 1LL << 31:
+        raise ValueError("A tree needs an outcome, an imputation and fewer than 2**31 rows.")
+    sample.arena, sample.n, sample.m = &workspace.arena, n, m
+    sample.p, sample.n_outcomes = len(predictors), len(outcomes)
+    sample.outcomes = read_columns(workspace, outcomes, n, m)
+    sample.predictors = read_columns(workspace, predictors, n, m)
+    return 0
+
+
+def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls, auxiliaries=None):
+    """Grow a tree; a calibrated one if `auxiliaries` is a list, even an empty one.
+
+    Return its nodes, routes, tests, checks and members, the rank of h, and the total weight.
+    """
+    cdef Workspace workspace = Workspace()
+    cdef Grower* grower = <Grower*>allocate_zeroed(&workspace.arena, sizeof(Grower))
+    cdef Sample* sample = &grower.sample
+    read_sample(workspace, predictors, outcomes, n, m, sample)
+    grower.controls = read_controls(controls)
+    cdef const double* counts = NULL
+    if weights is not None:
+        counts = borrow_doubles(workspace, weights, n)
+    cdef Column* others = NULL
+    cdef Py_ssize_t n_others = 0
+    if auxiliaries is not None:
+        grower.controls.selection = CALIBRATED
+        others, n_others = read_columns(workspace, auxiliaries, n, m), len(auxiliaries)
+    with nogil:
+        init_grower(grower)
+        if grower.controls.selection == CALIBRATED:
+            init_calibrator(&grower.calibrator, sample, others, n_others)
+        grow_tree(grower, counts)
+    cdef Py_ssize_t n_tests = grower.n_tested_nodes * sample.p
+    shape = grower.n_tested_nodes, sample.p
+    return (
+        export(grower.arranged, grower.n_records, NODE),
+        export(grower.routes, grower.n_routes, INT32),
+        export(grower.tests, n_tests, TEST).reshape(shape),
+        None if auxiliaries is None else export(grower.checks, n_tests, CHECK).reshape(shape),
+        export(grower.members, grower.n_members, ENTRY),
+        grower.outcome_rank,
+        grower.arranged[0].weight,
+    )
+
+
+cdef class ObservedRows:
+    """The calibrated tree's row weights, for following a tree that is already grown."""
+
+    cdef Workspace workspace
+    cdef Sample stack
+    cdef Calibrator calibrator
+    cdef readonly object root_weights
+
+    def __cinit__(self, predictors, outcomes, auxiliaries, Py_ssize_t n, Py_ssize_t m):
+        self.workspace = Workspace()
+        read_sample(self.workspace, predictors, outcomes, n, m, &self.stack)
+        lay_out_sums(&self.stack)
+        init_calibrator(
+            &self.calibrator, &self.stack, read_columns(self.workspace, auxiliaries, n, m),
+            len(auxiliaries),
+        )
+        self.root_weights = export(self.calibrator.row_weights, n, FLOAT64)
+
+    def after_split(self, const double[::1] weights, Py_ssize_t v):
+        """From a node's row weights (0 outside it), those of its children under predictor v."""
+        cdef Calibrator* calibrator = &self.calibrator
+        cdef Py_ssize_t n = self.stack.n, row
+        if len(weights) != n or not 0 <= v < self.stack.p:
+            raise ValueError("The weights or the predictor do not fit the table.")
+        calibrator.rows.count, calibrator.features_loaded = 0, False
+        for row in range(n):
+            if weights[row] > 0:
+                calibrator.rows.entries[calibrator.rows.count] = Entry(1, weights[row], row, 0)
+                calibrator.rows.count += 1
+        weigh_candidate(calibrator, v)
+        fill_zero(calibrator.row_weights, n)
+        pass_weights_down(calibrator)
+        return export(calibrator.row_weights, n, FLOAT64)
+
+
+WEIGHT_DOUBT = DOUBT_SHARE

@@ -1,0 +1,66 @@
+"""The calibrated tree. docs/calibration.md gives its rule."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ctreemi.checks import proportion
+from ctreemi.data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
+from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import Table, as_names
+from ctreemi.fitting.growth import grow, on_the_stack, require_chi_square
+from ctreemi.fitting.preparation import impute_for_formula, with_auxiliaries
+from ctreemi.model.controls import read_controls
+from ctreemi.model.info import CalibratedInfo
+from ctreemi.parallel import Seed
+from ctreemi.tree import Tree
+
+
+def ctree_mi(
+    formula: str,
+    data: Table | Imputations | Sequence[Table],
+    m: int | None = None,
+    alpha: float = 0.05,
+    *,
+    auxiliary: Hashable | Sequence[Hashable] = (),
+    imputation: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    n_jobs: int = 1,
+    **control: Any,
+) -> Tree:
+    """Grow one tree from incomplete data, with tests that hold their level.
+
+    `data` is a table with holes, which is imputed m times here (30 by default); or an `Imputations`
+    or a list of completed tables, of which `m` picks the first m.
+
+    `auxiliary` names columns that help to impute, or explain the holes, but are not split on.
+    `imputation` holds further keywords for `impute`. The imputations made here are kept in
+    `info.imputations`.
+    """
+    source, auxiliary = imputations_or_table(data), as_names(auxiliary)
+    read_controls(control)  # a misspelt control should not wait for the imputation
+    if isinstance(source, pd.DataFrame):
+        design, made = impute_for_formula(formula, source, auxiliary, m, seed, n_jobs, imputation)
+        return fit_calibrated(design, alpha, control, made)
+    if imputation:
+        raise ValueError("imputation holds settings for imputing, but data is already imputed.")
+    columns = ImputedColumns(source, m)
+    design = with_auxiliaries(
+        design_of_imputations(formula, columns, auxiliary), columns, auxiliary
+    )
+    return fit_calibrated(design, alpha, control)
+
+
+def fit_calibrated(
+    design: Design, alpha: float, control: dict[str, Any], made: Imputations | None = None
+) -> Tree:
+    controls = read_controls(control)._replace(alpha=proportion("alpha", alpha))
+    require_chi_square(controls, "ctree_mi")
+    if design.m < 2:
+        raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
+    options = {"m": design.m, "alpha": alpha, **control}
+    design = design._replace(auxiliaries=design.auxiliaries or [])
+    structure, info = grow(design, on_the_stack(controls, design.m), options, CalibratedInfo)
+    info.controls, info.imputations = controls, made
+    return Tree(structure, info)

@@ -1,0 +1,41 @@
+"""Impute a raw table and grow either kind of tree, for procedures that do so repeatedly."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ctreemi.checks import one_of
+from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import as_names
+from ctreemi.fitting.calibrated import fit_calibrated
+from ctreemi.fitting.preparation import impute_for_formula
+from ctreemi.fitting.stack_m import fit_stacked
+from ctreemi.parallel import Seed
+from ctreemi.tree import Tree
+
+
+def fit_raw(
+    formula: str,
+    frame: pd.DataFrame,
+    seed: Seed,
+    reserved: tuple[str, ...] = (),
+    /,
+    *,
+    method: str = "calibrated",
+    m: int | None = None,
+    alpha: float = 0.05,
+    auxiliary: Any = (),
+    imputation: Mapping[str, Any] | None = None,
+    n_jobs: int = 1,
+    **control: Any,
+) -> tuple[Tree, Imputations]:
+    stacked = one_of("method", method, ("calibrated", "stacked")) == "stacked"
+    design, imputations = impute_for_formula(
+        formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved
+    )
+    if not stacked:
+        return fit_calibrated(design, alpha, control, imputations), imputations
+    scale_minsize = control.pop("scale_minsize", True)
+    tree = fit_stacked(design._replace(auxiliaries=None), alpha, scale_minsize, True, control)
+    return tree, imputations

@@ -1,0 +1,59 @@
+"""Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ctreemi.data.columns import Variable
+from ctreemi.data.design import Design, ImputedColumns, design_of_imputations, design_of_table
+from ctreemi.data.tables import find_column, find_columns, positions_by_name
+from ctreemi.imputation.chained import impute
+from ctreemi.imputation.result import ChainedImputations
+from ctreemi.parallel import Seed
+
+DEFAULT_M = 30
+
+
+def impute_variables(
+    frame: pd.DataFrame,
+    variables: Iterable[Variable],
+    auxiliary: tuple[str, ...],
+    m: int | None,
+    seed: Seed,
+    n_jobs: int,
+    imputation: Mapping[str, Any] | None,
+) -> ChainedImputations:
+    positions = positions_by_name(frame.columns.tolist())
+    sources = [(find_column(v.column_name, positions, "The tree"), v) for v in variables]
+    chosen = sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
+    table = frame.iloc[:, chosen]
+    for position, variable in sources:
+        if variable.function in ("factor", "C"):
+            table = table.astype({frame.columns[position]: "category"})
+    # Naming the predictors keeps a column that was asked for, though it looks like an id.
+    options = {"predictors": table.columns.tolist(), **(imputation or {})}
+    return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
+
+
+def impute_for_formula(
+    formula: str,
+    frame: pd.DataFrame,
+    auxiliary: tuple[str, ...],
+    m: int | None,
+    seed: Seed,
+    n_jobs: int,
+    imputation: Mapping[str, Any] | None,
+    reserved: tuple[str, ...] = (),
+) -> tuple[Design, ChainedImputations]:
+    """`.` stands for neither the auxiliary columns nor the `reserved` ones."""
+    raw = design_of_table(formula, frame, auxiliary + reserved)
+    variables = [column.variable for column in raw.outcomes + raw.predictors]
+    imputations = impute_variables(frame, variables, auxiliary, m, seed, n_jobs, imputation)
+    source, names = ImputedColumns(imputations, None), tuple(frame.columns.tolist())
+    design = design_of_imputations(formula, source, auxiliary + reserved, names)
+    return with_auxiliaries(design, source, auxiliary), imputations
+
+
+def with_auxiliaries(design: Design, source: ImputedColumns, auxiliary: tuple[str, ...]) -> Design:
+    return design._replace(auxiliaries=[source.named(name, "auxiliary") for name in auxiliary])
