@@ -37,12 +37,13 @@ def ctree(
     nominal: Collection[int] = (),
     classes: bool = False,
     weights: ArrayLike | None = None,
+    seed: Seed = None,
     **control: Any,
 ) -> Tree:
     """`ctreemi.ctree` for X of n x p, and y of n or n x outcomes."""
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     counts = None if weights is None else as_array(weights, design.n, "weights")
-    return fit_ctree(design, control, counts)
+    return fit_ctree(design, control, counts, seed)
 
 
 def ctree_stacked(
@@ -54,6 +55,7 @@ def ctree_stacked(
     nominal: Collection[int] = (),
     classes: bool = False,
     prune: bool = True,
+    seed: Seed = None,
     **control: Any,
 ) -> Tree:
     """`ctreemi.ctree_stacked` for X of M x n x p, and y of n, M x n or M x n x outcomes."""
@@ -61,7 +63,7 @@ def ctree_stacked(
     design = _design(cube, outcome[None] if outcome.ndim == 1 else outcome, nominal, classes)
     if any(column.has_holes_left() for column in design.outcomes + design.predictors):
         warn("The imputations in X or y still have holes.", IncompleteWarning)
-    return fit_stacked(design, alpha, scale_minsize, prune, control)
+    return fit_stacked(design, alpha, scale_minsize, prune, control, seed)
 
 
 def ctree_mi(
@@ -83,7 +85,7 @@ def ctree_mi(
     run = run_chains(plan, DEFAULT_SWEEPS, seeds, n_jobs=1, progress=None)
     imputed, p = imputed_columns(columns, run), len(design.predictors)
     design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=run.origin())
-    return fit_calibrated(design, alpha, control)
+    return fit_calibrated(design, alpha, control, seed)
 
 
 def _numbers(X: ArrayLike, shape: str) -> NDArray[Any]:

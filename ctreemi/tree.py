@@ -1,25 +1,29 @@
 """The result of every fit."""
 
+import dataclasses
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ctreemi.data.columns import Floats
-from ctreemi.data.design import ImputedColumns
+from ctreemi._core import kernels
+from ctreemi.checks import whole_number
+from ctreemi.data.columns import Flags
 from ctreemi.data.encoding import decode
-from ctreemi.data.functions import matched
 from ctreemi.data.imputations import Imputations
-from ctreemi.data.tables import Table, as_frame
-from ctreemi.display import tables, text
+from ctreemi.data.tables import Table
+from ctreemi.display import export, tables, text
 from ctreemi.display.report import tree_report
-from ctreemi.imputation.new_rows import impute_new
-from ctreemi.model.info import CalibratedInfo, Info
-from ctreemi.model.leaves import LeafSummary, summarise, with_intervals
-from ctreemi.model.placement import is_matrix, place, place_imputed, read_rows
+from ctreemi.model.info import CalibratedInfo, Info, StackedInfo
+from ctreemi.model.leaves import LeafSummary, leaf_quantiles, summarise, with_intervals
+from ctreemi.model.placement import place, read_rows
 from ctreemi.model.structure import Structure
+from ctreemi.model.survival import Curve
+from ctreemi.parallel import Seed
+from ctreemi.prediction import expected, permutation_importance
 
 
 class Tree:
@@ -50,6 +54,11 @@ class Tree:
         """A row for each variable that was tested in each node, with its adjusted p-value."""
         return tables.tests_table(self.structure, self.info)
 
+    @property
+    def surrogates(self) -> pd.DataFrame:
+        """Each surrogate split, with the share of rows on which it agrees with its primary."""
+        return tables.surrogates_table(self.structure)
+
     def node_table(self) -> pd.DataFrame:
         """A row for each leaf: its size, its outcome and the conditions that lead there."""
         return tables.leaf_table(self.structure, self.info, self._shown_summaries)
@@ -63,11 +72,11 @@ class Tree:
 
     def leaf_probabilities(self, data: Table, imputer: Imputations | None = None) -> pd.DataFrame:
         """For each row, its share in each leaf, with the leaf ids as the columns."""
-        shares, index = self._expected(np.eye(self.n_leaves), data, imputer)
+        shares, index = expected(self.structure, np.eye(self.n_leaves), data, imputer)
         return pd.DataFrame(shares, index, self.structure.leaves + 1)
 
     def predict(self, data: Table, imputer: Imputations | None = None) -> Any:
-        """The mean, or the most likely class, of each row's leaf.
+        """The mean, the most likely class or the median survival of each row's leaf.
 
         Holes follow the tree's policy. With an `imputer`, the result is instead averaged over
         imputations of the rows, made by its models and without their outcome.
@@ -75,23 +84,20 @@ class Tree:
         A table gives a Series with its index (a frame, for several outcomes), and an array gives
         an array.
         """
-        if imputer is None:
-            values, index = read_rows(self.structure, data)
-            nodes = place(self.structure, values, len(index))
-            found = [self._by_node(one.prediction).take(nodes) for one in self._summaries]
-        else:
-            parts = [
-                s.prediction[:, None] if s.shares is None else s.shares for s in self._summaries
-            ]
-            expected, index = self._expected(np.hstack(parts), data, imputer)
-            blocks = np.split(expected, np.cumsum([part.shape[1] for part in parts[:-1]]), axis=1)
-            found = [
-                block[:, 0] if one.shares is None else block.argmax(axis=1).astype(np.float64)
-                for one, block in zip(self._summaries, blocks, strict=True)
-            ]
+        structure = self.structure
+        mixes = imputer is not None or kernels.Policy.DISTRIBUTE in structure.nodes["policy"]
+        parts = [
+            one.shares if mixes and one.shares is not None else one.prediction[:, None]
+            for one in self._summaries
+        ]
+        found, index = expected(structure, np.hstack(parts), data, imputer)
+        blocks = np.split(found, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
         predictions = {
-            outcome.variable.name: decode(outcome.variable, codes)
-            for outcome, codes in zip(self.structure.outcomes, found, strict=True)
+            variable.name: decode(
+                variable,
+                1.0 * block.argmax(axis=1) if mixes and variable.is_categorical else block[:, 0],
+            )
+            for variable, block in zip(structure.responses, blocks, strict=True)
         }
         (name, first), *others = predictions.items()
         if isinstance(index, range):
@@ -106,8 +112,8 @@ class Tree:
         With several outcomes, the columns are (outcome, level) for each categorical one.
         """
         shares = {
-            outcome.variable.name: (outcome.variable.levels, summary.shares)
-            for outcome, summary in zip(self.structure.outcomes, self._summaries, strict=True)
+            variable.name: (variable.levels, summary.shares)
+            for variable, summary in zip(self.structure.responses, self._summaries, strict=True)
             if summary.shares is not None
         }
         if not shares:
@@ -115,56 +121,116 @@ class Tree:
                 "predict_proba needs a categorical outcome. To treat numbers as classes, "
                 "fit with factor(y) in the formula."
             )
-        result, index = self._expected(np.hstack([s for _, s in shares.values()]), data, imputer)
+        result, index = expected(
+            self.structure, np.hstack([s for _, s in shares.values()]), data, imputer
+        )
         if isinstance(index, range):
             return result
         columns: Any = pd.MultiIndex.from_tuples(
             [(name, level) for name, (levels, _) in shares.items() for level in levels]
         )
-        if len(self.structure.outcomes) == 1:
+        if len(self.structure.responses) == 1:
             columns = columns.get_level_values(1)
         return pd.DataFrame(result, index=index, columns=columns, copy=False)
+
+    def predict_quantiles(
+        self,
+        data: Table,
+        quantiles: ArrayLike = (0.1, 0.5, 0.9),
+        imputer: Imputations | None = None,
+    ) -> pd.DataFrame:
+        """Quantiles of the outcome in each row's leaf, one in each column."""
+        shares = np.atleast_1d(np.asarray(quantiles, np.float64))
+        variable, *others = (outcome.variable for outcome in self.structure.outcomes)
+        if others or variable.is_categorical:
+            raise ValueError("predict_quantiles needs one numeric outcome.")
+        if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
+            raise ValueError("quantiles must lie from 0 to 1.")
+        found, index = expected(
+            self.structure, leaf_quantiles(self.structure, shares), data, imputer
+        )
+        return pd.DataFrame(
+            {q: decode(variable, x) for q, x in zip(shares, found.T, strict=True)}, index
+        )
+
+    def predict_survival(
+        self, data: Table, times: ArrayLike, imputer: Imputations | None = None
+    ) -> pd.DataFrame:
+        """The Kaplan-Meier chance of surviving past each time, one in each column."""
+        grid = np.atleast_1d(np.asarray(times, np.float64))
+        by_leaf = np.array([curve.at(grid) for curve in self._curves()])
+        return pd.DataFrame(*expected(self.structure, by_leaf, data, imputer), grid)
+
+    def survival_curves(self) -> pd.DataFrame:
+        """Each leaf's Kaplan-Meier curve: node_id, time and survival."""
+        return pd.concat(
+            [
+                pd.DataFrame({"node_id": leaf + 1, "time": curve.times, "survival": curve.survival})
+                for leaf, curve in zip(self.structure.leaves, self._curves(), strict=True)
+            ],
+            ignore_index=True,
+        )
+
+    def variable_importance(
+        self, data: Table, permutations: int = 10, seed: Seed = None
+    ) -> "pd.Series[float]":
+        """How much shuffling each predictor raises the squared error on `data`, best held out.
+
+        The error is the Brier score for classes, and that of the log-rank scores for survival.
+        """
+        return permutation_importance(self.structure, data, permutations, seed)
+
+    def prune(self, node_ids: int | Iterable[int]) -> "Tree":
+        """A new tree in which these nodes are leaves. Its nodes are numbered afresh."""
+        keep = np.ones(len(self.structure.nodes), bool)
+        for node_id in node_ids if isinstance(node_ids, Iterable) else [node_ids]:
+            keep[whole_number("A node id", node_id, 1, len(keep)) - 1] = False
+        return self.keeping(keep, pruned_by_hand=True)
+
+    def keeping(self, splits: Flags, **notes: Any) -> "Tree":
+        """A new tree with only the marked splits, and with `notes` set in its info."""
+        structure = self.structure._replace(nodes=kernels.prune(self.structure.nodes, splits))
+        if isinstance(self.info, StackedInfo):
+            notes["n_splits_after"] = len(structure.inner_nodes)
+        return Tree(structure, dataclasses.replace(self.info, **notes))
 
     def report(self) -> str:
         """A methods paragraph with this tree's settings, and its references."""
         return tree_report(self.structure, self.info)
 
-    def __str__(self) -> str:
-        return text.tree_text(self.structure, self.info, self._shown_summaries)
+    def to_text(self, surrogates: bool = False) -> str:
+        return text.tree_text(self.structure, self.info, self._shown_summaries, surrogates)
 
-    __repr__ = __str__
+    def to_rules(self) -> str:
+        """A line for each leaf, and then how each split places a missing value."""
+        return export.as_rules(self.structure, self.info, self._shown_summaries)
+
+    def to_sql(self) -> str:
+        """A standard SQL expression for the leaf id, as `apply` gives it."""
+        return export.as_sql(self.structure)
+
+    def to_python(self, name: str = "leaf_of") -> str:
+        """The source of a function from one row to its leaf id, which needs no library."""
+        return export.as_python(self.structure, name)
+
+    def to_graphviz(self) -> str:
+        return export.as_graphviz(self.structure, self.info, self._shown_summaries)
+
+    def __repr__(self) -> str:
+        return self.to_text()
 
     @cached_property
     def _summaries(self) -> list[LeafSummary]:
-        return [summarise(self.structure, outcome) for outcome in self.structure.outcomes]
+        return summarise(self.structure)
 
     @cached_property
     def _shown_summaries(self) -> list[LeafSummary]:
         if not isinstance(self.info, CalibratedInfo):
             return self._summaries
-        pairs = zip(self.structure.outcomes, self._summaries, strict=True)
+        pairs = zip(self.structure.outcomes, self._summaries, strict=False)
         return [with_intervals(self.structure, outcome, summary) for outcome, summary in pairs]
 
-    def _expected(
-        self, by_leaf: Floats, data: Table, imputer: Imputations | None
-    ) -> tuple[Floats, Any]:
-        """Each row's average of its leaves' rows of `by_leaf`; and the rows' labels."""
-        structure, table = self.structure, self._by_node(by_leaf)
-        if imputer is None:
-            values, index = read_rows(structure, data)
-            return table.take(place(structure, values, len(index)), axis=0), index
-        outcomes = {str(outcome.variable.column_name) for outcome in structure.outcomes}
-        unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcomes]
-        new = ImputedColumns(impute_new(imputer, data, outcome=unknown), None)
-        columns = {
-            v: matched(variable, new.named(variable.column_name, "The tree"))
-            for v in structure.split_predictors
-            for variable in [structure.predictors[v]]
-        }
-        total = sum(table[nodes] for nodes in place_imputed(structure, columns, new.n, new.m))
-        return np.asarray(total) / new.m, range(new.n) if is_matrix(data) else as_frame(data).index
-
-    def _by_node(self, by_leaf: Floats) -> Floats:
-        table = np.zeros((len(self.structure.nodes), *by_leaf.shape[1:]))
-        table[self.structure.leaves] = by_leaf
-        return table
+    def _curves(self) -> list[Curve]:
+        if self._summaries[0].curves is None:
+            raise ValueError("This needs a tree whose outcome is Surv(time, event).")
+        return self._summaries[0].curves

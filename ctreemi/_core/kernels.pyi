@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,8 @@ _Column: TypeAlias = tuple[Any, _Floats, NDArray[np.intp] | None, _Floats | None
 CHECK: np.dtype[Any]
 ENTRY: np.dtype[Any]
 NODE: np.dtype[Any]
+PLACED: np.dtype[Any]
+SURROGATE: np.dtype[Any]
 TEST: np.dtype[Any]
 VERDICT: np.dtype[Any]
 WEIGHT_DOUBT: float
@@ -25,20 +27,17 @@ def grow(
     weights: _Floats | None,
     controls: Any,
     auxiliaries: Sequence[_Column] | None = None,
-) -> tuple[_Records, NDArray[np.int32], _Records, _Records | None, _Records, int, float]: ...
+    extras: tuple[int, Sequence[str], _Floats | None, NDArray[np.int32] | None] | None = None,
+) -> tuple[
+    _Records, NDArray[np.int32], _Records, _Records, _Records | None, _Records, int, float
+]: ...
 def prune(nodes: _Records, keep: NDArray[np.bool_]) -> _Records: ...
 def multiple_imputation_df(k: float, m: float, riv: float) -> float: ...
 def prune_stack_m(
     nodes: _Records, tests: _Records, m: float, alpha: float
 ) -> tuple[_Records, _Records, int, int]: ...
 def chi_square_p_values(statistics: _Floats, df: _Floats, tests: _Floats) -> _Floats: ...
-def find_leaves(
-    nodes: _Records,
-    routes: NDArray[np.int32],
-    variables: Sequence[Any],
-    values: dict[int, _Floats],
-    n: int,
-) -> NDArray[np.int64]: ...
+def find_leaves(structure: Any, values: dict[int, _Floats], n: int) -> NDArray[Any]: ...
 def compact(
     copies: Sequence[NDArray[Any]] | NDArray[Any],
     n: int,
@@ -56,6 +55,13 @@ class ObservedRows:
         m: int,
     ) -> None: ...
     def after_split(self, weights: _Floats, v: int) -> _Floats: ...
+
+class Policy(IntEnum):
+    MAJORITY = 0
+    RANDOM = 1
+    SEARCH = 2
+    DISTRIBUTE = 3
+    SMALLRESIDUAL = 4
 
 class Event(IntFlag):
     COLLINEAR = 1

@@ -1,7 +1,7 @@
 """The columns that one fit uses, chosen from a table or from imputations by a formula."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,7 +14,17 @@ from ctreemi.data.functions import apply_function
 from ctreemi.data.imputations import Imputations, Origin
 from ctreemi.data.long_format import stack_marker
 from ctreemi.data.screening import is_identifier, refuse_numbers_as_text
-from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
+from ctreemi.data.survival import is_survival
+from ctreemi.data.tables import (
+    Array,
+    Table,
+    as_array,
+    as_frame,
+    column_array,
+    column_or_array,
+    find_column,
+    positions_by_name,
+)
 
 
 class Design(NamedTuple):
@@ -24,16 +34,28 @@ class Design(NamedTuple):
     n: int
     m: int
     origin: Origin = Origin()
+    blocks: Array | None = None  # each row's label
     auxiliaries: list[Column] | None = None  # a list asks for the calibrated tree
 
 
-def design_of_table(formula: str, frame: pd.DataFrame, reserved: tuple[str, ...] = ()) -> Design:
+def reserved_name(given: Any) -> tuple[str, ...]:
+    """The column that an argument names, if it does, which `.` must then leave out."""
+    return (str(given),) if given is not None and pd.api.types.is_scalar(given) else ()
+
+
+def design_of_table(
+    formula: str, frame: pd.DataFrame, reserved: tuple[str, ...] = (), blocks: Any = None
+) -> Design:
     names = tuple(frame.columns.tolist())
     refuse_stack(frame, names)
     outcomes, predictors = _select(
-        formula, names, reserved, lambda i: encode(names[i], column_array(frame, i))
+        formula,
+        names,
+        reserved + reserved_name(blocks),
+        lambda i: encode(names[i], column_array(frame, i)),
     )
-    return Design(formula, outcomes, predictors, len(frame), 1)
+    labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
+    return Design(formula, outcomes, predictors, len(frame), 1, blocks=labels)
 
 
 def refuse_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> None:
@@ -84,6 +106,12 @@ class ImputedColumns:
     def named(self, name: Hashable, wanted_by: str) -> Column:
         return self[find_column(name, positions_by_name(self.names), wanted_by)]
 
+    def labels(self, given: Any, argument: str) -> Array:
+        """An argument that is a column's name or an array. An imputed cell counts as a hole."""
+        if pd.api.types.is_scalar(given):
+            return self.named(given, argument).values
+        return as_array(given, self.n, argument)
+
     def warn_of_holes(self) -> None:
         if self._incomplete:
             warn(
@@ -98,15 +126,18 @@ def design_of_imputations(
     source: ImputedColumns,
     reserved: tuple[str, ...] = (),
     names: tuple[Hashable, ...] | None = None,
+    blocks: Any = None,
 ) -> Design:
     """`names` are those that the formula sees, if only some of its table's columns were imputed."""
+    reserved += reserved_name(blocks)
     if names is None:
         outcomes, predictors = _select(formula, source.names, reserved, source.__getitem__)
     else:
         place = {name: i for i, name in enumerate(source.names)}
         outcomes, predictors = _select(formula, names, reserved, lambda i: source[place[names[i]]])
     source.warn_of_holes()
-    return Design(formula, outcomes, predictors, source.n, source.m, source.origin)
+    labels = None if blocks is None else source.labels(blocks, "blocks")
+    return Design(formula, outcomes, predictors, source.n, source.m, source.origin, labels)
 
 
 def _select(
@@ -121,10 +152,12 @@ def _select(
             "For plain arrays, see ctreemi.arrays."
         )
     terms = read_formula(formula, names, reserved)
-    return (
-        [_term_column(term, column_at(term.position)) for term in terms.outcomes],
-        [_term_column(term, column_at(term.position)) for term in terms.predictors],
-    )
+    outcomes = [_term_column(term, column_at(term.position)) for term in terms.outcomes]
+    if is_survival(outcomes):
+        time, event = (outcome.variable for outcome in outcomes)
+        name = f"Surv({time.source}, {event.source})"
+        outcomes[0] = outcomes[0]._replace(variable=time._replace(name=name))
+    return outcomes, [_term_column(term, column_at(term.position)) for term in terms.predictors]
 
 
 def _term_column(term: Term, column: Column) -> Column:

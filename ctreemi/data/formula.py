@@ -10,7 +10,9 @@ from ctreemi.data.functions import FUNCTIONS
 from ctreemi.data.screening import is_named_like_id
 from ctreemi.data.tables import find_column, positions_by_name
 
-_CALL = re.compile(r"(\w+)\((`[^`]+`|[\w.]+)\)")
+_NAME = r"\s*(`[^`]+`|[\w.]+)\s*"
+_CALL = re.compile(rf"(\w+)\({_NAME}\)")
+_SURV = re.compile(rf"Surv\({_NAME},{_NAME}\)")
 
 
 class Term(NamedTuple):
@@ -48,6 +50,9 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
         if i not in taken and str(name) not in reserved
     ]
     predictors = _expand(tree.args[1], positions, dot)
+    n_survival = [sum(t.function == "Surv" for t in terms) for terms in (outcomes, predictors)]
+    if n_survival[1] or (n_survival[0] and len(outcomes) != 2):
+        raise ValueError("Surv(time, event) must stand alone, on the left of the formula.")
     for term in predictors:
         if term.position in taken:
             raise ValueError(f"Column {names[term.position]!r} is on both sides of the formula.")
@@ -100,13 +105,18 @@ def _operand(node: Any, positions: dict[str, int], dot: list[Term]) -> list[Term
         return inner if node.operator.symbol == "+" else []
     text, kind = node.token, node.kind.value
     if kind == "python":
-        call = _CALL.fullmatch(re.sub(r"\(\s+", "(", re.sub(r"\s+\)$", ")", text)))
+        if pair := _SURV.fullmatch(text):
+            time, event = (
+                find_column(n.strip("`"), positions, "The formula") for n in pair.groups()
+            )
+            return [Term(time, "Surv"), Term(event, "event")]
+        call = _CALL.fullmatch(text)
         if call is None or call[1] not in FUNCTIONS:
             raise ValueError(
                 f"A formula cannot hold {text}. It may apply {listing(FUNCTIONS)} to one column."
             )
         return [Term(find_column(call[2].strip("`"), positions, "The formula"), call[1])]
-    if kind != "python" and text == "." and text not in positions:
+    if text == "." and text not in positions:
         return dot
     if kind == "value" and text in ("0", "1") and text not in positions:
         return []

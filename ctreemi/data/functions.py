@@ -6,6 +6,7 @@ import numpy as np
 
 from ctreemi.data.columns import Column, Floats, Variable
 from ctreemi.data.encoding import decode, encode_as
+from ctreemi.data.survival import event_indicator
 from ctreemi.data.tables import Array
 
 _NUMERIC: dict[str, Callable[[Floats], Floats]] = {
@@ -18,7 +19,12 @@ FUNCTIONS = (*_NUMERIC, "factor", "C")
 
 def apply_function(function: str, column: Column) -> Column:
     name, kind = column.variable.name, column.variable.kind
-    if function not in _NUMERIC:
+    if function == "event":
+        column = event_indicator(column)._replace(variable=Variable(name))
+    elif function == "Surv":
+        if kind != "numeric":
+            raise ValueError(f"Surv needs its times as numbers, but column {name!r} is {kind}.")
+    elif function not in _NUMERIC:
         column = as_nominal(column)
     elif kind == "numeric":
         column = column.mapped(lambda values: _evaluate(function, values, name))
@@ -57,7 +63,22 @@ def matched(variable: Variable, column: Column) -> Column:
     def convert(values: Floats) -> Floats:
         return new_values(variable, decode(column.variable, values.ravel())).reshape(values.shape)
 
-    return column.mapped(convert)._replace(variable=variable)
+    result = event_indicator(column) if variable.function == "event" else column.mapped(convert)
+    return result._replace(variable=variable)
+
+
+def source_cut(variable: Variable, cut: float) -> float:
+    """The largest value of the source column whose transform is at most `cut`."""
+    if variable.function not in _NUMERIC:
+        return cut
+    low, high = -1.0 if variable.function == "log1p" else 0.0, 1e300
+    while low < (middle := low + (high - low) / 2) < high:
+        low, high = (
+            (middle, high)
+            if _NUMERIC[variable.function](np.array([middle])) <= cut
+            else (low, middle)
+        )
+    return low
 
 
 def _evaluate(function: str, values: Floats, name: Hashable) -> Floats:

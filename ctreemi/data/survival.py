@@ -1,5 +1,7 @@
 """Right-censored times."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ctreemi.data.columns import Column, Floats
@@ -33,3 +35,13 @@ def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, F
     """The distinct times, and the cumulative hazard at each."""
     times, hazards = risk_table(time, event, weight)
     return times, np.cumsum(hazards)
+
+
+def log_rank_scores(time: Floats, event: Floats, weight: Floats) -> Floats:
+    times, hazards = nelson_aalen(time, event, weight)
+    return hazards[np.searchsorted(times, time)] - event
+
+
+def is_survival(outcomes: Sequence[Column]) -> bool:
+    """`Surv(time, event)` is held as two outcomes, marked by the functions "Surv" and "event"."""
+    return outcomes[0].variable.function == "Surv"

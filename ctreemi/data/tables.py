@@ -78,14 +78,12 @@ def as_array(values: Any, n: int, argument: str) -> Array:
     return column_array(pd.Series(values).to_frame(), 0)
 
 
-def column_or_array(
-    frame: pd.DataFrame, given: Any, argument: str
-) -> tuple[Array, tuple[str, ...]]:
-    """Read an argument that is a column's name or an array. Also return the name, if it is one."""
+def column_or_array(frame: pd.DataFrame, given: Any, argument: str) -> Array:
+    """Read an argument that is a column's name or an array."""
     if pd.api.types.is_scalar(given):
-        position = find_column(given, positions_by_name(frame.columns.tolist()), argument)
-        return column_array(frame, position), (str(given),)
-    return as_array(given, len(frame), argument), ()
+        positions = positions_by_name(frame.columns.tolist())
+        return column_array(frame, find_column(given, positions, argument))
+    return as_array(given, len(frame), argument)
 
 
 def frame_of_arrays(

@@ -50,7 +50,7 @@ def hole_predictors(data: Table) -> pd.DataFrame:
     for position, name in enumerate(frame.columns):
         others = [columns[field.position] for field in plan.fields if field.position != position]
         missing = Column(Variable(name), np.isnan(columns[position].values).astype(np.float64))
-        for tests in kernels.grow(others, [missing], len(frame), 1, None, only_tests)[2]:
+        for tests in kernels.grow(others, [missing], len(frame), 1, None, only_tests)[3]:
             found = [
                 (name, other.variable.name, test["statistic"], test["df"], test["p_value"])
                 for other, test in zip(others, tests, strict=True)

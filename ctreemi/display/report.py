@@ -3,9 +3,13 @@
 from collections.abc import Iterable
 from importlib.metadata import version
 
+import numpy as np
 import pandas as pd
 
+from ctreemi._core import kernels
 from ctreemi.data.imputations import Origin
+from ctreemi.data.survival import is_survival
+from ctreemi.display.text import threshold_text
 from ctreemi.model.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
 from ctreemi.model.structure import Structure
 
@@ -29,6 +33,13 @@ _REFERENCES = {
     "van Buuren and Groothuis-Oudshoorn 2011": "van Buuren S, Groothuis-Oudshoorn K (2011). mice: "
     "multivariate imputation by chained equations in R. Journal of Statistical Software 45(3).",
 }
+_POLICIES = {
+    kernels.Policy.MAJORITY: "went to the larger child",
+    kernels.Policy.RANDOM: "went to a random child",
+    kernels.Policy.SEARCH: "went to the side that the split search found best for them",
+    kernels.Policy.DISTRIBUTE: "were shared among the children",
+    kernels.Policy.SMALLRESIDUAL: "went to the child that predicted them best",
+}
 _METHODS = {
     "pmm": "predictive mean matching",
     "norm": "Bayesian linear regression",
@@ -43,7 +54,7 @@ _METHODS = {
 
 def tree_report(structure: Structure, info: Info) -> str:
     controls, n_leaves = info.controls, len(structure.leaves)
-    outcomes = _names(outcome.variable.name for outcome in structure.outcomes)
+    outcomes = _names(variable.name for variable in structure.responses)
     sentences = [
         f"We grew a conditional inference tree (Hothorn et al. 2006) for {outcomes} on "
         f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
@@ -61,8 +72,7 @@ def tree_report(structure: Structure, info: Info) -> str:
         "of its parent"
         + ("." if controls.maxdepth is None else f"; the depth was at most {controls.maxdepth}.")
     )
-    if structure.nodes["unplaced"].any():
-        sentences.append("Rows with a missing split variable went to the larger child.")
+    sentences += _options(structure, info)
     if info.confirmation is not None:
         sentences.append(
             f"Splits that {info.confirmation.n:,} other rows did not confirm were removed."
@@ -71,10 +81,38 @@ def tree_report(structure: Structure, info: Info) -> str:
     return _with_references(sentences)
 
 
+def _options(structure: Structure, info: Info) -> list[str]:
+    controls, holes = info.controls, bool(structure.nodes["unplaced"].any())
+    policies = [
+        _POLICIES[code] for code in np.unique(structure.nodes["policy"][structure.inner_nodes])
+    ]
+    stated = [
+        (is_survival(structure.outcomes), "Survival entered by its log-rank scores."),
+        (controls.ytrafo is not None, "The tests used a transformation of the outcome."),
+        (controls.scores, f"We set the scores of {_names(controls.scores or ())}."),
+        (info.blocked, "All tests were conditional on blocks."),
+        (controls.splittest, "Each variable was tested by its best two-sample statistic."),
+        (
+            "montecarlo" in controls.testtype,
+            f"p-values came from {controls.nresample:,} permutations.",
+        ),
+        (controls.mtry, f"Each node tested {controls.mtry} variables drawn at random."),
+        (controls.maxvar, f"The tree could use at most {controls.maxvar} variables."),
+        (controls.multiway, "A nominal split had a child for each level."),
+        (controls.nodesize, f"Cuts were searched on at most {controls.nodesize} rows."),
+        (controls.mincatsize, f"Levels with under {controls.mincatsize} rows counted as missing."),
+        (controls.maxsurrogate, f"Up to {controls.maxsurrogate} surrogate splits placed holes."),
+        (holes, f"Rows that a split could not place {', or '.join(policies)}."),
+        (controls.priors is not None, f"Class probabilities used the priors {controls.priors}."),
+        (info.pruned_by_hand, "We then removed some splits by choice."),
+    ]
+    return [sentence for applies, sentence in stated if applies]
+
+
 def _selection(info: Info) -> list[str]:
     controls = info.controls
-    adjustment = "after Sidak's adjustment" if controls.testtype == "bonferroni" else "unadjusted"
-    level = f"alpha = {info.alpha:g}"
+    adjustment = "after Sidak's adjustment" if "bonferroni" in controls.testtype else "unadjusted"
+    level = threshold_text(info)
     if isinstance(info, CalibratedInfo):
         return [
             f"A variable could split a node only if it was significant at {level} in two tests. "

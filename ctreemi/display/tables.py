@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctreemi._core import kernels
 from ctreemi.data.columns import Floats, Variable
 from ctreemi.data.encoding import decode, label
-from ctreemi.display.wording import edge_conditions, leaf_conditions
+from ctreemi.display.wording import edge_conditions, leaf_conditions, surrogate_texts
 from ctreemi.model.info import CalibratedInfo, Info
 from ctreemi.model.leaves import LeafSummary
 from ctreemi.model.structure import Structure
@@ -35,21 +36,34 @@ def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
             "left": [str(edges[node + 1]) for node in inner],
             "left_levels": [
                 tuple(
-                    v.levels[int(code)] for code in np.flatnonzero(structure.level_children(i) == 0)
+                    v.levels[int(code)]
+                    for code in np.flatnonzero(structure.level_children(one) == 0)
                 )
                 if v.is_categorical
                 else None
-                for i, v in zip(inner, variables, strict=True)
+                for one, v in zip(nodes, variables, strict=True)
             ],
             "children": children,
             "default_child": np.array(
                 [ids[k] for ids, k in zip(children, nodes["default_child"], strict=True)], int
             ),
+            "missing": [kernels.Policy(policy).name.lower() for policy in nodes["policy"].tolist()],
             "depth": nodes["depth"].astype(int),
             "effective_n": nodes["weight"] / info.m,
             **deciding_tests(structure, info),
         }
     )
+
+
+def surrogates_table(structure: Structure) -> pd.DataFrame:
+    rows = [
+        (node + 1, rank + 1, structure.predictors[one["variable"]].name, text, one["agreement"])
+        for node in structure.inner_nodes.tolist()
+        for rank, (one, text) in enumerate(
+            zip(structure.surrogates_of(node), surrogate_texts(structure, node), strict=True)
+        )
+    ]
+    return pd.DataFrame(rows, columns=["node_id", "rank", "variable", "left", "agreement"])
 
 
 def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
@@ -63,18 +77,21 @@ def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
 
 def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> pd.DataFrame:
     leaves = structure.nodes[structure.leaves]
+    weights = leaves["weight"]
     columns: dict[str, Any] = {
         "node_id": structure.leaves + 1,
         "depth": leaves["depth"].astype(int),
-        "n_stacked": leaves["weight"].round().astype(int),
+        "n_stacked": weights.astype(int) if np.all(weights % 1 == 0) else weights,
         "effective_n": leaves["weight"] / info.m,
     }
     if isinstance(info, CalibratedInfo):
         columns["share_imputed"] = 1 - leaves["observed"] / columns["effective_n"]
-    for outcome, summary in zip(structure.outcomes, summaries, strict=True):
-        variable = outcome.variable
+    for variable, summary in zip(structure.responses, summaries, strict=True):
         suffix = f"_{variable.name}" if len(summaries) > 1 else ""
-        if summary.shares is None:
+        if summary.curves is not None:
+            columns["events"] = [curve.events for curve in summary.curves]
+            columns["median"] = summary.prediction
+        elif summary.shares is None:
             spread = variable._replace(kind="duration") if variable.kind == "date" else variable
             columns[f"mean{suffix}"] = decode(variable, summary.prediction)
             columns[f"sd{suffix}"] = decode(spread, np.asarray(summary.sd))

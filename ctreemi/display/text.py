@@ -1,10 +1,11 @@
 """A tree as indented text."""
 
+import math
 from collections.abc import Sequence
 
 from ctreemi.data.columns import Variable
 from ctreemi.display.tables import deciding_tests
-from ctreemi.display.wording import edge_conditions, p_text, size_text, value_text
+from ctreemi.display.wording import edge_conditions, p_text, size_text, surrogate_texts, value_text
 from ctreemi.model.info import CalibratedInfo, Info, StackedInfo, UncorrectedInfo
 from ctreemi.model.leaves import LeafSummary
 from ctreemi.model.structure import Structure
@@ -12,7 +13,9 @@ from ctreemi.model.structure import Structure
 _DEEPEST_INDENT = 40
 
 
-def tree_text(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> str:
+def tree_text(
+    structure: Structure, info: Info, summaries: Sequence[LeafSummary], surrogates: bool
+) -> str:
     edges = edge_conditions(structure)
     splits, leaves = iter(split_texts(structure, info)), iter(leaf_texts(structure, summaries))
     lines = [f"{title(info)}: {info.formula}", _sizes(structure, info), ""]
@@ -23,11 +26,15 @@ def tree_text(structure: Structure, info: Info, summaries: Sequence[LeafSummary]
             content = f"split on {structure.split_variable(node).name}, {next(splits)}"
         indent = "|   " * min(record["depth"], _DEEPEST_INDENT)
         lines.append(f"{indent}[{node + 1}] {edges.get(node, 'all rows')}: {content}")
+        for text in surrogate_texts(structure, node) if surrogates else ():
+            lines.append(f"{indent}    surrogate for the left: {text}")
     return "\n".join([*lines, "", *footnotes(info)]).rstrip()
 
 
 def split_texts(structure: Structure, info: Info) -> list[str]:
     tests = deciding_tests(structure, info)
+    if info.controls.testtype == "teststatistic":
+        return [f"statistic {statistic:.4g}" for statistic in tests["statistic"]]
     texts = [p_text(p_value) for p_value in tests["p_value"]]
     if "fmi" not in tests:
         return texts
@@ -58,8 +65,13 @@ def _sizes(structure: Structure, info: Info) -> str:
     if info.m > 1:
         parts.append(f"{info.m} imputations")
     n_leaves = len(structure.leaves)
-    parts += [f"alpha = {info.alpha:g}", "1 leaf" if n_leaves == 1 else f"{n_leaves:,} leaves"]
+    parts += [threshold_text(info), "1 leaf" if n_leaves == 1 else f"{n_leaves:,} leaves"]
     return ", ".join(parts)
+
+
+def threshold_text(info: Info) -> str:
+    least = info.controls.mincriterion
+    return f"alpha = {info.alpha:g}" if least is None else f"a statistic above {least:g}"
 
 
 def footnotes(info: Info) -> list[str]:
@@ -83,7 +95,7 @@ def footnotes(info: Info) -> list[str]:
 
 
 def leaf_texts(structure: Structure, summaries: Sequence[LeafSummary]) -> list[str]:
-    variables = [outcome.variable for outcome in structure.outcomes]
+    variables = structure.responses
     return [
         "; ".join(
             (f"{variable.name} " if len(variables) > 1 else "") + _outcome_text(variable, one, leaf)
@@ -95,6 +107,9 @@ def leaf_texts(structure: Structure, summaries: Sequence[LeafSummary]) -> list[s
 
 def _outcome_text(variable: Variable, summary: LeafSummary, leaf: int) -> str:
     prediction = value_text(variable, summary.prediction[leaf], digits=4)
+    if summary.curves is not None:
+        median = prediction if summary.prediction[leaf] < math.inf else "not reached"
+        return f"median survival {median}, {size_text(summary.curves[leaf].events)} events"
     if summary.shares is not None:
         text = f"{prediction}, {summary.shares[leaf].max():.0%}"
     else:

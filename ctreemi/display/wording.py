@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi.data.columns import Variable
 from ctreemi.data.encoding import decode, label
 from ctreemi.model.structure import Structure
@@ -27,7 +28,7 @@ def p_text(p_value: float) -> str:
 
 
 def value_text(variable: Variable, value: float, digits: int = 6) -> str:
-    if variable.kind == "numeric":
+    if variable.kind == "numeric" or math.isinf(value):
         return number_text(value, digits)
     decoded = decode(variable, np.array([value]))[0]
     return label(decoded) if variable.is_categorical else str(decoded).removesuffix(" 00:00:00")
@@ -57,6 +58,10 @@ class Condition(NamedTuple):
             value_text(self.variable, cut) if math.isfinite(cut) else None
             for cut in (self.low, self.high)
         )
+        if self.levels == frozenset() or self.low == math.inf:
+            return "is missing"
+        if self.levels is None and low is None and high is None:
+            return "is not missing"
         if self.levels is not None:
             labels = [label(self.variable.levels[code]) for code in sorted(self.levels)]
             text = f"= {labels[0]}" if len(labels) == 1 else f"in {{{', '.join(labels)}}}"
@@ -70,22 +75,36 @@ class Condition(NamedTuple):
         return f"{self.variable.name} {self.values_text()}"
 
 
+def split_condition(structure: Structure, split: Any, which: int) -> Condition:
+    """The values that a node's or a surrogate's record sends to child number `which`."""
+    variable = structure.predictors[split["variable"]]
+    if variable.kind == "nominal":
+        codes = np.flatnonzero(structure.level_children(split) == which)
+        return Condition(variable, levels=frozenset(codes.tolist()))
+    cut = split["threshold"]
+    return Condition(variable, low=cut) if which else Condition(variable, high=cut)
+
+
 def edge_conditions(structure: Structure) -> dict[int, Condition]:
     """For each node but the root, the condition on the edge that leads to it."""
     conditions = {}
     for node in structure.inner_nodes.tolist():
-        record, variable = structure.nodes[node], structure.split_variable(node)
+        record = structure.nodes[node]
+        shared = record["policy"] in (kernels.Policy.RANDOM, kernels.Policy.DISTRIBUTE)
+        has_default = record["unplaced"] > 0 and not shared and not record["n_surrogates"]
         for which, child in enumerate(structure.children(node)):
-            if variable.kind == "nominal":
-                codes = np.flatnonzero(structure.level_children(node) == which)
-                condition = Condition(variable, levels=frozenset(codes.tolist()))
-            elif which == 0:
-                condition = Condition(variable, high=record["threshold"])
-            else:
-                condition = Condition(variable, low=record["threshold"])
-            takes_holes = bool(record["unplaced"] > 0 and which == record["default_child"])
+            takes_holes = bool(has_default and which == record["default_child"])
+            condition = split_condition(structure, record, which)
             conditions[child] = condition._replace(or_missing=takes_holes)
     return conditions
+
+
+def surrogate_texts(structure: Structure, node: int) -> list[str]:
+    """For each of a node's surrogates, the values that it sends to the left child."""
+    return [
+        str(split_condition(structure, one, one["reversed"]))
+        for one in structure.surrogates_of(node)
+    ]
 
 
 def leaf_conditions(structure: Structure) -> Iterator[str]:

@@ -9,7 +9,7 @@ from ctreemi.checks import proportion
 from ctreemi.data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table, as_names
-from ctreemi.fitting.growth import grow, on_the_stack, require_chi_square
+from ctreemi.fitting.growth import check_for_imputations, grow, on_the_stack
 from ctreemi.fitting.preparation import impute_for_formula, with_auxiliaries
 from ctreemi.model.controls import read_controls
 from ctreemi.model.info import CalibratedInfo
@@ -24,6 +24,7 @@ def ctree_mi(
     alpha: float = 0.05,
     *,
     auxiliary: Hashable | Sequence[Hashable] = (),
+    blocks: Any = None,
     imputation: Mapping[str, Any] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
@@ -41,26 +42,36 @@ def ctree_mi(
     source, auxiliary = imputations_or_table(data), as_names(auxiliary)
     read_controls(control)  # a misspelt control should not wait for the imputation
     if isinstance(source, pd.DataFrame):
-        design, made = impute_for_formula(formula, source, auxiliary, m, seed, n_jobs, imputation)
-        return fit_calibrated(design, alpha, control, made)
+        design, made = impute_for_formula(
+            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks
+        )
+        return fit_calibrated(design, alpha, control, seed, made)
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     columns = ImputedColumns(source, m)
     design = with_auxiliaries(
-        design_of_imputations(formula, columns, auxiliary), columns, auxiliary
+        design_of_imputations(formula, columns, auxiliary, blocks=blocks), columns, auxiliary
     )
-    return fit_calibrated(design, alpha, control)
+    return fit_calibrated(design, alpha, control, seed)
 
 
 def fit_calibrated(
-    design: Design, alpha: float, control: dict[str, Any], made: Imputations | None = None
+    design: Design,
+    alpha: float,
+    control: dict[str, Any],
+    seed: Seed,
+    made: Imputations | None = None,
 ) -> Tree:
-    controls = read_controls(control)._replace(alpha=proportion("alpha", alpha))
-    require_chi_square(controls, "ctree_mi")
+    controls = read_controls(control | {"alpha": proportion("alpha", alpha)})
+    check_for_imputations(controls, "ctree_mi")
+    if "search" in controls.policies:
+        raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
     options = {"m": design.m, "alpha": alpha, **control}
     design = design._replace(auxiliaries=design.auxiliaries or [])
-    structure, info = grow(design, on_the_stack(controls, design.m), options, CalibratedInfo)
+    structure, info = grow(
+        design, on_the_stack(controls, design.m), options, CalibratedInfo, seed=seed
+    )
     info.controls, info.imputations = controls, made
     return Tree(structure, info)

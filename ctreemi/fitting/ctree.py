@@ -8,39 +8,48 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ctreemi.data.columns import Floats
-from ctreemi.data.design import Design, design_of_table
+from ctreemi.data.design import Design, design_of_table, reserved_name
 from ctreemi.data.encoding import encode
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table, as_frame, column_or_array
 from ctreemi.fitting.growth import grow
 from ctreemi.model.controls import read_controls
 from ctreemi.model.info import Info
+from ctreemi.parallel import Seed
 from ctreemi.tree import Tree
 
 
 def ctree(
-    formula: str, data: Table, *, weights: Hashable | ArrayLike = None, **control: Any
+    formula: str,
+    data: Table,
+    *,
+    weights: Hashable | ArrayLike = None,
+    blocks: Hashable | ArrayLike = None,
+    seed: Seed = None,
+    **control: Any,
 ) -> Tree:
     """Grow a conditional inference tree (Hothorn, Hornik and Zeileis 2006), as partykit does.
 
     Rows without an outcome are dropped, and counted in `info.n_dropped`. A hole in a predictor
-    stays out of that variable's test, and goes to the larger child.
+    follows the policy `missing`: see docs/missing-values.md.
 
-    `weights` are case counts, as a column's name or an array. The controls keep partykit's names:
-    see docs/trees.md.
+    `weights` are case counts, and tests are conditional on `blocks`; each is a column's name or an
+    array. The controls keep partykit's names: see docs/trees.md.
     """
     if isinstance(data, Imputations | list):
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
     frame: pd.DataFrame = as_frame(data)
-    if weights is None:
-        return fit_ctree(design_of_table(formula, frame), control)
-    array, names = column_or_array(frame, weights, "weights")
-    return fit_ctree(design_of_table(formula, frame, names), control, array)
+    counts = None if weights is None else column_or_array(frame, weights, "weights")
+    return fit_ctree(
+        design_of_table(formula, frame, reserved_name(weights), blocks), control, counts, seed
+    )
 
 
-def fit_ctree(design: Design, control: dict[str, Any], weights: Any = None) -> Tree:
+def fit_ctree(
+    design: Design, control: dict[str, Any], weights: Any = None, seed: Seed = None
+) -> Tree:
     counts = None if weights is None else _case_counts(weights)
-    return Tree(*grow(design, read_controls(control), control, Info, counts))
+    return Tree(*grow(design, read_controls(control), control, Info, counts, seed))
 
 
 def _case_counts(weights: Any) -> Floats:

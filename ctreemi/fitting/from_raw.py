@@ -26,16 +26,17 @@ def fit_raw(
     m: int | None = None,
     alpha: float = 0.05,
     auxiliary: Any = (),
+    blocks: Any = None,
     imputation: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
     **control: Any,
 ) -> tuple[Tree, Imputations]:
     stacked = one_of("method", method, ("calibrated", "stacked")) == "stacked"
     design, imputations = impute_for_formula(
-        formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved
+        formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved, blocks
     )
     if not stacked:
-        return fit_calibrated(design, alpha, control, imputations), imputations
+        return fit_calibrated(design, alpha, control, seed, imputations), imputations
     scale_minsize = control.pop("scale_minsize", True)
-    tree = fit_stacked(design._replace(auxiliaries=None), alpha, scale_minsize, True, control)
+    tree = fit_stacked(design._replace(auxiliaries=None), alpha, scale_minsize, True, control, seed)
     return tree, imputations

@@ -6,7 +6,13 @@ from typing import Any
 import pandas as pd
 
 from ctreemi.data.columns import Variable
-from ctreemi.data.design import Design, ImputedColumns, design_of_imputations, design_of_table
+from ctreemi.data.design import (
+    Design,
+    ImputedColumns,
+    design_of_imputations,
+    design_of_table,
+    reserved_name,
+)
 from ctreemi.data.tables import find_column, find_columns, positions_by_name
 from ctreemi.imputation.chained import impute
 from ctreemi.imputation.result import ChainedImputations
@@ -33,6 +39,9 @@ def impute_variables(
             table = table.astype({frame.columns[position]: "category"})
     # Naming the predictors keeps a column that was asked for, though it looks like an id.
     options = {"predictors": table.columns.tolist(), **(imputation or {})}
+    survival = [v.column_name for _, v in sources if v.function in ("Surv", "event")]
+    if survival:
+        options.setdefault("survival", tuple(survival))
     return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
 
 
@@ -45,13 +54,16 @@ def impute_for_formula(
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
     reserved: tuple[str, ...] = (),
+    blocks: Any = None,
 ) -> tuple[Design, ChainedImputations]:
-    """`.` stands for neither the auxiliary columns nor the `reserved` ones."""
-    raw = design_of_table(formula, frame, auxiliary + reserved)
+    """`.` stands for neither the auxiliary columns nor the `reserved` ones. Blocks help to impute."""
+    raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
+    reserved += reserved_name(blocks)
     variables = [column.variable for column in raw.outcomes + raw.predictors]
+    variables += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(frame, variables, auxiliary, m, seed, n_jobs, imputation)
     source, names = ImputedColumns(imputations, None), tuple(frame.columns.tolist())
-    design = design_of_imputations(formula, source, auxiliary + reserved, names)
+    design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design, source, auxiliary), imputations
 
 

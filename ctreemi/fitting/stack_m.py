@@ -20,10 +20,11 @@ from ctreemi.data.design import (
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table
 from ctreemi.fitting.ctree import fit_ctree
-from ctreemi.fitting.growth import grow, on_the_stack, require_chi_square
+from ctreemi.fitting.growth import check_for_imputations, grow, on_the_stack
 from ctreemi.model.controls import read_controls
 from ctreemi.model.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi.model.structure import Structure
+from ctreemi.parallel import Seed
 from ctreemi.tree import Tree
 
 
@@ -41,6 +42,8 @@ def ctree_stacked(
     verbose: bool = True,
     *,
     prune: bool = True,
+    blocks: Any = None,
+    seed: Seed = None,
     **control: Any,
 ) -> Tree:
     """Grow one tree on M imputations by the published Stack/M method, as R's ctreeMI does.
@@ -53,10 +56,10 @@ def ctree_stacked(
     """
     source = imputations_or_table(data)
     if isinstance(source, pd.DataFrame):
-        design = design_of_table(formula, source)
+        design = design_of_table(formula, source, blocks=blocks)
     else:
-        design = design_of_imputations(formula, ImputedColumns(source, m))
-    tree = fit_stacked(design, alpha, scale_minsize, prune, control)
+        design = design_of_imputations(formula, ImputedColumns(source, m), blocks=blocks)
+    tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed)
     if verbose and isinstance(tree.info, StackedInfo):
         print(
             f"Stack/M on {design.m} imputations of {design.n:,} rows kept "
@@ -67,20 +70,25 @@ def ctree_stacked(
 
 
 def fit_stacked(
-    design: Design, alpha: float, scale_minsize: bool, prune: bool, control: dict[str, Any]
+    design: Design,
+    alpha: float,
+    scale_minsize: bool,
+    prune: bool,
+    control: dict[str, Any],
+    seed: Seed,
 ) -> Tree:
     alpha = proportion("alpha", alpha)
     scale = design.m if flag("scale_minsize", scale_minsize) else 1
-    controls = read_controls(control)
-    require_chi_square(controls, "Stack/M")
+    controls = read_controls(control | {"alpha": alpha})
+    check_for_imputations(controls, "Stack/M")
     if design.m == 1:
         warn("There is only one table, so this is a plain ctree.", SingleTableWarning)
-        return fit_ctree(design, control | {"alpha": alpha})
-    controls = on_the_stack(controls, scale)._replace(testtype="univariate", alpha=alpha)
+        return fit_ctree(design, control | {"alpha": alpha}, seed=seed)
+    controls = on_the_stack(controls, scale)._replace(testtype="univariate")
     options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **control}
     if not flag("prune", prune):
-        return Tree(*grow(design, controls, options | {"prune": False}, UncorrectedInfo))
-    return _correct(*grow(design, controls, options, UncorrectedInfo))
+        return Tree(*grow(design, controls, options | {"prune": False}, UncorrectedInfo, seed=seed))
+    return _correct(*grow(design, controls, options, UncorrectedInfo, seed=seed))
 
 
 def stack_imputations(data: Imputations | Sequence[Table]) -> pd.DataFrame:
@@ -109,7 +117,7 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
     if not isinstance(tree, Tree) or type(tree.info) not in (Info, UncorrectedInfo):
         raise ValueError("tree must be an uncorrected one, as ctree_stacked(prune=False) gives.")
     old = tree.info
-    require_chi_square(old.controls, "Stack/M")
+    check_for_imputations(old.controls, "Stack/M")
     if m is None and old.m == 1:
         raise ValueError("m is needed: this tree does not know how many imputations it stacks.")
     m = old.m if m is None else whole_number("m", m, 1)
@@ -124,6 +132,7 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
         old.n_dropped,
         old.outcome_dim,
         old.origin,
+        old.blocked,
     )
     return _correct(tree.structure, info)
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctreemi._core import kernels
 from ctreemi.checks import proportion, whole_number
 from ctreemi.data.columns import Floats, Indices
 from ctreemi.data.design import ImputedColumns, imputations_or_table
 from ctreemi.data.functions import matched
 from ctreemi.data.imputations import Imputations
-from ctreemi.data.tables import Table, as_array, as_names, column_or_array
+from ctreemi.data.tables import Table, as_names, column_or_array
 from ctreemi.display.report import confirmation_report
 from ctreemi.display.wording import number_text, p_text
+from ctreemi.fitting.influence import influence_columns
 from ctreemi.fitting.preparation import impute_variables
 from ctreemi.inference.fixed_tree import ESTIMATES, FixedTree, Holdout
-from ctreemi.model.info import ConfirmationInfo, StackedInfo
+from ctreemi.model.info import ConfirmationInfo
 from ctreemi.parallel import Seed
 from ctreemi.tree import Tree
 
@@ -113,7 +113,11 @@ def confirm(
         raise ValueError("data has no rows.")
     holdout = Holdout(
         {v: matched(x, columns.named(x.column_name, "The tree")) for v, x in predictors.items()},
-        [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes],
+        influence_columns(
+            [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes],
+            columns.m,
+            None,
+        ),
         [columns.named(name, "auxiliary") for name in auxiliary],
         clusters,
         columns.n,
@@ -131,11 +135,9 @@ def confirm(
 
 def cluster_numbers(source: Any, cluster: Any) -> Indices:
     if isinstance(source, pd.DataFrame):
-        labels = column_or_array(source, cluster, "cluster")[0]
-    elif pd.api.types.is_scalar(cluster):
-        labels = ImputedColumns(source, None).named(cluster, "cluster").values
+        labels = column_or_array(source, cluster, "cluster")
     else:
-        labels = as_array(cluster, ImputedColumns(source, None).n, "cluster")
+        labels = ImputedColumns(source, None).labels(cluster, "cluster")
     numbers = pd.factorize(labels)[0]
     if np.any(numbers < 0):
         raise ValueError("cluster must be known for every row.")
@@ -186,8 +188,4 @@ def prune_unconfirmed(tree: Tree, confirmation: Confirmation) -> Tree:
         raise ValueError("confirmation belongs to another tree.")
     passed = np.cumsum(np.isin(np.arange(len(nodes) + 1), confirmation.confirmed))
     keep = passed[nodes["end"]] > passed[:-1]
-    info = dataclasses.replace(tree.info)
-    if isinstance(info, StackedInfo):
-        info.n_splits_after = int(keep.sum())
-    info.confirmation = confirmation.info
-    return Tree(tree.structure._replace(nodes=kernels.prune(nodes, keep)), info)
+    return tree.keeping(keep, confirmation=confirmation.info)

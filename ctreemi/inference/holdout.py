@@ -8,7 +8,7 @@ import pandas as pd
 
 from ctreemi.checks import proportion
 from ctreemi.data.columns import Flags
-from ctreemi.data.design import refuse_stack
+from ctreemi.data.design import refuse_stack, reserved_name
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table, as_frame, column_or_array
 from ctreemi.fitting.from_raw import fit_raw
@@ -75,7 +75,9 @@ def discover_confirm(
     dividing, growing, confirming = task_seeds(seed, 3).tolist()
     held_out = _hold_out(frame, fraction, strata, cluster, dividing)
     shared: Any = {"m": m, "alpha": alpha, "auxiliary": auxiliary, "imputation": imputation}
-    reserved = () if cluster is None else column_or_array(frame, cluster, "cluster")[1]
+    reserved = reserved_name(cluster)
+    if control.get("blocks") is not None and not reserved_name(control["blocks"]):
+        control["blocks"] = column_or_array(frame, control["blocks"], "blocks")[~held_out]
     tree, _ = fit_raw(
         formula,
         frame[~held_out],
@@ -115,7 +117,7 @@ def _hold_out(frame: pd.DataFrame, fraction: float, strata: Any, cluster: Any, s
     n_units = int(unit.max(initial=-1)) + 1
     stratum = np.zeros(n_units, np.intp)
     if strata is not None:
-        by_row = pd.factorize(column_or_array(frame, strata, "strata")[0], use_na_sentinel=False)[0]
+        by_row = pd.factorize(column_or_array(frame, strata, "strata"), use_na_sentinel=False)[0]
         stratum[unit] = by_row
         if np.any(stratum[unit] != by_row):
             raise ValueError("Each cluster must lie within one of the strata.")

@@ -36,6 +36,8 @@ class Info:
     n_dropped: int  # rows without an outcome, over all m imputations
     outcome_dim: int
     origin: Origin = field(repr=False)
+    blocked: bool = field(repr=False)
+    pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
 

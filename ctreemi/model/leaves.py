@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi.data.columns import Column, Flags, Floats, Indices
+from ctreemi.data.survival import is_survival
 from ctreemi.model.structure import Records, Structure
+from ctreemi.model.survival import Curve, kaplan_meier
 from ctreemi.pooling import rubin_table, wilson_interval
 
 
@@ -23,6 +25,7 @@ class LeafSummary(NamedTuple):
     prediction: Floats  # the mean, or the code of the most common level
     sd: Floats | None = None
     shares: Floats | None = None
+    curves: list[Curve] | None = None  # for survival, whose prediction is the median
     bounds: Floats | None = None  # leaves x (the mean, or each share) x (lower, upper)
 
 
@@ -58,13 +61,58 @@ def leaf_sample(structure: Structure, outcome: Column) -> LeafSample:
     )
 
 
-def summarise(structure: Structure, outcome: Column) -> LeafSummary:
+def leaf_rows(structure: Structure) -> tuple[Indices, Floats, list[Floats]]:
+    """Every training row in every imputation: its leaf, its weight, and each outcome's value."""
+    member, imputation = copies_of(structure.members)
+    members = structure.members[member]
+    values = [y.copies(structure.m)[imputation, members["row"]] for y in structure.outcomes]
+    return member_leaves(structure)[member], members["weight"], values
+
+
+def by_leaf(leaf: Indices) -> list[Indices]:
+    """The positions that belong to each leaf."""
+    return np.split(np.argsort(leaf, kind="stable"), np.cumsum(np.bincount(leaf))[:-1])
+
+
+def leaf_quantiles(structure: Structure, shares: Floats) -> Floats:
+    """Leaves x shares: interpolated, as if each value were repeated by its weight."""
+    leaf, value, weight = leaf_sample(structure, structure.outcomes[0])
+    rows = []
+    for own in by_leaf(leaf):
+        own = own[np.argsort(value[own])]
+        ends = np.cumsum(weight[own])
+        place = max(ends[-1] - 1, 0) * shares
+        low, high = (
+            value[own][
+                np.minimum(np.searchsorted(ends, np.floor(place) + k, "right"), len(own) - 1)
+            ]
+            for k in (0, 1)
+        )
+        rows.append(low + (high - low) * (place % 1))
+    return np.array(rows)
+
+
+def summarise(structure: Structure) -> list[LeafSummary]:
+    """One summary for each of the structure's responses."""
+    if not is_survival(structure.outcomes):
+        return [_summarise(structure, outcome) for outcome in structure.outcomes]
+    leaf, weight, (time, event) = leaf_rows(structure)
+    curves = [
+        kaplan_meier(time[own], event[own], weight[own] / structure.m) for own in by_leaf(leaf)
+    ]
+    return [LeafSummary(np.array([curve.median for curve in curves]), curves=curves)]
+
+
+def _summarise(structure: Structure, outcome: Column) -> LeafSummary:
     leaf, value, weight = leaf_sample(structure, outcome)
     size = np.bincount(leaf, weight)
     if outcome.variable.is_categorical:
         n_levels = len(outcome.variable.levels)
         counts = np.bincount(leaf * n_levels + value.astype(np.intp), weight, len(size) * n_levels)
         shares = counts.reshape(-1, n_levels) / size[:, None]
+        if structure.prior_factors is not None:
+            shares *= structure.prior_factors
+            shares /= shares.sum(axis=1, keepdims=True)
         return LeafSummary(shares.argmax(axis=1).astype(np.float64), shares=shares)
     # About one of each leaf's own values, so that an offset costs no digits.
     origin = np.empty(len(size))
@@ -77,6 +125,8 @@ def summarise(structure: Structure, outcome: Column) -> LeafSummary:
 
 def with_intervals(structure: Structure, outcome: Column, summary: LeafSummary) -> LeafSummary:
     """Add 95% intervals by Rubin's rules. They are conditional on the tree."""
+    if summary.curves is not None or structure.prior_factors is not None:
+        return summary
     member, imputation = copies_of(structure.members)
     values = outcome.copies(structure.m)[imputation, structure.members["row"][member]]
     leaf, n_leaves = member_leaves(structure)[member], len(summary.prediction)

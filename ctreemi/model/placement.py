@@ -41,8 +41,27 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
 
 
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:
-    """Each row's leaf, as a node counted from 0."""
-    return kernels.find_leaves(structure.nodes, structure.routes, structure.predictors, values, n)
+    """Each row's leaf, as a node counted from 0: the one with most of it, if it is distributed."""
+    found = kernels.find_leaves(structure, values, n)
+    if found.dtype != kernels.PLACED:
+        return found
+    if len(found) > n:
+        found = found[np.lexsort((-found["weight"], found["row"]))]
+        found = found[np.diff(found["row"], prepend=-1) > 0]
+    return np.ascontiguousarray(found["node"])
+
+
+def average_over_leaves(
+    structure: Structure, by_leaf: Floats, values: dict[int, Floats], n: int
+) -> Floats:
+    """For each row, its leaf's row of `by_leaf`; or their weighted mean, if it is distributed."""
+    table = np.zeros((len(structure.nodes), by_leaf.shape[1]))
+    table[structure.leaves] = by_leaf
+    found = kernels.find_leaves(structure, values, n)
+    if found.dtype != kernels.PLACED or n == 0:
+        return table.take(found if n else np.empty(0, np.intp), axis=0)
+    parts = table.take(found["node"], axis=0) * found["weight"][:, None]
+    return np.add.reduceat(parts, np.flatnonzero(np.diff(found["row"], prepend=-1)), axis=0)
 
 
 def place_imputed(

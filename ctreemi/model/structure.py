@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ctreemi.data.columns import Column, Indices, Variable
+from ctreemi.data.columns import Column, Floats, Indices, Variable
+from ctreemi.data.survival import is_survival
 
 Records: TypeAlias = NDArray[Any]
 
@@ -16,11 +17,14 @@ class Structure(NamedTuple):
 
     nodes: Records
     routes: NDArray[np.int32]
+    surrogates: Records
     tests: Records  # tested nodes x predictors
     members: Records  # the training rows of each leaf
     predictors: tuple[Variable, ...]
     outcomes: tuple[Column, ...]
     m: int
+    seed: int = 0  # of the policy "random"
+    prior_factors: Floats | None = None  # by which each class's count is multiplied
 
     @property
     def leaves(self) -> Indices:
@@ -32,7 +36,21 @@ class Structure(NamedTuple):
 
     @property
     def split_predictors(self) -> list[int]:
-        return sorted(set(self.nodes["variable"].tolist()) - {-1})
+        """Those that some split uses, or one of its surrogates."""
+        used = set(self.nodes["variable"].tolist()) - {-1}
+        for node in np.flatnonzero(self.nodes["n_surrogates"]):
+            used.update(self.surrogates_of(node)["variable"].tolist())
+        return sorted(used)
+
+    @property
+    def responses(self) -> list[Variable]:
+        """The outcomes as a reader counts them: a time and its event are one."""
+        shown = self.outcomes[:1] if is_survival(self.outcomes) else self.outcomes
+        return [outcome.variable for outcome in shown]
+
+    def surrogates_of(self, node: int) -> Records:
+        start = self.nodes["surrogates"][node]
+        return self.surrogates[start : start + self.nodes["n_surrogates"][node]]
 
     def children(self, node: int) -> Iterator[int]:
         ends = self.nodes["end"]
@@ -44,10 +62,9 @@ class Structure(NamedTuple):
     def split_variable(self, node: int) -> Variable:
         return self.predictors[int(self.nodes["variable"][node])]
 
-    def level_children(self, node: int) -> NDArray[np.int32]:
-        """For a split on a category, each level's child from 0, or -1 if it cannot be placed."""
-        n_levels = len(self.split_variable(node).levels)
-        start = self.nodes["route"][node]
+    def level_children(self, split: Any) -> NDArray[np.int32]:
+        """For a node's or a surrogate's record: each level's child from 0, or -1 if it has none."""
+        n_levels, start = len(self.predictors[split["variable"]].levels), split["route"]
         if start < 0:
-            return np.array(np.arange(n_levels) > self.nodes["threshold"][node], np.int32)
+            return np.array(np.arange(n_levels) > split["threshold"], np.int32)
         return self.routes[start : start + n_levels]

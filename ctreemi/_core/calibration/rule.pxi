@@ -16,7 +16,10 @@ CHECK = np.dtype([("p_observed", "f8"), ("p_pooled", "f8"), ("fmi", "f8")])
 
 cdef struct Calibrator:
     Sample sample  # with each imputed cell a hole again
+    Controls controls  # the defaults, since only observed values are tested, with the tree's blocks
     Tester tester
+    Blocks blocks
+    uint8_t* only
     Response response
     # A row whose outcome and split variables so far were observed lies in one node, and has a
     # weight. Any other has 0.
@@ -38,7 +41,8 @@ cdef Column* without_fills(Arena* arena, const Column* columns, Py_ssize_t count
 
 
 cdef int init_calibrator(
-    Calibrator* calibrator, const Sample* stack, const Column* auxiliaries, Py_ssize_t n_auxiliaries
+    Calibrator* calibrator, const Sample* stack, const Controls* controls,
+    const Column* auxiliaries, Py_ssize_t n_auxiliaries,
 ) except -1 nogil:
     cdef Sample* sample = &calibrator.sample
     cdef Response* response = &calibrator.response
@@ -47,7 +51,11 @@ cdef int init_calibrator(
     sample.m, sample.aside = 1, reserve_ints(arena, NULL, stack.n)
     sample.predictors = without_fills(arena, stack.predictors, stack.p)
     sample.outcomes = without_fills(arena, stack.outcomes, stack.n_outcomes)
-    init_tester(&calibrator.tester, sample, QUADRATIC, 1)
+    init_tester(&calibrator.tester, sample, &calibrator.controls)
+    if controls.blocks != NULL:
+        calibrator.controls.blocks = controls.blocks
+        init_blocks(&calibrator.blocks, sample, controls)
+        calibrator.only = <uint8_t*>allocate_zeroed(arena, sample.p)
     response.arena = arena
     add_features(response, sample.outcomes, sample.n_outcomes, OF_OUTCOME)
     response.n_outcome_features = response.n_features
@@ -98,17 +106,23 @@ cdef Py_ssize_t gather_observed(Calibrator* calibrator, const Node* stack) excep
     return count
 
 
-cdef int screen_variables(Calibrator* calibrator, Test* tests) except -1 nogil:
+cdef int screen_variables(
+    Calibrator* calibrator, const uint8_t* wanted, Test* tests
+) except -1 nogil:
     """Test each variable on the gathered rows, with none of the corrections yet."""
     cdef const Sample* sample = &calibrator.sample
     cdef Node* rows = calibrator.rows
     cdef Py_ssize_t v
-    for v in range(sample.p):
-        tests[v] = Test(NAN, NAN, NAN)
-    if rows.count > 1:
-        normalise_weights(rows)
-        centre_all(sample, rows)
-        for v in range(sample.p if describe_node(&calibrator.tester, rows) else 0):
+    if rows.count < 2:
+        return 0
+    normalise_weights(rows)
+    centre_all(sample, rows)
+    if calibrator.controls.blocks != NULL:
+        sum_blocks(&calibrator.blocks, rows, wanted)
+    for v in range(sample.p if describe_node(&calibrator.tester, rows) else 0):
+        if wanted[v] and calibrator.controls.blocks != NULL:
+            test_in_full(&calibrator.blocks, &calibrator.tester, v, tests + v)
+        elif wanted[v]:
             test_variable(&calibrator.tester, rows, v, tests + v)
     return 0
 
@@ -145,6 +159,11 @@ cdef double test_observed(Calibrator* calibrator, Py_ssize_t v, Test* test) exce
     describe_node(&calibrator.tester, candidate)
     cdef Test weighted
     test_variable(&calibrator.tester, candidate, v, &weighted)
+    if calibrator.controls.blocks != NULL and weighted.df > 0:
+        calibrator.only[v] = True
+        sum_blocks(&calibrator.blocks, candidate, calibrator.only)
+        calibrator.only[v] = False
+        test_in_full(&calibrator.blocks, &calibrator.tester, v, &weighted)
     if weighted.statistic != weighted.statistic:
         return 1
     test.statistic, test.df = weighted.statistic, weighted.df
@@ -158,22 +177,21 @@ cdef double test_observed(Calibrator* calibrator, Py_ssize_t v, Test* test) exce
 
 
 cdef int test_pooled(
-    Calibrator* calibrator, Tester* tester, Node* stack, Py_ssize_t v, Check* check
+    Calibrator* calibrator, Tester* tester, Blocks* blocks, Node* stack, Py_ssize_t v, Check* check
 ) except -1 nogil:
     """Also leaves the sums that a split on v needs."""
     cdef const Sample* sample = tester.sample
     if not calibrator.stack_centred:
         centre_outcome(sample, stack)
-        describe_node(tester, stack)
         calibrator.stack_centred = True
     centre_variable(sample, stack, v)
     cdef Test stacked
-    test_variable(tester, stack, v, &stacked)
-    check.p_pooled = 1
-    if stacked.statistic != stacked.statistic:
-        return 0
     cdef Spread* spread = &tester.observed
     stack = describe_observed(sample, stack, v, QUADRATIC, spread, tester.spare)
+    check.p_pooled = 1
+    size_test(tester, stack, v, spread, sample.predictors[v].levels, False, &stacked)
+    if stacked.statistic != stacked.statistic:
+        return 0
     calibrator.scratch = reserve_doubles(
         sample.arena, calibrator.scratch,
         (sample.m * (sample.predictors[v].levels + 2) + 1) * sample.q,
@@ -185,28 +203,23 @@ cdef int test_pooled(
         riv = between_imputations(<Several*>NULL, sample, stack, v, spread, calibrator.scratch)
     riv *= (1 + 1.0 / sample.m) / stacked.df
     check.fmi = riv / (1 + riv)
-    check.p_pooled = pooled_p_value(&stacked, spread.n, sample.m, riv)
+    if blocks != NULL:
+        test_in_full(blocks, tester, v, &stacked)
+    if stacked.df > 0:
+        check.p_pooled = pooled_p_value(&stacked, spread.n, sample.m, riv)
     return 0
 
 
-cdef double decide(
-    Calibrator* calibrator, Tester* tester, Node* stack, Py_ssize_t v, Py_ssize_t tested,
-    double alpha, Test* test, Check* check,
-) except -1 nogil:
-    """Return the p-value that decides whether v may split the node."""
-    check.p_observed = sidak(test_observed(calibrator, v, test), tested)
-    if check.p_observed >= alpha:
-        return check.p_observed
-    test_pooled(calibrator, tester, stack, v, check)
-    return max(check.p_observed, check.p_pooled)
+cdef inline void forget_rows(Calibrator* calibrator, const Node* node) noexcept nogil:
+    cdef Py_ssize_t e
+    for e in range(node.count):
+        calibrator.row_weights[node.entries[e].row] = 0
 
 
 cdef void pass_weights_down(Calibrator* calibrator) noexcept nogil:
     """The node splits on the variable that was tested last."""
     cdef Py_ssize_t e
-    cdef const Entry* entries = calibrator.rows.entries
-    for e in range(calibrator.rows.count):
-        calibrator.row_weights[entries[e].row] = 0
-    entries = calibrator.candidate.entries
+    cdef const Entry* entries = calibrator.candidate.entries
+    forget_rows(calibrator, calibrator.rows)
     for e in range(calibrator.candidate.count):
         calibrator.row_weights[entries[e].row] = entries[e].weight

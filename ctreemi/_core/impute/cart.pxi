@@ -68,7 +68,7 @@ cdef int draw_cart(
     for i in range(recipients.count):
         record, seed = records, recipients.seeds[i]
         while record.n_children:
-            rule = rule_of(record, cart.grower.routes)
+            rule = rule_of(record, cart.grower.rules.routes)
             c = model.step.predictors[record.variable]
             child = child_of(&rule, table.values[c * table.rows.n + recipients.rows[i]])
             if child < 0:

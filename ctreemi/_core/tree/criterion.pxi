@@ -9,6 +9,35 @@ cdef struct Criterion:
     Py_ssize_t width  # of a standardised sum
     double n  # the weight to be divided
     double least  # what each child needs of it
+    const double* mean  # of h, less `origin` in its first component; only ENTROPY needs them
+    double origin
+
+
+cdef inline Criterion make_criterion(
+    Form form, Py_ssize_t width, double n, double least
+) noexcept nogil:
+    """Fractional weights may add up to a hair less than they should."""
+    cdef Criterion criterion
+    criterion.form, criterion.width, criterion.n = form, width, n
+    criterion.least, criterion.mean, criterion.origin = least - 1e-14 * n, NULL, 0
+    return criterion
+
+
+cdef inline double divergence(double count, double expected) noexcept nogil:
+    return count * log(count / expected) if count > 1e-9 * expected > 0 else 0
+
+
+cdef double entropy_gain(const Criterion* criterion, const double* left) noexcept nogil:
+    cdef double right = criterion.n - left[0], gain = 0, share, excess
+    cdef Py_ssize_t k
+    for k in range(max(criterion.width, 2)):
+        if k < criterion.width:
+            share, excess = criterion.mean[k] + criterion.origin, left[1 + k]
+        else:  # the first of two classes has no component of its own
+            share, excess = 1 - criterion.mean[0] - criterion.origin, -left[1]
+        gain += divergence(left[0] * share + excess, left[0] * share)
+        gain += divergence(right * share - excess, right * share)
+    return gain / criterion.n
 
 
 cdef inline bint is_admissible(const Criterion* criterion, double left) noexcept nogil:
@@ -23,6 +52,40 @@ cdef inline double score_split(
     Width* width, const Criterion* criterion, const double* left
 ) noexcept nogil:
     """The statistic (squared, for the maximum form) over n (n - 1), from [sum w, sum z]."""
+    if criterion.form == ENTROPY:
+        return entropy_gain(criterion, left)
     return size_of(criterion.form, left + 1, score_width(width, criterion)) / (
         left[0] * (criterion.n - left[0])
     )
+
+
+cdef Py_ssize_t full_map(
+    Form form, const double* covariance, Py_ssize_t size, double* map
+) noexcept nogil:
+    """Fill the rows that standardise a linear statistic with this covariance. Return how many."""
+    if form == QUADRATIC:
+        return whiten(covariance, size, map)
+    cdef Py_ssize_t count = 0, k
+    for k in range(size):
+        if covariance[k * size + k] > 0:
+            fill_zero(map + count * size, size)
+            map[count * size + k] = 1 / sqrt(covariance[k * size + k])
+            count += 1
+    return count
+
+
+cdef inline double full_size_of(
+    Form form, const double* map, Py_ssize_t rank, const double* linear, Py_ssize_t size
+) noexcept nogil:
+    cdef double total = 0, z
+    cdef Py_ssize_t i
+    for i in range(rank):
+        z = dot(map + i * size, linear, size)
+        total = max(total, z * z) if form == MAXIMUM else total + z * z
+    return total
+
+
+cdef inline double full_score(
+    Form form, const double* linear, const double* covariance, Py_ssize_t size, double* scratch
+) noexcept nogil:
+    return full_size_of(form, scratch, full_map(form, covariance, size, scratch), linear, size)

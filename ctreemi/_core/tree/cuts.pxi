@@ -16,7 +16,8 @@ cdef struct CutSearch:
     double floor  # a cut that scores less is of no interest
     double score  # of the best cut so far; negative if there is none
     double threshold
-    double left_weight
+    double left_weight, left_sum
+    int32_t holes_child
 
 
 cdef enum:
@@ -97,7 +98,7 @@ cdef inline void scan_sorted(Width* width, CutSearch* search, Py_ssize_t count) 
             score = score_split(width, &search.criterion, search.left)
             if score > search.score * (1 + TIE):
                 search.score, search.threshold = score, item[0]
-                search.left_weight = search.left[0]
+                search.left_weight, search.left_sum = search.left[0], search.left[1]
                 search.floor = max(search.floor, score)
 
 
@@ -117,7 +118,8 @@ cdef inline bint could_hold_best(
         lightest * (criterion.n - lightest), heaviest * (criterion.n - heaviest)
     )
     return (lightest <= heaviest) & (
-        size_of(criterion.form, bound, size) >= search.floor * (1 - 10 * TIE) * divisor
+        (size_of(criterion.form, bound, size) >= search.floor * (1 - 10 * TIE) * divisor)
+        | (criterion.form == ENTROPY)  # which this does not bound
     )
 
 
@@ -194,10 +196,13 @@ cdef int scan_items(
 
 
 cdef int find_cut(
-    CutSearch* search, const Sample* sample, const Node* node, Py_ssize_t v, const Spread* spread
+    CutSearch* search, const Sample* sample, const View* view, Py_ssize_t v, const Spread* spread
 ) except -1 nogil:
     """Given search.floor, set .score, .threshold and .left_weight. The first of tied cuts wins."""
-    cdef Py_ssize_t count, i
+    cdef Py_ssize_t count, i, side
+    cdef const Node* node = view.node
+    cdef const double* holes = hole_moments(sample, node, v)
+    cdef double before
     cdef const Column* column = sample.predictors + v
     if sample.q == 1:
         count = gather_items(<One*>NULL, search, sample, node, column, spread)
@@ -206,12 +211,23 @@ cdef int find_cut(
     search.order = reserve_ints(search.arena, search.order, count)
     search.links = reserve_ints(search.arena, search.links, count)
     search.left = reserve_doubles(search.arena, search.left, 2 * (1 + spread.width))
-    fill_zero(search.left, 1 + spread.width)
-    for i in range(count):
-        search.order[i] = i
     search.score = -1
-    if spread.width == 1:
-        scan_items(<One*>NULL, search, count, 0)
-    else:
-        scan_items(<Several*>NULL, search, count, 0)
+    for side in range(1, -view.with_holes, -1):  # the holes on the right, and then on the left
+        fill_zero(search.left, 1 + spread.width)
+        if side == 0:
+            search.left[0] = holes[0]
+            standardise(<Several*>NULL, sample, spread, holes[0], holes + 1, search.left + 1)
+        for i in range(count):
+            search.order[i] = i
+        before = search.score
+        if spread.width == 1:
+            scan_items(<One*>NULL, search, count, 0)
+        else:
+            scan_items(<Several*>NULL, search, count, 0)
+        if search.score > before:
+            search.holes_child = side
+    if view.with_holes and search.score >= 0 and search.holes_child == 1 and not is_present(
+        spread.n - holes[0] - search.left_weight, spread.n
+    ):
+        search.threshold = INFINITY  # the holes have a child of their own
     return note_work(search.arena, 4 * count * spread.width)

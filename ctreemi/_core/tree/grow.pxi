@@ -12,16 +12,19 @@ cdef int read_sample(
     return 0
 
 
-def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls, auxiliaries=None):
+def grow(
+    predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls, auxiliaries=None,
+    extras=None,
+):
     """Grow a tree; a calibrated one if `auxiliaries` is a list, even an empty one.
 
-    Return its nodes, routes, tests, checks and members, the rank of h, and the total weight.
+    Return its nodes, routes, surrogates, tests, checks and members, h's rank and the total weight.
     """
     cdef Workspace workspace = Workspace()
     cdef Grower* grower = <Grower*>allocate_zeroed(&workspace.arena, sizeof(Grower))
     cdef Sample* sample = &grower.sample
     read_sample(workspace, predictors, outcomes, n, m, sample)
-    grower.controls = read_controls(controls)
+    read_controls(workspace, controls, extras, sample, &grower.controls)
     cdef const double* counts = NULL
     if weights is not None:
         counts = borrow_doubles(workspace, weights, n)
@@ -33,13 +36,14 @@ def grow(predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls, au
     with nogil:
         init_grower(grower)
         if grower.controls.selection == CALIBRATED:
-            init_calibrator(&grower.calibrator, sample, others, n_others)
+            init_calibrator(&grower.calibrator, sample, &grower.controls, others, n_others)
         grow_tree(grower, counts)
     cdef Py_ssize_t n_tests = grower.n_tested_nodes * sample.p
     shape = grower.n_tested_nodes, sample.p
     return (
         export(grower.arranged, grower.n_records, NODE),
-        export(grower.routes, grower.n_routes, INT32),
+        export(grower.rules.routes, grower.rules.n_routes, INT32),
+        export(grower.rules.surrogates, grower.rules.n_surrogates, SURROGATE),
         export(grower.tests, n_tests, TEST).reshape(shape),
         None if auxiliaries is None else export(grower.checks, n_tests, CHECK).reshape(shape),
         export(grower.members, grower.n_members, ENTRY),
@@ -61,8 +65,8 @@ cdef class ObservedRows:
         read_sample(self.workspace, predictors, outcomes, n, m, &self.stack)
         lay_out_sums(&self.stack)
         init_calibrator(
-            &self.calibrator, &self.stack, read_columns(self.workspace, auxiliaries, n, m),
-            len(auxiliaries),
+            &self.calibrator, &self.stack, &self.calibrator.controls,
+            read_columns(self.workspace, auxiliaries, n, m), len(auxiliaries),
         )
         self.root_weights = export(self.calibrator.row_weights, n, FLOAT64)
 

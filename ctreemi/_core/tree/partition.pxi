@@ -71,14 +71,14 @@ cdef double move_copies(
 
 cdef double peel_child(
     const Sample* sample, Node* node, const Record* split, const int32_t* routes, int32_t which,
-    uint64_t* moving, Node* child,
+    bint takes_unplaced, uint64_t* moving, Node* child,
 ) except -1 nogil:
     """Move child number `which` out of the node, and return its weight."""
     reserve_entries(sample, child, node.count)
     copy_values(child.origin, node.origin, reference_size(sample))
     mark_copies(
         sample, node, sample.predictors + split.variable, rule_of(split, routes), which,
-        which == split.default_child, moving,
+        takes_unplaced, moving,
     )
     if sample.q == 1:
         return move_copies(<One*>NULL, sample, node, moving, child)

@@ -5,6 +5,7 @@ cdef struct Record:
     double weight
     double unplaced  # the part of it that the split could not place
     double observed  # in a calibrated tree, its rows whose outcome and path were not imputed
+    double share  # of its parent's observed weight
     double threshold  # NaN unless the split is numeric or ordered
     int64_t members_start  # its entries, in the tree's array of members
     int64_t members_stop
@@ -16,14 +17,41 @@ cdef struct Record:
     int32_t n_children
     int32_t default_child  # takes what the split cannot place
     int32_t tests  # its row in the table of tests, or -1
+    int32_t policy
+    int32_t surrogates  # where its own begin
+    int32_t n_surrogates
+    int32_t unused
 
 
-NODE = np.dtype([
-    ("weight", "f8"), ("unplaced", "f8"), ("observed", "f8"), ("threshold", "f8"),
-    ("members_start", "i8"), ("members_stop", "i8"),
-    ("parent", "i4"), ("end", "i4"), ("depth", "i4"), ("variable", "i4"), ("route", "i4"),
-    ("n_children", "i4"), ("default_child", "i4"), ("tests", "i4"),
+NODE = np.dtype(
+    [(name, "f8") for name in ("weight", "unplaced", "observed", "share", "threshold")]
+    + [("members_start", "i8"), ("members_stop", "i8")]
+    + [(name, "i4") for name in ("parent", "end", "depth", "variable", "route", "n_children")]
+    + [(name, "i4") for name in ("default_child", "tests", "policy", "surrogates", "n_surrogates")]
+    + [("unused", "i4")]
+)
+
+
+cdef struct Surrogate:
+    double threshold
+    double agreement
+    int32_t variable
+    int32_t route
+    int64_t reversed  # its left is the primary split's right
+
+
+SURROGATE = np.dtype([
+    ("threshold", "f8"), ("agreement", "f8"), ("variable", "i4"), ("route", "i4"),
+    ("reversed", "i8"),
 ])
+
+
+cdef struct Rules:
+    # What the records point into.
+    int32_t* routes
+    Surrogate* surrogates
+    Py_ssize_t n_routes, n_surrogates
+    uint64_t seed
 
 
 cdef struct Rule:
@@ -50,7 +78,7 @@ cdef inline int32_t child_of(const Rule* rule, double x) noexcept nogil:
 cdef inline void make_leaf(Record* record) noexcept nogil:
     record.threshold = NAN
     record.variable = record.route = record.default_child = -1
-    record.n_children = 0
+    record.n_children = record.n_surrogates = 0
     record.unplaced = 0
 
 

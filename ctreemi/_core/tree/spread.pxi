@@ -1,11 +1,5 @@
 # The mean and covariance of h over some rows, as a map that standardises linear statistics.
 
-cpdef enum Form:
-    QUADRATIC  # |z|^2 with z whitened, which is T' V^+ T
-    MAXIMUM  # the largest z_k^2, with each component scaled by its own variance
-    GINI  # |z|^2 with no scaling, which is the fall in Gini's impurity or in the sum of squares
-
-
 cdef struct Spread:
     double n
     Py_ssize_t rank  # of the covariance (under MAXIMUM, only whether it is 0)
@@ -61,7 +55,7 @@ cdef void describe_outcome(const Sample* sample, Form form, Spread* spread) noex
                 )
         elif squares > 0:
             # For indicators, diag(1 / count) is a generalised inverse of the covariance.
-            spread.map[a] = 1 if form == GINI else 1 / sqrt(
+            spread.map[a] = 1 if form == GINI or form == ENTROPY else 1 / sqrt(
                 moments[1 + a] if sample.classes_only and form == QUADRATIC else squares
             )
             spread.rank += 1

@@ -19,6 +19,9 @@ cdef struct SubsetSearch:
     double* keys
     double* total  # [w, sum z] of the set being tried
     double* direction
+    const double* covariance  # with blocks, V of all the levels; else NULL
+    Py_ssize_t full_size
+    double* scratch
     double score  # negative if no division is admissible
 
 
@@ -33,13 +36,29 @@ cdef inline void clear_set(SubsetSearch* search) noexcept nogil:
     fill_zero(search.total, 1 + search.criterion.width)
 
 
+cdef inline double score_set(SubsetSearch* search) noexcept nogil:
+    if search.covariance == NULL:
+        return score_split(<Several*>NULL, &search.criterion, search.total)
+    cdef Py_ssize_t q = search.criterion.width, i, j, a
+    cdef const double* row
+    fill_zero(search.scratch, q * q)
+    for i in range(search.count):
+        for j in range(search.count if search.side[i] else 0):
+            for a in range(q if search.side[j] else 0):
+                row = search.covariance + (search.levels[i] * q + a) * search.full_size
+                add_scaled(search.scratch + a * q, 1, row + search.levels[j] * q, q)
+    return full_score(
+        search.criterion.form, search.total + 1, search.scratch, q, search.scratch + q * q
+    )
+
+
 cdef inline bint consider_set(SubsetSearch* search) noexcept nogil:
     """Keep the set if it is the best so far. Of tied divisions, that one wins which sends the
     last level on which they differ to the left. Return whether the score rose.
     """
     if not is_admissible(&search.criterion, search.total[0]):
         return False
-    cdef double score = score_split(<Several*>NULL, &search.criterion, search.total)
+    cdef double score = score_set(search)
     if score < search.score * (1 - TIE):
         return False
     cdef bint rose = score > search.score * (1 + TIE)
@@ -79,7 +98,7 @@ cdef double try_sorted_sets(SubsetSearch* search) noexcept nogil:
     clear_set(search)
     for i in range(search.count - 1):
         move_level(search, search.order[i])
-        ceiling = max(ceiling, score_split(<Several*>NULL, &search.criterion, search.total))
+        ceiling = max(ceiling, score_set(search))
         consider_set(search)
     return ceiling
 
@@ -122,12 +141,8 @@ cdef void climb(SubsetSearch* search) noexcept nogil:
             return
 
 
-cdef int find_subset(
-    SubsetSearch* search, const Sample* sample, const Node* node, Py_ssize_t v,
-    const Spread* spread,
-) except -1 nogil:
-    """Set search.score and .best, and leave the right child's sums in .total."""
-    cdef Py_ssize_t levels = sample.predictors[v].levels, stride = 1 + spread.width, i
+cdef int prepare_subsets(SubsetSearch* search, Py_ssize_t levels) except -1 nogil:
+    cdef Py_ssize_t stride = 1 + search.criterion.width
     search.levels = reserve_ints(search.arena, search.levels, 4 * levels)
     search.side = search.levels + levels
     search.best = search.side + levels
@@ -136,22 +151,18 @@ cdef int find_subset(
     search.total = search.items + levels * stride
     search.direction = search.total + stride
     search.keys = search.direction + stride
-    search.count, search.score = 0, -1
-    cdef const double* level
-    cdef double* item
-    for i in range(levels):
-        level = variable_sums(sample, node, v) + i * (1 + sample.q)
-        if is_present(level[0], spread.n):
-            item = search.items + search.count * stride
-            item[0] = level[0]
-            standardise(<Several*>NULL, sample, spread, level[0], level + 1, item + 1)
-            search.levels[search.count] = i
-            search.count += 1
+    search.count, search.score, search.covariance = 0, -1, NULL
+    return 0
+
+
+cdef int search_subsets(SubsetSearch* search, Py_ssize_t rank) except -1 nogil:
+    """Set search.score and .best, and leave the right child's sums in .total."""
+    cdef Py_ssize_t stride = 1 + search.criterion.width
     if search.count < 2:
         return 0
 
     # Where the score rests on one component, sorting is exact unless the size limit interferes.
-    cdef bint sortable = spread.rank == 1 or search.criterion.form == MAXIMUM
+    cdef bint sortable = search.covariance == NULL and (rank == 1 or search.criterion.form == MAXIMUM)
     cdef bint enumerable = search.count <= search.most_enumerated
     cdef bint solved = False
     if sortable or not enumerable:
@@ -164,3 +175,29 @@ cdef int find_subset(
     if search.score >= 0:
         load_best(search)
     return note_work(search.arena, 20 * search.count * stride * stride)
+
+
+cdef int find_subset(
+    SubsetSearch* search, const Sample* sample, const View* view, Py_ssize_t v,
+    const Spread* spread, const double* linear,
+) except -1 nogil:
+    """`linear` is NULL, or with blocks the predictor's T, followed by its V."""
+    cdef Py_ssize_t q = sample.q, i
+    cdef const double* level
+    cdef double* item
+    prepare_subsets(search, view.levels)
+    if linear != NULL:
+        search.full_size, search.covariance = view.levels * q, linear + view.levels * q
+        search.scratch = reserve_doubles(search.arena, search.scratch, 2 * q * q)
+    for i in range(view.levels):
+        level = variable_sums(sample, view.node, v) + i * (1 + q)
+        if is_present(level[0], spread.n):
+            item = search.items + search.count * (1 + search.criterion.width)
+            item[0] = level[0]
+            if linear == NULL:
+                standardise(<Several*>NULL, sample, spread, level[0], level + 1, item + 1)
+            else:
+                copy_values(item + 1, linear + i * q, q)
+            search.levels[search.count] = i
+            search.count += 1
+    return search_subsets(search, spread.rank)

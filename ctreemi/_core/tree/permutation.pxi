@@ -1,0 +1,220 @@
+# Monte Carlo tests: h is permuted among the node's rows, within blocks.
+#
+# Predictors without a hole in the node share their permutations. With `splittest`, the statistic
+# is that of the best admissible split.
+
+cdef enum:
+    MOST_PERMUTED_ROWS = 50000000
+
+
+cdef struct Permuted:
+    # One predictor, prepared for many permutations.
+    Py_ssize_t v
+    double* x  # centred, or the levels; for a numeric splittest, 1 / (k (n - k)) at each cut
+    int32_t* order  # for a numeric splittest, the rows by value
+    double* map
+    Py_ssize_t rank
+    double observed, exceeded
+
+
+cdef struct Permuter:
+    Blocks* blocks
+    Splitter* splitter
+    const Controls* controls
+    Random random
+    Py_ssize_t n, width
+    int32_t* rows  # one for each case, by block
+    int32_t* starts
+    double* z  # width x n: h, centred in each block
+    double* linear
+    Permuted* variables
+
+
+cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) except -1 nogil:
+    """List the cases in which `column` (if any) has a value, and their h."""
+    cdef Blocks* blocks = permuter.blocks
+    cdef const Sample* sample = blocks.sample
+    cdef Spread* spread = &blocks.spread
+    cdef Node* part = blocks.part
+    cdef Py_ssize_t capacity = <Py_ssize_t>node.sums[0] + 1, q = sample.q, n = 0, b, e, k
+    if capacity > MOST_PERMUTED_ROWS:
+        with gil:
+            raise ValueError(f"Monte Carlo tests take at most {MOST_PERMUTED_ROWS:,} cases.")
+    permuter.rows = reserve_ints(sample.arena, permuter.rows, capacity + blocks.count + 1)
+    permuter.starts = permuter.rows + capacity
+    permuter.z = reserve_doubles(sample.arena, permuter.z, (capacity + 1) * q)
+    cdef double* z = permuter.z + capacity * q
+    sort_by_block(blocks, node)
+    for b in range(blocks.count):
+        permuter.starts[b] = n
+        if not load_block_rows(blocks, b):
+            continue
+        if column != NULL:
+            keep_observed(sample, part, column, part)
+            if part.count:
+                centre_outcome(sample, part)
+        copy_values(spread.moments, part.sums, sample.n_moments)
+        describe_outcome(
+            sample, permuter.controls.split_form if permuter.controls.splittest else GINI, spread
+        )
+        for e in range(part.count if spread.rank else 0):
+            standardise(
+                <Several*>NULL, sample, spread, part.entries[e].weight,
+                part.moments + e * sample.n_moments + 1, z,
+            )
+            for _ in range(<Py_ssize_t>part.entries[e].weight):
+                permuter.rows[n] = part.entries[e].row
+                for k in range(spread.width):
+                    permuter.z[k * capacity + n] = z[k] / part.entries[e].weight
+                n += 1
+    permuter.starts[blocks.count] = permuter.n = n
+    permuter.width = spread.width if permuter.controls.splittest else q
+    for k in range(1, permuter.width):
+        memmove(permuter.z + k * n, permuter.z + k * capacity, n * sizeof(double))
+    return 0
+
+
+cdef int prepare_variable(Permuter* permuter, Permuted* one, double least) except -1 nogil:
+    cdef const Sample* sample = permuter.blocks.sample
+    cdef const Column* column = sample.predictors + one.v
+    cdef Py_ssize_t n = permuter.n, size = full_size(sample, one.v), i
+    one.x = reserve_doubles(sample.arena, one.x, 2 * n + size * size)
+    one.map, one.exceeded = one.x + 2 * n, 0
+    permuter.linear = reserve_doubles(sample.arena, permuter.linear, size + 2 * sample.q)
+    cdef double origin = 0 if column.levels else column.values[permuter.rows[0]]
+    for i in range(n):
+        one.x[i] = column.values[permuter.rows[i]] - origin
+    if not permuter.controls.splittest:
+        one.rank = full_map(
+            permuter.controls.test_form,
+            permuter.blocks.sums + permuter.blocks.offsets[one.v] + size, size, one.map,
+        )
+    elif not column.levels:
+        one.order = reserve_ints(sample.arena, one.order, 2 * n)
+        for i in range(n):
+            one.order[i], one.x[n + i] = i, one.x[i]
+        merge_sort(one.order, n, one.x + n, 1, one.order + n)
+        for i in range(n):
+            one.x[i] = 0
+            if least <= i + 1 <= n - least and one.x[n + one.order[i + 1]] > one.x[n + one.order[i]]:
+                one.x[i] = 1 / ((i + 1.0) * (n - i - 1))
+    return 0
+
+
+cdef double best_cut_score(const Permuter* permuter, const Permuted* one) noexcept nogil:
+    cdef Py_ssize_t n = permuter.n, i, k
+    cdef double best = 0, single = 0
+    cdef double* left = permuter.linear
+    if permuter.width == 1:
+        for i in range(n):
+            single += permuter.z[one.order[i]]
+            best = max(best, single * single * one.x[i])
+        return best
+    fill_zero(left, permuter.width)
+    for i in range(n):
+        for k in range(permuter.width):
+            left[k] += permuter.z[k * n + one.order[i]]
+        best = max(best, size_of(permuter.controls.split_form, left, permuter.width) * one.x[i])
+    return best
+
+
+cdef double best_subset_score(Permuter* permuter, const Permuted* one, double least) except -1 nogil:
+    cdef SubsetSearch* search = &permuter.splitter.subsets
+    cdef Py_ssize_t levels = permuter.blocks.sample.predictors[one.v].levels, i, k
+    cdef Py_ssize_t stride = 1 + permuter.width, n = permuter.n
+    cdef double* item
+    search.criterion = make_criterion(permuter.controls.split_form, permuter.width, n, least)
+    prepare_subsets(search, levels)
+    fill_zero(search.items, levels * stride)
+    for i in range(n):
+        item = search.items + <Py_ssize_t>one.x[i] * stride
+        item[0] += 1
+        for k in range(permuter.width):
+            item[1 + k] += permuter.z[k * n + i]
+    for i in range(levels):
+        memmove(search.items + search.count * stride, search.items + i * stride, 8 * stride)
+        search.count += search.items[i * stride] > 0
+    search_subsets(search, permuter.blocks.spread.rank)
+    return max(search.score, 0)
+
+
+cdef double permuted_statistic(
+    Permuter* permuter, const Permuted* one, double least
+) except -1 nogil:
+    """Squared, for the maximum form."""
+    cdef const Sample* sample = permuter.blocks.sample
+    cdef Py_ssize_t n = permuter.n, q = sample.q, size = full_size(sample, one.v), i, k
+    cdef bint nominal = sample.predictors[one.v].levels > 0
+    if permuter.controls.splittest:
+        return n * (n - 1.0) * (
+            best_subset_score(permuter, one, least) if nominal else best_cut_score(permuter, one)
+        )
+    fill_zero(permuter.linear, size)
+    for k in range(q):
+        if nominal:
+            for i in range(n):
+                permuter.linear[<Py_ssize_t>one.x[i] * q + k] += permuter.z[k * n + i]
+        else:
+            permuter.linear[k] = dot(one.x, permuter.z + k * n, n)
+    return full_size_of(permuter.controls.test_form, one.map, one.rank, permuter.linear, size)
+
+
+cdef inline void shuffle_cases(Permuter* permuter) noexcept nogil:
+    cdef Py_ssize_t n = permuter.n, width = permuter.width, b, i, j, k, start
+    cdef double* z = permuter.z
+    cdef Random random = permuter.random
+    for b in range(permuter.blocks.count):
+        start = permuter.starts[b]
+        for i in range(start + 1, permuter.starts[b + 1]):
+            j = start + draw_below(&random, i + 1 - start)
+            for k in range(width):
+                z[k * n + i], z[k * n + j] = z[k * n + j], z[k * n + i]
+    permuter.random.state = random.state
+
+
+cdef int permute_together(
+    Permuter* permuter, const Node* node, const Column* column, Permuted* group, Py_ssize_t count,
+    Test* tests,
+) except -1 nogil:
+    cdef const Controls* controls = permuter.controls
+    cdef double least = least_child(controls, node.sums[0])
+    cdef Py_ssize_t i
+    cdef Test* test
+    list_cases(permuter, node, column)
+    for i in range(count):
+        prepare_variable(permuter, group + i, least)
+        group[i].observed = permuted_statistic(permuter, group + i, least)
+    for _ in range(controls.nresample):
+        shuffle_cases(permuter)
+        for i in range(count):
+            group[i].exceeded += (
+                permuted_statistic(permuter, group + i, least) >= group[i].observed * (1 - 1e-8)
+            )
+        note_work(permuter.blocks.sample.arena, permuter.n * permuter.width * (1 + count))
+    for i in range(count):
+        test = tests + group[i].v
+        test.p_value = (1 + group[i].exceeded) / (1 + controls.nresample)
+        if controls.splittest:
+            test.df, test.statistic = NAN, group[i].observed
+            if controls.split_form == MAXIMUM:
+                test.statistic = sqrt(test.statistic)
+    return 0
+
+
+cdef int permutation_tests(Permuter* permuter, const Node* node, Test* tests) except -1 nogil:
+    """Replace the p-value of each variable that could be tested. sum_blocks comes first."""
+    cdef const Sample* sample = permuter.blocks.sample
+    cdef Py_ssize_t v, shared = 0
+    if permuter.variables == NULL:
+        permuter.variables = <Permuted*>allocate_zeroed(sample.arena, sample.p * sizeof(Permuted))
+        seed_random(&permuter.random, ~permuter.controls.seed)
+    cdef Permuted* variables = permuter.variables
+    for v in range(sample.p):
+        if tests[v].statistic != tests[v].statistic:
+            continue
+        variables[shared].v = v
+        if hole_moments(sample, node, v)[0] > 0:
+            permute_together(permuter, node, sample.predictors + v, variables + shared, 1, tests)
+        else:
+            shared += 1
+    return permute_together(permuter, node, NULL, variables, shared, tests) if shared else 0
