@@ -99,6 +99,50 @@ def single() -> None:
             )
 
 
+def options() -> None:
+    heading("Options, at n = 1,000 and p = 10", ["Option", "partykit", "`ctree`", "Ratio"])
+    table, rng = complete_table(1000, 10), np.random.default_rng(1)
+    holed = with_holes(table).assign(y=table["y"])
+    timed = table.assign(y=rng.exponential(np.exp(-table["y"])), d=rng.integers(2, size=1000))
+    blocked = table.assign(b=pd.Categorical(rng.integers(20, size=1000).astype(str)))
+    by_level = table.assign(y=table["y"] + table["x5"].cat.codes)
+    ordered = table.assign(x5=table["x5"].cat.as_ordered())
+    rest = " + ".join(table.columns[:-1])
+    carlo = {"testtype": "montecarlo", "nresample": 999}
+    for data, formula, control, spelt in [
+        (holed, "y ~ .", {"missing": "random"}, "majority = FALSE"),
+        (holed, "y ~ .", {"maxsurrogate": 3}, "maxsurrogate = 3"),
+        (timed, "Surv(y, d) ~ .", {}, ""),
+        (blocked, f"y ~ {rest}", {"blocks": "b"}, "cluster = b"),
+        (by_level, "y ~ .", {"multiway": True}, "multiway = TRUE"),
+        (table, "y ~ .", {"teststat": "maximum"}, "teststat = 'maximum'"),
+        (table, "y ~ .", {"intersplit": True}, "intersplit = TRUE"),
+        (table, "y ~ .", {"stump": True}, "stump = TRUE"),
+        (table, "y ~ .", {"maxvar": 2}, "maxvar = 2"),
+        (table, "y ~ .", {"mtry": 9}, "mtry = 9"),
+        (ordered, "y ~ .", {"scores": {"x5": [1, 2, 4, 8]}}, "scores = list(x5 = c(1, 2, 4, 8))"),
+        (table, "y ~ .", {"ytrafo": np.tanh}, "ytrafo = list(y = tanh)"),
+        (
+            table,
+            "y ~ .",
+            {"testtype": "teststatistic", "mincriterion": 8},
+            "testtype = 'Teststatistic', mincriterion = 8",
+        ),
+        (table, "y ~ .", carlo, "testtype = 'MonteCarlo', nresample = 999"),
+        (holed, "y ~ .", carlo | {"missing": "random"}, "testtype = 'MonteCarlo', nresample = 999"),
+        (
+            table,
+            "y ~ .",
+            carlo | {"splittest": True, "stump": True},
+            "testtype = 'MonteCarlo', nresample = 999, splittest = TRUE, stump = TRUE",
+        ),
+    ]:
+        peer = in_r(f"ctree({', '.join(filter(None, [formula, 'data', spelt]))})", data)["seconds"]
+        own = seconds(partial(ctreemi.ctree, formula, data, seed=1, **control))
+        name = (", ".join(control) or "Surv") + " (20% holes)" * (data is holed)
+        row(name, duration(peer), duration(own), ratio(peer, own))
+
+
 def calibrated() -> None:
     heading(
         "The calibrated tree", ["Case", "`ctree_stacked`", "`ctree_mi`", "Its share of the time"]
@@ -142,4 +186,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(stacked, single, calibrated, prediction, scale)
+    run_sections(stacked, single, options, calibrated, prediction, scale)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 
 def is_nominal(column):
@@ -57,28 +57,43 @@ def candidate_sets(column):
     return [lambda x, s=left: np.isin(x, s) for left in sets[1:]]
 
 
+def entropy(h, w):
+    counts = w @ h
+    return -np.sum(special.xlogy(counts, counts / w.sum()))
+
+
 class Oracle:
     def __init__(self, table, outcomes, weights=None, **control):
         self.control = {
             "alpha": 0.05, "minsplit": 20, "minbucket": 7, "minprob": 0.01, "splittry": 2,
             "maxdepth": math.inf, "testtype": "bonferroni", "splitstat": "quadratic",
+            "missing": "majority", "mincatsize": 0, "priors": None,
         } | control  # fmt: skip
         self.table = table.drop(columns=outcomes).reset_index(drop=True)
         self.h = np.hstack([transform(table[name]) for name in outcomes])
         weights = np.ones(len(table)) if weights is None else np.asarray(weights, float)
         self.count, self.splits, self.tests, self.sizes = 0, [], {}, {}
+        self.weights = {}
         self.leaves = np.zeros(len(table), int)
         self.grow(weights * table[outcomes].notna().all(axis=1).to_numpy(), 0)
 
     def observed(self, name, w):
-        return (w > 0) & self.table[name].notna().to_numpy()
+        column = self.table[name]
+        if is_nominal(column):
+            sizes = pd.Series(w).groupby(column, observed=True).transform("sum")
+            column = column.mask(sizes < self.control["mincatsize"])
+        return (w > 0) & column.notna().to_numpy()
+
+    def searches(self, name, w):
+        return self.control["missing"] == "search" and (w[~self.observed(name, w)] > 0).any()
 
     def test(self, name, w):
-        rows = self.observed(name, w)
+        rows, g = self.observed(name, w), transform(self.table[name])
+        if self.searches(name, w):
+            rows, g = w > 0, np.column_stack([np.where(rows[:, None], g, 0), ~rows])
         if w[rows].sum() <= 1:
             return None
-        g = transform(self.table[name])[rows]
-        return statistic(*linear_statistic(g, self.h[rows], w[rows]), "quadratic")
+        return statistic(*linear_statistic(g[rows], self.h[rows], w[rows]), "quadratic")
 
     def ranked(self, node, w):
         found = {name: test for name in self.table if (test := self.test(name, w))}
@@ -91,29 +106,52 @@ class Oracle:
                 keys[name] = (float(f"{max(p, 1.5e-154):.7g}"), -float(f"{value:.9g}"), -position)
         return sorted(keys, key=keys.get)
 
+    def score(self, left, rows, w):
+        form, h = self.control["splitstat"], self.h
+        if form == "entropy":
+            return entropy(h[rows], w[rows]) - sum(
+                entropy(h[s], w[s]) for s in (left, rows & ~left)
+            )
+        if form == "gini":
+            squares = [w[s] @ centred(h[s], w[s]) ** 2 for s in (rows, left, rows & ~left)]
+            return np.sum(squares[0] - squares[1] - squares[2])
+        return statistic(*linear_statistic(left[rows, None] * 1.0, h[rows], w[rows]), form)[0]
+
     def best_split(self, name, w):
         """Return the weights of the children, or None."""
         rows, x = self.observed(name, w), numbers(self.table[name])
         least = max(self.control["minbucket"], math.ceil(self.control["minprob"] * w.sum()), 1)
+        sets = [goes_left(x) & rows for goes_left in candidate_sets(self.table[name][rows])]
+        if self.searches(name, w):
+            sets, rows = [*sets, rows, *(left | (w > 0) & ~rows for left in sets)], w > 0
         best, chosen = -1, None
-        for goes_left in candidate_sets(self.table[name][rows]):
-            left = goes_left(x) & rows
-            if min(w[left].sum(), w[rows & ~left].sum()) >= least:
-                t, v = linear_statistic(left[rows, None] * 1.0, self.h[rows], w[rows])
-                score = statistic(t, v, self.control["splitstat"])[0]
+        for left in sets:
+            if min(w[left].sum(), w[rows & ~left].sum()) >= least - 1e-9:
+                score = self.score(left, rows, w)
                 if score > best * (1 + 1e-10):
                     best, chosen = score, left
         return None if chosen is None else self.place(w, chosen, rows & ~chosen)
 
     def place(self, w, left, right):
-        left = ~right if w[left].sum() >= w[right].sum() else left
-        return w * left, w * ~left
+        holes, share = (w > 0) & ~left & ~right, w[left].sum() / w[left | right].sum()
+        if self.control["missing"] == "smallresidual" and holes.any():
+            losses = []
+            for side in (left, right):
+                mean = np.average(self.h[side], axis=0, weights=w[side])
+                if self.control["priors"]:
+                    mean *= self.control["priors"] / self.h.sum(axis=0)
+                    mean /= mean.sum()
+                losses.append(np.sum(w[holes] @ (self.h[holes] - mean) ** 2))
+            share = losses[0] <= losses[1] + 1e-9
+        elif self.control["missing"] != "distribute":
+            share = share >= 0.5
+        return w * (left + holes * float(share)), w * (right + holes * (1.0 - share))
 
     def grow(self, w, depth):
         self.count += 1
         node = self.count
-        self.leaves[w > 0], self.sizes[node] = node, w.sum()
-        if w.sum() < self.control["minsplit"] or depth >= self.control["maxdepth"]:
+        self.leaves[w > 0], self.sizes[node], self.weights[node] = node, w.sum(), w
+        if w.sum() < self.control["minsplit"] - 1e-9 or depth >= self.control["maxdepth"]:
             return
         for name in self.ranked(node, w)[: self.control["splittry"]]:
             if children := self.best_split(name, w):

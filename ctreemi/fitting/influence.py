@@ -49,7 +49,7 @@ def influence_columns(
         if ytrafo is not None:
             raise ValueError("ytrafo cannot be used with Surv, which has its log-rank scores.")
         counts = np.ones(m * len(outcomes[0].values)) if weights is None else weights
-        return _derived(outcomes, m, lambda rows, *pair: log_rank_scores(*pair, counts[rows]))
+        return _derived(outcomes, m, lambda rows, t, d: log_rank_scores(t, d, counts[rows]))
     if ytrafo is None:
         return list(outcomes)
     functions = dict.fromkeys(range(len(outcomes)), ytrafo)
@@ -81,7 +81,7 @@ def _derived(sources: Sequence[Column], m: int, function: Callable[..., Floats])
     if not rows.any():
         return list(sources)
     h = function(rows, *stack[:, rows]).reshape(rows.sum(), -1)
-    holes = np.isnan([source.values for source in sources]).any(axis=0)
+    holes: Any = np.isnan([source.values for source in sources]).any(axis=0)
     columns = []
     for component in h.T:
         values = np.full(len(rows), np.nan)

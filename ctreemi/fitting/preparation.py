@@ -56,7 +56,7 @@ def impute_for_formula(
     reserved: tuple[str, ...] = (),
     blocks: Any = None,
 ) -> tuple[Design, ChainedImputations]:
-    """`.` stands for neither the auxiliary columns nor the `reserved` ones. Blocks help to impute."""
+    """`.` leaves out the auxiliary, `reserved` and block columns. Blocks help to impute."""
     raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
     reserved += reserved_name(blocks)
     variables = [column.variable for column in raw.outcomes + raw.predictors]

@@ -38,7 +38,7 @@ class Structure(NamedTuple):
     def split_predictors(self) -> list[int]:
         """Those that some split uses, or one of its surrogates."""
         used = set(self.nodes["variable"].tolist()) - {-1}
-        for node in np.flatnonzero(self.nodes["n_surrogates"]):
+        for node in np.flatnonzero(self.nodes["n_surrogates"]).tolist():
             used.update(self.surrogates_of(node)["variable"].tolist())
         return sorted(used)
 

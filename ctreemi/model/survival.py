@@ -24,4 +24,4 @@ class Curve(NamedTuple):
 
 def kaplan_meier(time: Floats, event: Floats, weight: Floats) -> Curve:
     times, hazards = risk_table(time, event, weight)
-    return Curve(times, np.cumprod(1 - hazards), float(weight @ event))
+    return Curve(times, np.cumprod(1 - hazards, dtype=np.float64), float(weight @ event))

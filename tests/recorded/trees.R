@@ -19,10 +19,13 @@ table <- transform(table, clinic = factor(clinic), group = factor(group), stage 
 
 record <- function(formula, ...) {
   options <- list(...)
-  control <- options[setdiff(names(options), c("weights", "blocks"))]
+  control <- options[setdiff(names(options), c("weights", "blocks", "scores"))]
+  if (!is.null(control$testtype))
+    control$testtype <- c(teststatistic = "Teststatistic", montecarlo = "MonteCarlo")[[control$testtype]]
   arguments <- list(as.formula(formula), table, control = do.call(ctree_control, c(control, majority = TRUE)))
   if (!is.null(options$weights)) arguments$weights <- table[[options$weights]]
   if (!is.null(options$blocks)) arguments$cluster <- table[[options$blocks]]
+  arguments$scores <- options$scores
   tree <- do.call(ctree, arguments)
   root <- info_node(node_party(tree))$criterion
   list(formula = formula, options = options, leaves = unname(predict(tree, table, type = "node")),
@@ -37,6 +40,17 @@ cases <- list(
   record(paste("stage ~ age + y + group"), alpha = 0.2),
   record(paste("y + group ~ age +", rest), maxdepth = 3),
   record(paste("y ~ age +", rest), weights = "visits", intersplit = TRUE),
-  record(paste("group ~ age +", rest), teststat = "maximum", splitstat = "maximum")
+  record(paste("group ~ age +", rest), teststat = "maximum", splitstat = "maximum"),
+  record(paste("Surv(time, event) ~ age +", rest)),
+  record(paste("y ~ age +", rest), multiway = TRUE, minbucket = 25),
+  record("y ~ age + dose + score + stage", blocks = "clinic"),
+  record("group ~ gappy + dose + clinic", blocks = "stage", alpha = 0.2),
+  record("y ~ gappy + marker + clinic", maxsurrogate = 2, maxdepth = 2),
+  record(paste("y ~ age +", rest), maxvar = 2),
+  record(paste("y ~ age +", rest), stump = TRUE, mincriterion = 0.99),
+  record(paste("y ~ age +", rest), testtype = "teststatistic", mincriterion = 9),
+  record(paste("y ~ age +", rest), scores = list(stage = c(1, 2, 5, 20))),
+  record(paste("y ~ age +", rest), testtype = "montecarlo", stump = TRUE),
+  record(paste("group ~ age +", rest), testtype = "montecarlo", splittest = TRUE, stump = TRUE)
 )
 writeLines(c("[", paste(sapply(cases, toJSON, auto_unbox = TRUE, digits = 12), collapse = ",\n"), "]"), "trees.json")

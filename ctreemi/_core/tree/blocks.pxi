@@ -1,4 +1,4 @@
-# Tests and splits with T and V formed in full, as sums over blocks within which g and h are centred.
+# Tests and splits with T and V formed in full, as sums over blocks, each centred by itself.
 
 cdef enum:
     MOST_FULL_COMPONENTS = 2000
@@ -24,7 +24,9 @@ cdef inline Py_ssize_t full_size(const Sample* sample, Py_ssize_t v) noexcept no
     return max(sample.predictors[v].levels, 1) * sample.q
 
 
-cdef int init_blocks(Blocks* blocks, const Sample* sample, const Controls* controls) except -1 nogil:
+cdef int init_blocks(
+    Blocks* blocks, const Sample* sample, const Controls* controls
+) except -1 nogil:
     cdef Py_ssize_t v, size
     blocks.sample, blocks.block_of = sample, controls.blocks
     blocks.count = max(controls.n_blocks, 1)
@@ -207,13 +209,14 @@ cdef int find_blocked_cut(
     merge_sort(blocks.order, count, blocks.items, stride, blocks.order + count)
 
     cdef const double* item
-    cdef double left = 0, score
+    cdef double left = 0, score, growth
     search.score = -1
     for i in range(count - 1):
         item = blocks.items + blocks.order[i] * stride
         block = blocks.scratch + <Py_ssize_t>item[2 + q] * block_size
         add_scaled(linear, 1, item + 2, q)
-        add_scaled(covariance, item[1] * (1 - (2 * block[1] + item[1]) / block[0]), block + 2, q * q)
+        growth = item[1] * (1 - (2 * block[1] + item[1]) / block[0])  # of w (n - w) / n
+        add_scaled(covariance, growth, block + 2, q * q)
         block[1] += item[1]
         left += item[1]
         if blocks.items[blocks.order[i + 1] * stride] > item[0] and (

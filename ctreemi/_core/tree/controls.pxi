@@ -77,9 +77,8 @@ cdef int read_controls(
     if extras is None:
         return 0
     controls.seed, policies, priors, blocks = extras
-    controls.policies = borrow_codes(
-        workspace, np.array([POLICIES[name] for name in policies], np.int32), sample.p, len(POLICIES)
-    )
+    codes = np.array([POLICIES[name] for name in policies], np.int32)
+    controls.policies = borrow_codes(workspace, codes, sample.p, len(POLICIES))
     if priors is not None:
         controls.prior_factors = borrow_doubles(workspace, priors, max(sample.outcomes.levels, 2))
     if blocks is not None:

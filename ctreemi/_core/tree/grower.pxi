@@ -115,11 +115,13 @@ cdef double add_unplaced(
     grower.totals = reserve_doubles(grower.sample.arena, grower.totals, split.n_children)
     for k in range(split.n_children):
         grower.totals[k] = grower.records[first + k].share
-    return admit_unplaced(&grower.sample, unplaced, split, &grower.rules, grower.totals, which, child)
+    return admit_unplaced(
+        &grower.sample, unplaced, split, &grower.rules, grower.totals, which, child
+    )
 
 
 cdef Py_ssize_t divide_node(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
-    """Grow all the node's children but one, which is left in its place. Return that one's record."""
+    """Grow all the node's children but one, which is left in its place. Return its record."""
     cdef Sample* sample = &grower.sample
     cdef Node* node = nested_node(grower, 2 * level)
     cdef Node* child = nested_node(grower, 2 * level + 2)

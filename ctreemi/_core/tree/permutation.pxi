@@ -96,7 +96,9 @@ cdef int prepare_variable(Permuter* permuter, Permuted* one, double least) excep
         merge_sort(one.order, n, one.x + n, 1, one.order + n)
         for i in range(n):
             one.x[i] = 0
-            if least <= i + 1 <= n - least and one.x[n + one.order[i + 1]] > one.x[n + one.order[i]]:
+            if least <= i + 1 <= n - least and (
+                one.x[n + one.order[i + 1]] > one.x[n + one.order[i]]
+            ):
                 one.x[i] = 1 / ((i + 1.0) * (n - i - 1))
     return 0
 
@@ -118,7 +120,9 @@ cdef double best_cut_score(const Permuter* permuter, const Permuted* one) noexce
     return best
 
 
-cdef double best_subset_score(Permuter* permuter, const Permuted* one, double least) except -1 nogil:
+cdef double best_subset_score(
+    Permuter* permuter, const Permuted* one, double least
+) except -1 nogil:
     cdef SubsetSearch* search = &permuter.splitter.subsets
     cdef Py_ssize_t levels = permuter.blocks.sample.predictors[one.v].levels, i, k
     cdef Py_ssize_t stride = 1 + permuter.width, n = permuter.n
@@ -132,8 +136,9 @@ cdef double best_subset_score(Permuter* permuter, const Permuted* one, double le
         for k in range(permuter.width):
             item[1 + k] += permuter.z[k * n + i]
     for i in range(levels):
-        memmove(search.items + search.count * stride, search.items + i * stride, 8 * stride)
-        search.count += search.items[i * stride] > 0
+        item = search.items + i * stride
+        memmove(search.items + search.count * stride, item, stride * sizeof(double))
+        search.count += item[0] > 0
     search_subsets(search, permuter.blocks.spread.rank)
     return max(search.score, 0)
 

@@ -75,7 +75,9 @@ cdef int32_t default_child(
     for child in range(split.n_children):
         loss = -totals[(child + 1) * stride]
         if by_residual:
-            loss = residual_of_holes(sample, controls, origin, totals + (child + 1) * stride, totals)
+            loss = residual_of_holes(
+                sample, controls, origin, totals + (child + 1) * stride, totals
+            )
         if loss < least - TIE * fabs(loss):
             least, best = loss, child
     return best
@@ -103,7 +105,9 @@ cdef void total_by_child(
             mask &= mask - 1
             total = totals + (1 + child_of(&rule, value_at(column, entry.row, j))) * stride
             total[0] += entry.weight
-            add_influence(<Several*>NULL, sample, node.origin, entry.row, j, entry.weight, total + 1)
+            add_influence(
+                <Several*>NULL, sample, node.origin, entry.row, j, entry.weight, total + 1
+            )
 
 
 cdef double admit_unplaced(

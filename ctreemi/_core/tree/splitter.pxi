@@ -8,6 +8,7 @@ cdef struct Split:
     int32_t holes_child  # where the search put the holes, or -1 if it left them out
     double left, covered  # the weight of the first child, and of all that the search saw
     double left_sum  # of the first standardised component of h
+    double origin  # about which that was taken
 
 
 cdef struct Splitter:
@@ -136,6 +137,6 @@ cdef int find_split(
     else:
         found = split_values(splitter, &view, v, criterion, split)
     if found:
-        split.covered = spread.n
+        split.covered, split.origin = spread.n, criterion.origin
         split.n_children = split.n_children if view.levels and controls.multiway else 2
     return found

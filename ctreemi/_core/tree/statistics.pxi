@@ -24,7 +24,9 @@ cdef struct Tester:
     int32_t* components
 
 
-cdef int init_tester(Tester* tester, const Sample* sample, const Controls* controls) except -1 nogil:
+cdef int init_tester(
+    Tester* tester, const Sample* sample, const Controls* controls
+) except -1 nogil:
     tester.sample, tester.controls, tester.form = sample, controls, controls.test_form
     tester.expected_tests = sample.p if controls.adjust else 1
     init_spread(sample, &tester.whole)

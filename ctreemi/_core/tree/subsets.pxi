@@ -162,7 +162,9 @@ cdef int search_subsets(SubsetSearch* search, Py_ssize_t rank) except -1 nogil:
         return 0
 
     # Where the score rests on one component, sorting is exact unless the size limit interferes.
-    cdef bint sortable = search.covariance == NULL and (rank == 1 or search.criterion.form == MAXIMUM)
+    cdef bint sortable = search.covariance == NULL and (
+        rank == 1 or search.criterion.form == MAXIMUM
+    )
     cdef bint enumerable = search.count <= search.most_enumerated
     cdef bint solved = False
     if sortable or not enumerable:

@@ -88,19 +88,19 @@ cdef int find_surrogates(Surrogates* own, const Node* node, Record* primary) exc
             )
             found = rules.surrogates + rules.n_surrogates
             found.threshold, found.variable, found.route = split.threshold, v, split.route
-            found.reversed = split.left_sum > 0
-            found.agreement = agreement_of(own, &split, found.reversed)
+            orient_surrogate(own, &split, found)
             rules.n_surrogates += 1
             primary.n_surrogates += 1
     return 0
 
 
-cdef double agreement_of(const Surrogates* own, const Split* split, bint reversed) noexcept nogil:
-    """The share of the rows with both values that the two splits send the same way."""
+cdef void orient_surrogate(
+    const Surrogates* own, const Split* split, Surrogate* surrogate
+) noexcept nogil:
+    """As in partykit, the surrogate's first group goes where the primary sends most of it."""
     cdef const Spread* spread = &own.splitter.spread
-    cdef double mean = spread.mean[0] + own.splitter.cuts.criterion.origin
-    if split.route >= 0:
-        mean = spread.mean[0] + own.splitter.subsets.criterion.origin
+    cdef double mean = spread.mean[0] + split.origin
     cdef double left_to_right = split.left_sum / spread.map[0] + split.left * mean
     cdef double same = (split.left + spread.n * mean - 2 * left_to_right) / spread.n
-    return 1 - same if reversed else same
+    surrogate.reversed = 2 * left_to_right > split.left * (1 + TIE)
+    surrogate.agreement = 1 - same if surrogate.reversed else same
