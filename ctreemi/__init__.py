@@ -1,8 +1,10 @@
 """Conditional inference trees from incomplete data, by multiple imputation."""
 
-from ctreemi import alternatives, arrays, datasets, diagnostics
+from ctreemi import alternatives, arrays, datasets, diagnostics, plots
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
+from ctreemi.files.imputations import read_imputations, write_imputations
+from ctreemi.files.tables import read_table, write_table
 from ctreemi.fitting.calibrated import ctree_mi
 from ctreemi.fitting.ctree import ctree
 from ctreemi.fitting.stack_m import (
@@ -11,12 +13,14 @@ from ctreemi.fitting.stack_m import (
     rescale_statistic,
     stack_imputations,
 )
+from ctreemi.html_report import write_report
 from ctreemi.imputation.chained import impute
 from ctreemi.imputation.new_rows import impute_new
 from ctreemi.imputation.screen import quickpred
 from ctreemi.inference.confirmation import Confirmation, confirm, prune_unconfirmed
 from ctreemi.inference.holdout import discover_confirm, split_holdout
 from ctreemi.inference.refitting import sensitivity, stability
+from ctreemi.loading import load
 from ctreemi.pooling import pool
 from ctreemi.tree import Tree
 
@@ -38,13 +42,20 @@ __all__ = [
     "discover_confirm",
     "impute",
     "impute_new",
+    "load",
+    "plots",
     "pool",
     "prune_stack_m",
     "prune_unconfirmed",
     "quickpred",
+    "read_imputations",
+    "read_table",
     "rescale_statistic",
     "sensitivity",
     "split_holdout",
     "stability",
     "stack_imputations",
+    "write_imputations",
+    "write_report",
+    "write_table",
 ]

@@ -107,9 +107,9 @@ def wilson_interval(share: float, n: float, level: float = 0.95) -> tuple[float,
 
 def suggested_m(fmi: float) -> int:
     """Enough imputations that a standard error would vary by 5% on imputing again
-    (von Hippel 2020).
+    (von Hippel 2020), and at least five.
     """
-    return max(2, math.ceil(1 + (fmi / 0.05) ** 2 / 2))
+    return max(5, math.ceil(1 + (fmi / 0.05) ** 2 / 2))
 
 
 class Pooled:

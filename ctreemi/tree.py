@@ -1,6 +1,7 @@
 """The result of every fit."""
 
 import dataclasses
+import html
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -11,19 +12,31 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctreemi._core import kernels
 from ctreemi.checks import whole_number
+from ctreemi.data import archive
 from ctreemi.data.columns import Flags
 from ctreemi.data.encoding import decode
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table
 from ctreemi.display import export, tables, text
+from ctreemi.display.figures import finish
 from ctreemi.display.report import tree_report
+from ctreemi.display.tree_plot import plot_tree
 from ctreemi.model.info import CalibratedInfo, Info, StackedInfo
-from ctreemi.model.leaves import LeafSummary, leaf_quantiles, summarise, with_intervals
+from ctreemi.model.leaves import (
+    LeafSummary,
+    leaf_quantiles,
+    merge_summaries,
+    summarise,
+    with_box,
+    with_intervals,
+)
 from ctreemi.model.placement import place, read_rows
+from ctreemi.model.stored import pack_tree
 from ctreemi.model.structure import Structure
 from ctreemi.model.survival import Curve
 from ctreemi.parallel import Seed
 from ctreemi.prediction import expected, permutation_importance
+from ctreemi.writing import PathLike
 
 
 class Tree:
@@ -32,9 +45,13 @@ class Tree:
     `info` says how it was fitted. Tables and text are built when they are asked for.
     """
 
-    def __init__(self, structure: Structure, info: Info) -> None:
+    def __init__(
+        self, structure: Structure, info: Info, summaries: list[LeafSummary] | None = None
+    ) -> None:
         self.structure = structure
         self.info: Any = info  # its fields depend on the method
+        if summaries is not None:  # as saved, perhaps without the rows that they came from
+            self._summaries = self._shown_summaries = summaries
 
     @property
     def n_leaves(self) -> int:
@@ -147,7 +164,10 @@ class Tree:
         if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
             raise ValueError("quantiles must lie from 0 to 1.")
         found, index = expected(
-            self.structure, leaf_quantiles(self.structure, shares), data, imputer
+            self.structure,
+            leaf_quantiles(self.structure, self.structure.outcomes[0], shares),
+            data,
+            imputer,
         )
         return pd.DataFrame(
             {q: decode(variable, x) for q, x in zip(shares, found.T, strict=True)}, index
@@ -192,11 +212,31 @@ class Tree:
         structure = self.structure._replace(nodes=kernels.prune(self.structure.nodes, splits))
         if isinstance(self.info, StackedInfo):
             notes["n_splits_after"] = len(structure.inner_nodes)
-        return Tree(structure, dataclasses.replace(self.info, **notes))
+        has_rows = len(structure.members) > 0
+        summaries = (
+            None if has_rows else merge_summaries(self.structure, structure, self._summaries)
+        )
+        return Tree(structure, dataclasses.replace(self.info, **notes), summaries)
 
     def report(self) -> str:
         """A methods paragraph with this tree's settings, and its references."""
         return tree_report(self.structure, self.info)
+
+    def plot(self, path: PathLike | None = None) -> Any:
+        """Draw the tree, save it to any `path`, and return the matplotlib figure.
+
+        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean.
+        """
+        return finish(plot_tree(self.structure, self.info, self._with_boxes(self._summaries)), path)
+
+    def save(self, path: PathLike, with_rows: bool = False) -> None:
+        """Write a file for `load`. docs/files.md says exactly what it holds.
+
+        `with_rows` adds each training row's outcome and leaf, which `predict_quantiles` and
+        `variable_importance` need.
+        """
+        summaries = self._with_boxes(self._shown_summaries)
+        archive.save(path, "tree", pack_tree(self.structure, self.info, summaries, with_rows))
 
     def to_text(self, surrogates: bool = False) -> str:
         return text.tree_text(self.structure, self.info, self._shown_summaries, surrogates)
@@ -218,6 +258,13 @@ class Tree:
 
     def __repr__(self) -> str:
         return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.to_text())}</pre>"
+
+    def _with_boxes(self, summaries: list[LeafSummary]) -> list[LeafSummary]:
+        pairs = zip(self.structure.outcomes, summaries, strict=False)
+        return [with_box(self.structure, outcome, summary) for outcome, summary in pairs]
 
     @cached_property
     def _summaries(self) -> list[LeafSummary]:

@@ -157,7 +157,7 @@ def test_other_ways_in():
     guessed = ctreemi.ctree_mi("y ~ .", list(TREE.info.imputations))
     assert (TREE.info.holes_known, guessed.info.holes_known) == (True, False)
     assert "Without the original table" in str(guessed)
-    numeric = TABLE[["x", "count", "y"]]
+    numeric = TABLE[["count", "x", "y"]]
     from_arrays = ctreemi.arrays.ctree_mi(numeric.to_numpy()[:, :2], numeric["y"], 5, seed=1)
     assert_allclose(
         from_arrays.tests["p_value"], ctreemi.ctree_mi("y ~ .", numeric, 5, seed=1).tests["p_value"]

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ctreemi.checks import whole_number
+from ctreemi.data import archive
 from ctreemi.data.columns import Column
 from ctreemi.data.encoding import with_cells
 from ctreemi.data.frames import aligned, aligned_frames, compact_column
@@ -21,6 +22,7 @@ from ctreemi.data.tables import (
     frame_of_arrays,
     positions_by_name,
 )
+from ctreemi.writing import PathLike
 
 
 class Origin(NamedTuple):
@@ -134,6 +136,23 @@ class Imputations:
         long.insert(0, ".id", ids.take(np.tile(np.arange(self.n), len(frames))))
         long.insert(0, ".imp", np.repeat(np.arange(self.m + 1)[-len(frames) :], self.n))
         return long
+
+    def save(self, path: PathLike) -> None:
+        """Write a file for `load`. It holds the whole table."""
+        archive.save(path, "imputations", self._packed())
+
+    def _packed(self) -> dict[str, Any]:
+        index, table = self.index, self._template
+        return {
+            "table": [archive.pack_array(column_array(table, i)) for i in range(len(self.names))],
+            "index": [
+                archive.pack_array(index.get_level_values(k).array) for k in range(index.nlevels)
+            ],
+            "index_names": list(index.names),
+            "columns": [archive.pack_column(column) for column in self.columns],
+            "m": self.m,
+            "origin": self.origin._asdict(),
+        }
 
     def __len__(self) -> int:
         return self.m

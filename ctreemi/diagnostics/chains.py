@@ -58,7 +58,7 @@ def distributions(imputations: Imputations) -> pd.DataFrame:
     They differ for good reason if the holes depend on other columns. Look for the implausible.
     """
     rows = []
-    for column, observed, fills in _imputed_columns(imputations):
+    for column, observed, fills in imputed_columns(imputations):
         sides = [_describe(column, values) for values in (observed, fills.ravel())]
         rows += [(column.variable.name, key, sides[0][key], sides[1][key]) for key in sides[0]]
     return pd.DataFrame(rows, columns=["column", "statistic", "observed", "imputed"])
@@ -71,7 +71,7 @@ def missing_information(imputations: Imputations) -> pd.DataFrame:
     if imputations.m < 2:
         raise ValueError("The fraction of missing information needs two imputations or more.")
     rows = []
-    for column, observed, fills in _imputed_columns(imputations):
+    for column, observed, fills in imputed_columns(imputations):
         n = len(observed) + len(fills)
         if column.variable.kind == "nominal":
             parts = [(observed == code, fills == code) for code in np.unique(observed)]
@@ -91,7 +91,7 @@ def _run_of(imputations: Imputations) -> Run:
     return imputations.run
 
 
-def _imputed_columns(imputations: Imputations) -> Iterator[tuple[Column, Floats, Floats]]:
+def imputed_columns(imputations: Imputations) -> Iterator[tuple[Column, Floats, Floats]]:
     for column in imputations.columns:
         observed = column.values[~np.isnan(column.values)]
         if column.fills is not None and len(observed):

@@ -16,7 +16,7 @@ def number_text(value: float, digits: int = 4) -> str:
     """A large number keeps its whole part and some decimals, so that an offset hides nothing."""
     if value and math.isfinite(value):
         digits = min(15, max(digits, math.floor(math.log10(abs(value))) + digits - 2))
-    return f"{value:.{digits}g}"
+    return f"{value + 0.0:.{digits}g}"  # the addition turns -0 into 0
 
 
 def size_text(size: float) -> str:

@@ -32,13 +32,16 @@ def impute_variables(
 ) -> ChainedImputations:
     positions = positions_by_name(frame.columns.tolist())
     sources = [(find_column(v.column_name, positions, "The tree"), v) for v in variables]
-    chosen = sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
-    table = frame.iloc[:, chosen]
+    table = frame.iloc[
+        :, sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
+    ]
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})
     # Naming the predictors keeps a column that was asked for, though it looks like an id.
-    options = {"predictors": table.columns.tolist(), **(imputation or {})}
+    # Visiting them by name makes a seed give one tree for any order of the table's columns.
+    names = sorted(table.columns.tolist(), key=str)
+    options = {"predictors": names, "order": names, **(imputation or {})}
     survival = [v.column_name for _, v in sources if v.function in ("Surv", "event")]
     if survival:
         options.setdefault("survival", tuple(survival))

@@ -29,6 +29,7 @@ def impute(
     *,
     method: Method | Mapping[Any, Method | None] | None = None,
     predictors: Sequence[Any] | Mapping[Any, Sequence[Any]] | pd.DataFrame | None = None,
+    order: Sequence[Any] = (),
     donors: int = 5,
     bounds: Mapping[Any, tuple[Any, Any]] | None = None,
     delta: Mapping[Any, Any] | None = None,
@@ -47,6 +48,8 @@ def impute(
     predictors
         A list for every column, a mapping by column such as `quickpred` gives, or mice's matrix.
         The default is every other column. Keep the outcome of your analysis among them.
+    order
+        Columns to visit first in each sweep. The rest follow from left to right.
     donors
         How many near donors "pmm" chooses among, and the smallest leaf of "cart".
     bounds, delta
@@ -66,7 +69,7 @@ def impute(
     refuse_stack(frame, names)
     columns = encode_table(frame)
     reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
-    settings = reader.read(method, predictors, donors, bounds, delta, where, survival)
+    settings = reader.read(method, predictors, donors, bounds, delta, where, survival, order)
     run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)
     return ChainedImputations(frame, imputed_columns(columns, run), run)
 
@@ -100,7 +103,8 @@ def imputed_columns(columns: Sequence[Column], run: Run) -> list[Column]:
     for position, value in plan.constants.items():
         fills[position] = np.full((len(plan.holes[position]), m), value)
     result, failures = list(columns), []
-    for position, (column, rows) in enumerate(zip(columns, plan.holes, strict=True)):
+    for position, column in enumerate(columns):
+        rows = plan.holes[position]
         wanted: Any = settings.where[position][rows] if position in settings.where else slice(None)
         if not len(rows[wanted]) or settings.methods.get(position, "default") is None:
             continue

@@ -39,11 +39,11 @@ class Plan:
         self.constants: dict[int, float] = {}
         self.events: list[Event] = []
         self.unimputable: dict[int, str] = {}  # each with the reason
-        self.holes: list[Indices] = []
+        self.holes: dict[int, Indices] = {}
         named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
         named.update(*settings.predictors.values())
-        for position, column in enumerate(columns):
-            self._admit(position, column, position in named)
+        for position in dict.fromkeys([*settings.order, *range(len(columns))]):
+            self._admit(position, columns[position], position in named)
         self._place = {field.position: i for i, field in enumerate(self.fields)}
         if settings.survival is not None and settings.survival[0] in self._place:
             time = self._place[settings.survival[0]]
@@ -54,7 +54,7 @@ class Plan:
     def _admit(self, position: int, column: Column, named: bool) -> None:
         name, missing = column.variable.name, np.isnan(column.values)
         holes, observed = missing.nonzero()[0], column.values[~missing]
-        self.holes.append(holes)
+        self.holes[position] = holes
         refuse_numbers_as_text(column)
         if not len(observed):
             reason = "it has no observed value"

@@ -1,7 +1,7 @@
 """Imputations together with the record of the chains that made them."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -81,3 +81,15 @@ class ChainedImputations(Imputations):
                 events.append(Event(name, "collinear", detail))
             events += [Event(name, *v) for k, v in _STEP_EVENTS.items() if flags[step.target] & k]
         return pd.DataFrame(list(dict.fromkeys(events)), columns=list(Event._fields))
+
+    def _packed(self) -> dict[str, Any]:
+        """With the record of the chains, unless it rests on a user's function."""
+        run, settings = self.run, self.run.plan.settings
+        if any(map(callable, [settings.every_method, *settings.methods.values()])):
+            return super()._packed()
+        record = run._asdict() | {
+            "settings": settings._asdict(),
+            "steps": [s._asdict() for s in run.steps],
+        }
+        del record["plan"]
+        return super()._packed() | {"run": record}

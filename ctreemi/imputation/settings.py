@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     shifts: Mapping[int, float] = {}
     where: Mapping[int, Flags] = {}
     survival: tuple[int, int] | None = None
+    order: Sequence[int] = ()
 
 
 class SettingsReader:
@@ -42,6 +43,7 @@ class SettingsReader:
         delta: Any = None,
         where: Any = None,
         survival: Any = None,
+        order: Any = (),
     ) -> Settings:
         if isinstance(predictors, pd.DataFrame):
             matrix = predictors
@@ -65,6 +67,7 @@ class SettingsReader:
             self._each("delta", delta, self._shift),
             self._each("where", where, self._cells),
             time_and_event,
+            self._columns(order, "order"),
         )
 
     def _columns(self, names: Any, argument: str) -> list[int]:

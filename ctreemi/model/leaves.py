@@ -1,5 +1,6 @@
 """The outcome in each leaf, from the training rows that it holds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from ctreemi.data.survival import is_survival
 from ctreemi.model.structure import Records, Structure
 from ctreemi.model.survival import Curve, kaplan_meier
 from ctreemi.pooling import rubin_table, wilson_interval
+
+BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 class LeafSample(NamedTuple):
@@ -26,11 +29,14 @@ class LeafSummary(NamedTuple):
     sd: Floats | None = None
     shares: Floats | None = None
     curves: list[Curve] | None = None  # for survival, whose prediction is the median
+    box: Floats | None = None  # the quantiles BOX of a quantity
     bounds: Floats | None = None  # leaves x (the mean, or each share) x (lower, upper)
 
 
 def member_leaves(structure: Structure) -> Indices:
     """Each member's leaf, by its number among the leaves."""
+    if not len(structure.members):
+        raise ValueError("This needs the training rows, and the tree was saved without them.")
     leaves = structure.nodes[structure.leaves]
     order = np.argsort(leaves["members_start"])
     return np.repeat(order, (leaves["members_stop"] - leaves["members_start"])[order])
@@ -74,9 +80,9 @@ def by_leaf(leaf: Indices) -> list[Indices]:
     return np.split(np.argsort(leaf, kind="stable"), np.cumsum(np.bincount(leaf))[:-1])
 
 
-def leaf_quantiles(structure: Structure, shares: Floats) -> Floats:
+def leaf_quantiles(structure: Structure, outcome: Column, shares: Floats) -> Floats:
     """Leaves x shares: interpolated, as if each value were repeated by its weight."""
-    leaf, value, weight = leaf_sample(structure, structure.outcomes[0])
+    leaf, value, weight = leaf_sample(structure, outcome)
     rows = []
     for own in by_leaf(leaf):
         own = own[np.argsort(value[own])]
@@ -151,3 +157,43 @@ def with_intervals(structure: Structure, outcome: Column, summary: LeafSummary) 
             else:
                 bounds[i, k] = wilson_interval(centre[i], n.mean() * float(1 - pooled["lambda"]))
     return summary._replace(bounds=bounds)
+
+
+def with_box(structure: Structure, outcome: Column, summary: LeafSummary) -> LeafSummary:
+    if summary.sd is None or summary.box is not None:
+        return summary
+    return summary._replace(box=leaf_quantiles(structure, outcome, BOX))
+
+
+def merge_summaries(
+    old: Structure, new: Structure, summaries: Sequence[LeafSummary]
+) -> list[LeafSummary]:
+    """The summaries of a pruned tree, from those of the whole, when its rows are gone.
+
+    A merged leaf has no interval, and its box is only its mean.
+    """
+    ranges = [tree.nodes[tree.leaves][["members_start", "members_stop"]] for tree in (old, new)]
+    starts = ranges[0]["members_start"]
+    inside = np.array([(start <= starts) & (starts < stop) for start, stop in ranges[1].tolist()])
+    weights = inside * old.nodes["weight"][old.leaves]
+    size, first, single = weights.sum(axis=1), inside.argmax(axis=1), inside.sum(axis=1) == 1
+    merged = []
+    for one in summaries:
+        if one.curves is not None or old.prior_factors is not None:
+            raise ValueError("Pruning this tree needs its training rows: save it with_rows=True.")
+        bounds = (
+            None
+            if one.bounds is None
+            else np.where(single[:, None, None], one.bounds[first], np.nan)
+        )
+        if one.shares is not None:
+            shares = weights @ one.shares / size[:, None]
+            merged.append(LeafSummary(shares.argmax(axis=1) * 1.0, shares=shares, bounds=bounds))
+            continue
+        mean = weights @ one.prediction / size
+        squares = np.maximum(weights - old.m, 0) @ np.nan_to_num(np.asarray(one.sd)) ** 2
+        squares += np.sum(weights * (one.prediction - mean[:, None]) ** 2, axis=1)
+        sd = np.sqrt(squares / np.where(size > old.m, size - old.m, np.nan))
+        box = np.where(single[:, None], np.asarray(one.box)[first], mean[:, None])
+        merged.append(LeafSummary(mean, sd, box=box, bounds=bounds))
+    return merged

@@ -168,15 +168,15 @@ cdef int run_fixed_chain(
 
 
 cdef double** borrow_fills(
-    Workspace workspace, object fills, const Rows* rows, Py_ssize_t p, Py_ssize_t m
+    Workspace workspace, object fills, const Rows* rows, Py_ssize_t p, Py_ssize_t m, bint to_write
 ) except NULL:
-    """Point at each column's holes x m values, which may be written to."""
+    """Point at each column's holes x m values."""
     cdef double** found = <double**>reserve(&workspace.arena, NULL, p * sizeof(double*))
     cdef cnp.ndarray array
     cdef Py_ssize_t c
     for c in range(p):
         array = fills[c]
-        if not (array.dtype == FLOAT64 and cnp.PyArray_ISCARRAY(array)):
+        if to_write and not (array.dtype == FLOAT64 and cnp.PyArray_ISCARRAY(array)):
             raise ValueError("The fills must be writable, contiguous floats.")
         found[c] = <double*>borrow(workspace, array, cnp.NPY_FLOAT64, rows.fields[c].n_holes * m)
     return found
@@ -226,7 +226,7 @@ cdef class Chains:
         if (traces.shape[0], traces.shape[2], traces.shape[3]) != (m, plan.p, 2):
             raise ValueError("The traces have the wrong shape.")
         cdef const Py_ssize_t* chosen = borrow_positions(workspace, chains, m)
-        cdef double** results = borrow_fills(workspace, fills, &plan.rows, plan.p, m)
+        cdef double** results = borrow_fills(workspace, fills, &plan.rows, plan.p, m, True)
         cdef cnp.ndarray events = np.zeros((plan.n_steps, plan.p), np.uint8)
         cdef uint8_t* flags = <uint8_t*>cnp.PyArray_DATA(events)
         cdef Runner* runner = <Runner*>allocate_zeroed(&workspace.arena, sizeof(Runner))
@@ -252,7 +252,7 @@ cdef class Chains:
         rows.n = len(keys)
         rows.fields = <Field*>reserve(&workspace.arena, NULL, plan.p * sizeof(Field))
         cdef const Py_ssize_t* chosen = borrow_positions(workspace, chains, m)
-        cdef double** known = borrow_fills(workspace, fills, &plan.rows, plan.p, m)
+        cdef double** known = borrow_fills(workspace, fills, &plan.rows, plan.p, m, False)
         cdef Census census
         for c in range(plan.p):
             rows.fields[c] = plan.rows.fields[c]
@@ -262,7 +262,7 @@ cdef class Chains:
                 take_census(rows.fields[c].values, rows.n, rows.fields[c].levels).bad_codes
             ):
                 raise ValueError(f"Column {c} holds a value that its model cannot take.")
-        cdef double** results = borrow_fills(workspace, new_fills, &rows, plan.p, m)
+        cdef double** results = borrow_fills(workspace, new_fills, &rows, plan.p, m, True)
         cdef uint8_t* flags = <uint8_t*>allocate_zeroed(&workspace.arena, plan.n_steps * plan.p)
         cdef Runner* runner = <Runner*>allocate_zeroed(&workspace.arena, sizeof(Runner))
         cdef Completed new

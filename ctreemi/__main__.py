@@ -1,0 +1,5 @@
+import sys
+
+from ctreemi.cli.arguments import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Tables and imputations in other programs' files."""

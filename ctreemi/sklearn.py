@@ -1,0 +1,168 @@
+"""scikit-learn estimators. They take NaN, and categories in a pandas frame."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctreemi.checks import one_of, require
+from ctreemi.data.formula import quoted
+from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import as_frame
+from ctreemi.fitting.ctree import ctree
+from ctreemi.fitting.from_raw import fit_raw
+from ctreemi.imputation.chained import impute
+from ctreemi.imputation.new_rows import impute_new
+
+if not TYPE_CHECKING:
+    require("sklearn", "sklearn")
+
+from sklearn import base
+from sklearn.utils import check_random_state, multiclass, validation
+
+__all__ = ["CTreeClassifier", "CTreeRegressor", "MICEImputer"]
+
+
+class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """X under the names that it had in `fit`."""
+        if not reset:
+            validation.check_is_fitted(self)
+        if hasattr(X, "columns"):
+            validation.validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            X = validation.validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        default = [f"x{i}" for i in range(self.n_features_in_)]
+        return as_frame(X).set_axis(list(getattr(self, "feature_names_in_", default)), axis=1)
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
+
+
+class _CTree(_TakesHoles):
+    def __init__(
+        self,
+        method: str = "calibrated",
+        *,
+        m: int = 30,
+        alpha: float = 0.05,
+        minsplit: int = 20,
+        minbucket: int = 7,
+        maxdepth: int | None = None,
+        missing: str = "majority",
+        control: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.method, self.m, self.alpha = method, m, alpha
+        self.minsplit, self.minbucket, self.maxdepth = minsplit, minbucket, maxdepth
+        self.missing, self.control = missing, control
+        self.n_jobs, self.random_state = n_jobs, random_state
+
+    def _grow(self, frame: pd.DataFrame, y: Any) -> Self:
+        validation.check_consistent_length(frame, y)
+        name = "y"
+        while name in frame:
+            name += "_"
+        table, formula = frame.assign(**{name: y}), f"{quoted(name)} ~ ."
+        limits = ("alpha", "minsplit", "minbucket", "maxdepth", "missing")
+        options = {key: getattr(self, key) for key in limits} | (self.control or {})
+        self.imputations_: Imputations | None = None
+        if one_of("method", self.method, ("calibrated", "stacked", "ctree")) == "ctree":
+            self.tree_ = ctree(formula, table, seed=self._seed(), **options)
+        else:
+            options |= {"method": self.method, "m": self.m, "n_jobs": self.n_jobs or 1}
+            self.tree_, self.imputations_ = fit_raw(formula, table, self._seed(), **options)
+        return self
+
+    def _outcome(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        y = validation.column_or_1d(y, warn=True)
+        validation.assert_all_finite(y, input_name="y")
+        return y
+
+    def _new_rows(self, X: Any) -> tuple[pd.DataFrame, Imputations | None]:
+        """The rows, and the imputer if they need one."""
+        frame, structure = self._frame(X, reset=False), self.tree_.structure
+        used = [structure.predictors[v].name for v in structure.split_predictors]
+        return frame, self.imputations_ if any(frame[name].hasnans for name in used) else None
+
+    def apply(self, X: Any) -> Any:
+        """Each row's leaf id, with holes placed by `missing`."""
+        frame = self._frame(X, reset=False)
+        return self.tree_.apply(frame)
+
+
+class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
+    """A conditional inference tree for a numeric outcome, kept in `tree_`.
+
+    `method` is "calibrated" or "stacked", which impute X m times within `fit` and average their
+    predictions over imputations of new rows; or "ctree", which places holes by `missing`.
+    `control` holds any further controls.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._grow(self._frame(X, reset=True), self._outcome(y).astype(np.float64))
+
+    def predict(self, X: Any) -> Any:
+        rows = self._new_rows(X)
+        return np.array(self.tree_.predict(*rows))
+
+
+class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
+    """A conditional inference tree for classes. Its parameters are those of `CTreeRegressor`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame, y = self._frame(X, reset=True), self._outcome(y)
+        multiclass.check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return self._grow(frame, pd.Categorical.from_codes(codes, pd.Index(self.classes_)))
+
+    def predict_proba(self, X: Any) -> Any:
+        rows = self._new_rows(X)
+        return np.array(self.tree_.predict_proba(*rows))
+
+    def predict(self, X: Any) -> Any:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles):  # type: ignore[misc]
+    """Fills holes with one draw from chained equations that were fitted on the training rows.
+
+    It never sees y, so a held-out fold leaks nothing. The parameters are those of `impute`. A frame
+    comes back as a frame. For inference, use `impute` and `pool`: one draw understates the error.
+    """
+
+    def __init__(
+        self,
+        *,
+        maxit: int = 5,
+        method: Any = None,
+        predictors: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.maxit, self.method = maxit, method
+        self.predictors, self.random_state = predictors, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.imputations_ = impute(
+            self._frame(X, reset=True),
+            1,
+            self.maxit,
+            method=self.method,
+            predictors=self.predictors,
+            seed=self._seed(),
+        )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        frame = self._frame(X, reset=False)
+        filled = impute_new(self.imputations_, frame, outcome=None)[0]
+        return filled if isinstance(X, pd.DataFrame) else filled.to_numpy()

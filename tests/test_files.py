@@ -1,0 +1,217 @@
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+from samples import assert_same_tree
+
+import ctreemi
+
+RECORDED = Path(__file__).parent / "recorded"
+STAGES = {"stage": ["none", "low", "mid", "high"]}
+MIDS = ctreemi.read_imputations(RECORDED / "mids.rds")
+TREE = ctreemi.ctree_mi("y ~ .", MIDS, alpha=0.3)
+LONG = MIDS.to_long()
+
+CLEAN = """day,town,pay,ok
+2024-01-13,Zürich,1234.5,TRUE
+2024-02-01,None,,FALSE
+2024-03-02,Zürich,-2.25,TRUE
+"""
+EXPECTED = {
+    "day": list(pd.to_datetime(["2024-01-13", "2024-02-01", "2024-03-02"])),
+    "town": ["Zürich", "None", "Zürich"],
+    "pay": [1234.5, "hole", -2.25],
+    "ok": [True, False, True],
+}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+SPELLINGS = {
+    "clean": CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "semicolons": SEMICOLONS,
+    "thousands": SEMICOLONS.replace("1234,5", "1.234,50 €"),
+    "title and empty rows": "Wages, 2024\n\n"
+    + CLEAN.replace("FALSE\n", "FALSE\n,,,\n\n")
+    + "Source: a survey\n",
+    "units": CLEAN.replace("ok\n", "ok\n,,(EUR),\n").replace("None,,", "None,NA,") + "\n",
+    "day first": CLEAN.replace("2024-01-13", "13/01/2024")
+    .replace("2024-02-01", "01/02/2024")
+    .replace("2024-03-02", "02/03/2024"),
+    "case and spaces": CLEAN.replace("02,Zürich", "02, zürich ").replace("TRUE", "true"),
+    "total": CLEAN + "Total,,1232.25,\n",
+}
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return ctreemi.read_table(path, **options)
+
+
+def as_lists(table):
+    return table.astype(object).fillna("hole").to_dict("list")
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_text_as_people_save_it(name, tmp_path):
+    assert as_lists(read(tmp_path, SPELLINGS[name])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "value"),
+    [
+        (["01/02/2024", "03/04/2024"], {"dayfirst": True}, pd.Timestamp("2024-02-01")),
+        (["1,234", "2,500"], {"decimal": ","}, 1.234),
+        (["Aa", "aa"], {"merge_case": False}, "Aa"),
+    ],
+)
+def test_an_ambiguous_column_asks_for_an_option(cells, option, value, tmp_path):
+    content = "n;c\n" + "".join(f"{i};{cell}\n" for i, cell in enumerate(cells * 3))
+    with pytest.raises(ValueError, match=f"'c' holds.*{cells[0]}.*{next(iter(option))}"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, **option)["c"][0] == value
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("1.5,2.5\n3.5,4.5\n", "no row of column names"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Row 2"),
+        ("a,a\n1,2\n", "named 'a'"),
+    ],
+)
+def test_bad_text(content, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_workbook_with_a_title_and_a_cover_sheet(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+        pd.DataFrame({"Read me": []}).to_excel(writer, sheet_name="Notes", index=False)
+        read(tmp_path, CLEAN).to_excel(
+            writer, sheet_name="Data", index=False, startrow=2, startcol=1
+        )
+        writer.book["Data"]["A1"] = "Wages"
+    assert as_lists(ctreemi.read_table(path)) == EXPECTED
+
+
+def test_spss_labels_order_and_missing_codes(tmp_path):
+    table = pd.DataFrame({"health": [3.0, 1, 9, 2], "age": [30.0, 99, 50, 60]})
+    labels = {"health": {1: "poor", 2: "fair", 3: "good", 9: "refused"}, "age": {99: "unknown"}}
+    pyreadstat.write_sav(
+        table,
+        path := str(tmp_path / "survey.sav"),
+        variable_value_labels=labels,
+        missing_ranges={"health": [9], "age": [99]},
+        variable_measure={"health": "ordinal", "age": "scale"},
+    )
+    found = ctreemi.read_table(path)
+    assert as_lists(found) == {
+        "health": ["good", "poor", "hole", "fair"],
+        "age": [30, "hole", 50, 60],
+    }
+    assert found["health"].dtype == pd.CategoricalDtype(["poor", "fair", "good"], ordered=True)
+
+
+def test_sas(tmp_path):
+    pyreadstat.write_xport(
+        pd.DataFrame({"a": [1.5, np.nan], "g": ["u", ""]}), str(tmp_path / "t.xpt")
+    )
+    assert as_lists(ctreemi.read_table(tmp_path / "t.xpt")) == {
+        "a": [1.5, "hole"],
+        "g": ["u", "hole"],
+    }
+
+
+def assert_same_imputations(found, original=True):
+    for one, expected in zip(found, MIDS, strict=True):
+        assert as_lists(one) == as_lists(expected)
+    assert found.holes_known == original
+    if original:
+        assert_same_tree(ctreemi.ctree_mi("y ~ .", found, alpha=0.3), TREE)
+
+
+@pytest.mark.parametrize("name", ["mice_long.csv", "mice_broad.csv"])
+def test_files_that_mice_wrote_give_one_tree(name):
+    """As written by recorded/mice.R."""
+    assert TREE.n_leaves > 2
+    assert_same_imputations(ctreemi.read_imputations(RECORDED / name, ordered=STAGES))
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "parquet", "sav", "dta"])
+def test_written_imputations_come_back(ending, tmp_path):
+    ctreemi.write_imputations(MIDS, path := tmp_path / f"imputed.{ending}")
+    keeps_order = ending in ("parquet", "sav")
+    assert_same_imputations(ctreemi.read_imputations(path, ordered=None if keeps_order else STAGES))
+
+
+def stata_mlong():
+    incomplete = LONG[".id"].isin(1 + np.flatnonzero(MIDS.data.isna().any(axis=1)))
+    return LONG[(LONG[".imp"] == 0) | incomplete].rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
+
+
+COMPLETED = LONG[LONG[".imp"] > 0].drop(columns=".id")
+LAYOUTS = {
+    "mlong": (stata_mlong(), True),
+    "wide": (
+        pd.concat([MIDS.data, *(t.add_prefix(f"_{k + 1}_") for k, t in enumerate(MIDS))], axis=1),
+        True,
+    ),
+    "SAS": (COMPLETED.rename(columns={".imp": "_Imputation_"}), False),
+    "Amelia": (COMPLETED.iloc[:, [1, 2, 3, 4, 0]].rename(columns={".imp": "imp"}), False),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_other_layouts(name, tmp_path):
+    table, original = LAYOUTS[name]
+    ctreemi.write_table(table, path := tmp_path / "imputed.dta")
+    assert_same_imputations(ctreemi.read_imputations(path, ordered=STAGES), original)
+    assert_same_imputations(ctreemi.read_imputations(path, MIDS.data, ordered=STAGES))
+
+
+def test_blimp_and_mplus(tmp_path):
+    options = {"names": list(MIDS.names), "missing": ["*", 999], "ordered": STAGES}
+    COMPLETED.to_csv(tmp_path / "blimp.dat", sep=" ", header=False, index=False)
+    assert_same_imputations(ctreemi.read_imputations(tmp_path / "blimp.dat", **options), False)
+    for k, table in enumerate([MIDS.data, *MIDS]):
+        text = (
+            table.astype(object).fillna({"y": 999}).fillna("*").to_string(header=False, index=False)
+        )
+        (tmp_path / f"imp{k}.dat").write_text(text)
+    (tmp_path / "list.dat").write_text("imp1.dat\nimp2.dat\nimp3.dat\n")
+    assert_same_imputations(
+        ctreemi.read_imputations(tmp_path / "list.dat", tmp_path / "imp0.dat", **options)
+    )
+
+
+def test_labels_never_become_formulas(tmp_path):
+    table = pd.DataFrame(
+        {"=head": ["=1+1", "@SUM(A1)", "-x", "+", "it's"], "n": [-1.5, 2, 3, 4, 5]}
+    )
+    for name in ("t.csv", "t.xlsx"):
+        ctreemi.write_table(table, tmp_path / name)
+        assert as_lists(ctreemi.read_table(tmp_path / name)) == as_lists(table)
+    assert (tmp_path / "t.csv").read_text().startswith("'=head,n\n'=1+1,-1.5\n")
+    assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]} == {
+        "s"
+    }
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "sav", "dta", "rds", "parquet"])
+def test_a_damaged_file(ending, tmp_path):
+    (path := tmp_path / f"t.{ending}").write_text("not what its name says")
+    with pytest.raises(ValueError, match=r"Cannot read .*t\."):
+        ctreemi.read_table(path)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "t.sav").write_text("old")
+    with pytest.raises(ValueError, match="Cannot write"):
+        ctreemi.write_table(pd.DataFrame({"a b": [1]}), path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("t.sav", "old")]

@@ -1,0 +1,86 @@
+import itertools
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from samples import mixed_table, with_holes
+
+import ctreemi
+from ctreemi import plots
+
+NAME = "<b>a long name for $\\bad{x}$</b>"
+TABLE = with_holes(mixed_table(0, 900, ["y", "k"])).rename(columns={"g": NAME})
+TABLE[NAME] = TABLE[NAME].cat.rename_categories(
+    ["<script>", "$\\x$", "=1+1", "it's", "a long label " * 3]
+)
+
+
+@pytest.mark.parametrize(
+    ("formula", "control"),
+    [
+        ("y ~ 1", {}),
+        ("y + k ~ .", {"multiway": True, "maxdepth": 2}),
+        ("Surv(skew, d) ~ .", {}),
+        ("y ~ . - k", {"alpha": 1, "minbucket": 18}),
+    ],
+)
+def test_no_text_of_a_tree_overlaps_or_leaves_the_figure(formula, control):
+    tree = ctreemi.ctree(formula, TABLE.assign(d=1), **control)
+    figure = tree.plot()
+    figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    assert len(figure.axes) == 1 + tree.n_leaves * len(tree.structure.responses)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_boxes_show_the_leaves_quartiles():
+    table = mixed_table(0, 300)
+    tree = ctreemi.ctree("y ~ .", table, stump=True)
+    heights = tree.plot().axes[1].patches[0].get_path().vertices[:, 1]
+    quartiles = table["y"][tree.apply(table) == 2].quantile([0.25, 0.75])
+    assert [heights.min(), heights.max()] == pytest.approx(quartiles.tolist())
+
+
+def test_the_other_plots_are_written(tmp_path):
+    table = TABLE.drop(columns="k")
+    imputations, options = ctreemi.impute(table, 3, seed=1), {"m": 3, "seed": 1}
+    confirmation = ctreemi.discover_confirm("y ~ .", table, **options).confirmation
+    for plot, subject in [
+        (plots.patterns, table),
+        (plots.traces, imputations),
+        (plots.distributions, imputations),
+        (plots.confirmation, confirmation),
+        (plots.stability, ctreemi.stability("y ~ .", table, 3, **options)),
+        (plots.sensitivity, ctreemi.sensitivity("y ~ .", table, {"y": [0, 1]}, **options)),
+    ]:
+        figure = plot(subject, tmp_path / "plot.pdf")
+        assert (tmp_path / "plot.pdf").read_bytes().startswith(b"%PDF")
+        assert figure.axes[0].has_data()
+    intervals = [line.get_xdata() for line in plots.confirmation(confirmation).axes[0].lines]
+    assert np.allclose(intervals[0], confirmation.splits[["lower", "upper"]].iloc[0])
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_stands_alone_and_keeps_labels_as_text(tmp_path):
+    tree = ctreemi.ctree_mi("y ~ . - k", TABLE, 3, seed=1)
+    ctreemi.write_report(tree, tmp_path / "report.html")
+    report = Page((tmp_path / "report.html").read_text("utf-8"))
+    for page in (report, Page(tree._repr_html_())):
+        assert page.tags.isdisjoint({"script", "b"})
+        assert NAME in page.text
+    assert [source[:5] for source in report.sources] == ["data:"] * 4
+    assert "chained equations" in report.text
