@@ -37,7 +37,10 @@ def overhead() -> None:
             in_python("-c", "import pandas"),
             own,
         )
-        script = "import ctreemi, pandas, sys; print(ctreemi.ctree_mi('y ~ .', pandas.read_csv(sys.argv[1]), 5))"
+        script = (
+            "import ctreemi, pandas, sys\n"
+            "print(ctreemi.ctree_mi('y ~ .', pandas.read_csv(sys.argv[1]), 5))"
+        )
         own = in_python(*fit, large, "-f", "y ~ .", "-m", "5")
         compare(
             "`ctreemi fit`, 1,000,000 rows, M = 5, beside `read_csv` and `ctree_mi`",

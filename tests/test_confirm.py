@@ -117,7 +117,7 @@ def test_a_failed_split_stays_above_a_confirmed_one():
 @pytest.mark.parametrize("kind", OUTCOMES)
 def test_the_whole_sequence(kind, method):
     table = with_holes(mixed_table(0, 800, OUTCOMES[kind]))
-    found = ctreemi.discover_confirm(formula_for(OUTCOMES[kind]), table, 3, method=method, seed=1)
+    found = ctreemi.discover_confirm(formula_for(OUTCOMES[kind]), table, 10, method=method, seed=1)
     assert found.tree.info.n_original == found.confirmation.info.n == 400
     assert 1 in found.confirmation.confirmed
     assert set(found.confirmation.splits["outcome"]) == set(OUTCOMES[kind])
