@@ -1,6 +1,6 @@
 """Conditional inference trees from incomplete data, by multiple imputation."""
 
-from ctreemi import alternatives, arrays, datasets, diagnostics, plots
+from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
 from ctreemi.files.imputations import read_imputations, write_imputations
@@ -22,6 +22,7 @@ from ctreemi.inference.holdout import discover_confirm, split_holdout
 from ctreemi.inference.refitting import sensitivity, stability
 from ctreemi.loading import load
 from ctreemi.pooling import pool
+from ctreemi.simulation import ampute, simulate
 from ctreemi.tree import Tree
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "SingleTableWarning",
     "Tree",
     "alternatives",
+    "ampute",
     "arrays",
     "confirm",
     "ctree",
@@ -52,6 +54,8 @@ __all__ = [
     "read_table",
     "rescale_statistic",
     "sensitivity",
+    "simulate",
+    "simulation",
     "split_holdout",
     "stability",
     "stack_imputations",

@@ -29,6 +29,14 @@ def seed_sequence(seed: Seed) -> np.random.SeedSequence:
     return np.random.SeedSequence(None if seed is None else whole_number("seed", seed, 0, 2**128))
 
 
+def generator(seed: Seed) -> np.random.Generator:
+    return (
+        seed
+        if isinstance(seed, np.random.Generator)
+        else np.random.default_rng(seed_sequence(seed))
+    )
+
+
 def task_seeds(seed: Seed, count: int) -> NDArray[np.uint64]:
     """One seed for each task. Asking for more leaves the earlier ones as they were."""
     return np.asarray(seed_sequence(seed).generate_state(count, np.uint64), np.uint64)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ctreemi import diagnostics
 from ctreemi.checks import require
@@ -16,7 +17,15 @@ from ctreemi.inference.confirmation import Confirmation
 from ctreemi.inference.refitting import Sensitivity, Stability
 from ctreemi.writing import PathLike
 
-__all__ = ["confirmation", "distributions", "patterns", "sensitivity", "stability", "traces"]
+__all__ = [
+    "confirmation",
+    "distributions",
+    "patterns",
+    "sensitivity",
+    "stability",
+    "study",
+    "traces",
+]
 
 _MOST_PANELS = 24
 _MOST_PATTERNS = 25
@@ -144,6 +153,37 @@ def sensitivity(result: Sensitivity, path: PathLike | None = None) -> Any:
     axes.set_xlabel("Adjusted Rand index with the unshifted tree", fontsize=FONT_SIZE)
     axes.figure.legend(loc="outside upper center", ncols=2, fontsize=FONT_SIZE, frameon=False)
     return finish(axes.figure, path)
+
+
+def study(
+    summary: pd.DataFrame,
+    measure: str,
+    x: str,
+    panels: str | None = None,
+    path: PathLike | None = None,
+) -> Any:
+    """One measure of a study's summary against a factor, with a line for each method.
+
+    The bars are two Monte Carlo errors. Other factors must have one level, or make the `panels`.
+    """
+    rows = summary[summary["measure"] == measure]
+    if rows.empty or rows.duplicated([x, "method", *[panels] * (panels is not None)]).any():
+        raise ValueError(f"summary needs one row of {measure!r} for each method, x and panel.")
+    groups = list(rows.groupby(panels, sort=False)) if panels else [("", rows)]
+    figure, frames = _grid([f"{panels} {level}" if panels else "" for level, _ in groups])
+    methods = rows["method"].unique().tolist()
+    for axes, (_, own) in zip(frames, groups, strict=False):
+        for k, method in enumerate(methods):
+            line = own[own["method"] == method].sort_values(x)
+            style = {"color": COLOURS[k % 8], "marker": "osD^vPX*"[k % 8], "ms": 4, "lw": 1}
+            axes.errorbar(line[x], line["mean"], 2 * line["mcse"], label=literal(method), **style)
+        axes.sharey(frames[0])
+        axes.set_xlabel(literal(x), fontsize=FONT_SIZE)
+    frames[0].set_ylabel(literal(measure), fontsize=FONT_SIZE)
+    figure.set_size_inches(figure.get_size_inches() + np.array([1.4, 0.5]))
+    handles = frames[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside right center", fontsize=FONT_SIZE, frameon=False)
+    return finish(figure, path)
 
 
 def _two_colours() -> Any:

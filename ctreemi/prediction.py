@@ -17,7 +17,7 @@ from ctreemi.imputation.new_rows import impute_new
 from ctreemi.model.leaves import leaf_rows
 from ctreemi.model.placement import average_over_leaves, is_matrix, read_rows
 from ctreemi.model.structure import Structure
-from ctreemi.parallel import Seed, seed_sequence
+from ctreemi.parallel import Seed, generator
 
 
 def expected(
@@ -48,7 +48,7 @@ def permutation_importance(
     structure: Structure, data: Table, permutations: int, seed: Seed
 ) -> "pd.Series[float]":
     """How much the mean squared error of h rises when one predictor's values are shuffled."""
-    frame, rng = as_frame(data), np.random.default_rng(seed_sequence(seed))
+    frame, rng = as_frame(data), generator(seed)
     permutations = whole_number("permutations", permutations, 1)
     sources = [y.variable.column_name for y in structure.outcomes]
     given = np.array(

@@ -13,7 +13,7 @@ from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table, as_frame, column_or_array
 from ctreemi.fitting.from_raw import fit_raw
 from ctreemi.inference.confirmation import Confirmation, cluster_numbers, confirm, prune_unconfirmed
-from ctreemi.parallel import Seed, seed_sequence, task_seeds
+from ctreemi.parallel import Seed, generator, task_seeds
 from ctreemi.tree import Tree
 
 
@@ -112,7 +112,7 @@ def _raw_frame(data: Table) -> pd.DataFrame:
 
 
 def _hold_out(frame: pd.DataFrame, fraction: float, strata: Any, cluster: Any, seed: Seed) -> Flags:
-    fraction, rng = proportion("fraction", fraction), np.random.default_rng(seed_sequence(seed))
+    fraction, rng = proportion("fraction", fraction), generator(seed)
     unit = np.arange(len(frame)) if cluster is None else cluster_numbers(frame, cluster)
     n_units = int(unit.max(initial=-1)) + 1
     stratum = np.zeros(n_units, np.intp)

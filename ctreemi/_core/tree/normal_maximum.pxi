@@ -5,8 +5,8 @@
 cdef enum:
     # Past this many components, Sidak's bound is used. It errs on the safe side.
     MOST_INTEGRATED = 100
-    DRAWS_PER_BATCH = 128
-    MOST_BATCHES = 1000
+    DRAWS_PER_BATCH = 64
+    MOST_BATCHES = 2000
 
 
 cdef double TARGET_ERROR = 1.5e-3  # the standard error of the p-value as it is reported

@@ -11,7 +11,7 @@ cdef struct Permuted:
     # One predictor, prepared for many permutations.
     Py_ssize_t v
     double* x  # centred, or the levels; for a numeric splittest, 1 / (k (n - k)) at each cut
-    int32_t* order  # for a numeric splittest, the rows by value
+    int32_t* order  # the cases by value; for a nominal test, followed by where each level ends
     double* map
     Py_ssize_t rank
     double observed, exceeded
@@ -84,16 +84,22 @@ cdef int prepare_variable(Permuter* permuter, Permuted* one, double least) excep
     cdef double origin = 0 if column.levels else column.values[permuter.rows[0]]
     for i in range(n):
         one.x[i] = column.values[permuter.rows[i]] - origin
+    one.order = reserve_ints(sample.arena, one.order, 2 * n + column.levels)
+    if column.levels or permuter.controls.splittest:
+        for i in range(n):
+            one.order[i], one.x[n + i] = i, one.x[i]
+        merge_sort(one.order, n, one.x + n, 1, one.order + n)
     if not permuter.controls.splittest:
         one.rank = full_map(
             permuter.controls.test_form,
             permuter.blocks.sums + permuter.blocks.offsets[one.v] + size, size, one.map,
         )
+        memset(one.order + n, 0, column.levels * sizeof(int32_t))
+        for i in range(n if column.levels else 0):
+            one.order[n + <Py_ssize_t>one.x[i]] += 1
+        for i in range(1, column.levels):
+            one.order[n + i] += one.order[n + i - 1]
     elif not column.levels:
-        one.order = reserve_ints(sample.arena, one.order, 2 * n)
-        for i in range(n):
-            one.order[i], one.x[n + i] = i, one.x[i]
-        merge_sort(one.order, n, one.x + n, 1, one.order + n)
         for i in range(n):
             one.x[i] = 0
             if least <= i + 1 <= n - least and (
@@ -143,38 +149,66 @@ cdef double best_subset_score(
     return max(search.score, 0)
 
 
+cdef inline double sum_at(
+    const double* values, const int32_t* places, Py_ssize_t count
+) noexcept nogil:
+    cdef double even = 0, odd = values[places[count - 1]] if count % 2 else 0
+    cdef Py_ssize_t i
+    for i in range(0, count - 1, 2):
+        even += values[places[i]]
+        odd += values[places[i + 1]]
+    return even + odd
+
+
 cdef double permuted_statistic(
     Permuter* permuter, const Permuted* one, double least
 ) except -1 nogil:
     """Squared, for the maximum form."""
     cdef const Sample* sample = permuter.blocks.sample
-    cdef Py_ssize_t n = permuter.n, q = sample.q, size = full_size(sample, one.v), i, k
+    cdef Py_ssize_t n = permuter.n, q = sample.q, size = full_size(sample, one.v), i, k, start
     cdef bint nominal = sample.predictors[one.v].levels > 0
     if permuter.controls.splittest:
         return n * (n - 1.0) * (
             best_subset_score(permuter, one, least) if nominal else best_cut_score(permuter, one)
         )
-    fill_zero(permuter.linear, size)
+    cdef const int32_t* ends = one.order + n
     for k in range(q):
         if nominal:
-            for i in range(n):
-                permuter.linear[<Py_ssize_t>one.x[i] * q + k] += permuter.z[k * n + i]
+            for i in range(size // q):
+                start = ends[i - 1] if i else 0
+                permuter.linear[i * q + k] = sum_at(
+                    permuter.z + k * n, one.order + start, ends[i] - start
+                )
         else:
             permuter.linear[k] = dot(one.x, permuter.z + k * n, n)
     return full_size_of(permuter.controls.test_form, one.map, one.rank, permuter.linear, size)
 
 
+cdef inline void shuffle_values(double* values, Py_ssize_t count, uint64_t* state) noexcept nogil:
+    """Fisher and Yates's method, with two positions from each 64 random bits."""
+    cdef uint64_t i, j, bits, own = state[0]
+    for i in range(1, count, 2):
+        bits = next_bits(&own)
+        j = ((bits >> 32) * (i + 1)) >> 32
+        values[i], values[j] = values[j], values[i]
+        if i + 1 < <uint64_t>count:
+            j = ((bits & 0xFFFFFFFFULL) * (i + 2)) >> 32
+            values[i + 1], values[j] = values[j], values[i + 1]
+    state[0] = own
+
+
 cdef inline void shuffle_cases(Permuter* permuter) noexcept nogil:
-    cdef Py_ssize_t n = permuter.n, width = permuter.width, b, i, j, k, start
-    cdef double* z = permuter.z
-    cdef Random random = permuter.random
-    for b in range(permuter.blocks.count):
-        start = permuter.starts[b]
-        for i in range(start + 1, permuter.starts[b + 1]):
-            j = start + draw_below(&random, i + 1 - start)
-            for k in range(width):
-                z[k * n + i], z[k * n + j] = z[k * n + j], z[k * n + i]
-    permuter.random.state = random.state
+    """Each component of h replays the same random numbers, and so gets the same order."""
+    cdef const int32_t* starts = permuter.starts
+    cdef uint64_t first = permuter.random.state
+    cdef Py_ssize_t b, k
+    for k in range(permuter.width):
+        permuter.random.state = first
+        for b in range(permuter.blocks.count):
+            shuffle_values(
+                permuter.z + k * permuter.n + starts[b], starts[b + 1] - starts[b],
+                &permuter.random.state,
+            )
 
 
 cdef int permute_together(

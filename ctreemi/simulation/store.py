@@ -1,0 +1,70 @@
+"""A study's results in SQLite, whose transactions leave a killed run whole."""
+
+import json
+import sqlite3
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctreemi.simulation.replicates import Row
+from ctreemi.writing import PathLike
+
+VERSION = 1
+FILE_NAME = "study.sqlite"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE IF NOT EXISTS design (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS results (
+    condition TEXT, replicate INTEGER, method TEXT, measure TEXT, value REAL, error TEXT,
+    PRIMARY KEY (condition, replicate, method, measure)
+) WITHOUT ROWID;
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Store:
+    def __init__(self, folder: PathLike | None) -> None:
+        """Without a folder, SQLite keeps the results in a temporary file of its own."""
+        self._folder = folder
+        self._database = sqlite3.connect(
+            "" if folder is None else Path(folder, FILE_NAME), timeout=60, check_same_thread=False
+        )
+        weakref.finalize(self, self._database.close)
+        try:
+            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                self._database.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            raise ValueError(f"Cannot open the study in {folder}: {error}.") from None
+        if version > VERSION:
+            raise ValueError(f"The study in {folder} is from a later version of ctreemi.")
+
+    def claim(self, design: dict[str, Any]) -> None:
+        """Record the design, or check that it is the one recorded."""
+        texts = {name: json.dumps(value, sort_keys=True) for name, value in design.items()}
+        with self._database:
+            self._database.executemany("INSERT OR IGNORE INTO design VALUES (?, ?)", texts.items())
+        stored = dict(self._database.execute("SELECT name, value FROM design"))
+        if changed := [name for name in texts if stored[name] != texts[name]]:
+            raise ValueError(
+                f"{self._folder} holds a study with a different design: its {changed[0]} was "
+                f"{stored[changed[0]]}. Choose another folder."
+            )
+
+    def finished(self, condition: str) -> set[int]:
+        query = "SELECT DISTINCT replicate FROM results WHERE condition = ?"
+        return {replicate for (replicate,) in self._database.execute(query, [condition])}
+
+    def add(self, rows: Iterable[Row]) -> None:
+        with self._database:
+            self._database.executemany(
+                "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?)", rows
+            )
+
+    def read(self) -> pd.DataFrame:
+        table = pd.read_sql("SELECT * FROM results", self._database)
+        return table.astype({"value": float, "error": object})
