@@ -101,6 +101,8 @@ _DEFAULTS = Controls()
 def read_controls(options: Mapping[str, Any]) -> Controls:
     if not options:
         return _DEFAULTS
+    if "weights" in options:
+        raise TypeError("A tree on imputations takes no weights, since the imputer took none.")
     for name in options:
         if name not in _CHECKS:
             raise TypeError(f"There is no control named {name!r}.{suggestion(name, _CHECKS)}")
