@@ -108,6 +108,17 @@ def test_it_recovers_the_tree_when_holes_depend_on_both_sides():
     assert stacked <= 0.2
 
 
+def test_columns_that_go_missing_together_do_not_hide_the_cause():
+    false = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        table = conditions.complete_table(Condition(1, 20_000), rng)
+        lost = rng.logistic(size=20_000) < table["y"] + table["z"] - 2
+        table.loc[lost, "x1":"x5"] = np.nan
+        false += bool(conditions.false_splits(ctreemi.ctree_mi("y ~ .", table, 3, seed=1)))
+    assert false <= 2
+
+
 def test_leaves_are_pooled_by_rubin_s_rules():
     leaves = TREE.node_table().set_index("node_id")
     groups = [one["y"].groupby(TREE.apply(one)) for one in TREE.info.imputations]

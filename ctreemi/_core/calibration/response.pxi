@@ -31,6 +31,8 @@ cdef struct Feature:
     const Column* column
     Py_ssize_t level  # -1 for the value itself
     Role role
+    bint complete  # in the rows at hand
+    bint usable  # for the holes at hand
 
 
 cdef struct ResponseTerm:
@@ -101,6 +103,7 @@ cdef int load_features(Response* response, const Node* node) except -1 nogil:
             known[i] = x == x
             values[i] = (x - origin if x == x else 0) if level < 0 else x == level
         count = max(dot(known, known, n), 1)
+        response.features[f].complete = count == n
         add_scaled(values, -dot(values, known, n) / count, known, n)
         scale = dot(values, values, n) / count
         scale = 1 / sqrt(scale) if scale > 0 else 0
@@ -163,9 +166,7 @@ cdef inline Role role_of(const Response* response, ResponseTerm term) noexcept n
     return OF_BOTH
 
 
-cdef ResponseTerm best_term(
-    Response* response, const Column* target, bint with_outcome, bint* informative
-) noexcept nogil:
+cdef ResponseTerm best_term(Response* response, bint with_outcome, bint* informative) noexcept nogil:
     """The term whose score statistic most exceeds its threshold, which allows for the number of
     such terms. `informative` tells whether any that is not a predictor's own does so.
     """
@@ -178,10 +179,11 @@ cdef ResponseTerm best_term(
     informative[0] = False
     for term.first in range(response.n_outcome_features - n_own, response.n_features):
         feature = response.features + term.first
-        if feature.column == target:
+        if not feature.usable:
             continue
         for k in range(-2, n_own if feature.role == OF_PREDICTOR else 0):
-            if k == -1 and feature.level >= 0:
+            # The 0 that stands for a hole would make a square or a product mark the holes.
+            if k == -1 and feature.level >= 0 or k >= -1 and not feature.complete:
                 continue
             term.second = -1 if k == -2 else term.first if k == -1 else k
             build_term(response, term, built)
@@ -193,6 +195,25 @@ cdef ResponseTerm best_term(
             if term.score > best.score:
                 best = term
     return best
+
+
+cdef void mark_usable(Response* response, const Node* node, double share_seen) noexcept nogil:
+    """A column that goes missing together with the target cannot explain the target's holes. It
+    must be known at least half as often where the target is missing as where it is not.
+    """
+    cdef Py_ssize_t f, i
+    cdef Feature* feature
+    cdef double known, with_target, x
+    for f in range(response.n_features):
+        feature = response.features + f
+        known = with_target = 0
+        for i in range(0 if feature.complete else response.n):
+            x = feature.column.values[node.entries[i].row]
+            known += x == x
+            with_target += (x == x) * response.seen[i]
+        feature.usable = feature.complete or (
+            2 * (known - with_target) / (1 - share_seen) > with_target / share_seen
+        )
 
 
 cdef int fit_response(
@@ -207,6 +228,7 @@ cdef int fit_response(
     cdef double share = dot(response.seen, response.design, n) / n
     if not 0 < share < 1:
         return False
+    mark_usable(response, node, share)
     response.n_terms, response.coefficients[0] = 1, log(share / (1 - share))
     response.curvatures[0] = n * share * (1 - share)
     for i in range(n):
@@ -218,7 +240,7 @@ cdef int fit_response(
     cdef bint informative, needed = False
     cdef double* added
     for t in range(1, MOST_RESPONSE_TERMS):
-        term = best_term(response, target, with_outcome, &informative)
+        term = best_term(response, with_outcome, &informative)
         if term.first < 0 or not (informative or needed):
             break
         added = response.design + t * n
