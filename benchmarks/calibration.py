@@ -28,7 +28,7 @@ def replicates_for(condition: Condition) -> int:
     """Fewer where imputing takes long."""
     n, p, m = condition.n, condition.p, condition.m
     cost = (n + 1000 * (condition.predictors == "mixed")) * p * p * m
-    return int(np.clip(3e9 / cost, 100, 1000) // 100 * 100)
+    return int(np.clip(1.2e9 / cost, 20, 1000) // 20 * 20)
 
 
 def draws(condition: Condition, count: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, int]]:
