@@ -166,7 +166,9 @@ cdef inline Role role_of(const Response* response, ResponseTerm term) noexcept n
     return OF_BOTH
 
 
-cdef ResponseTerm best_term(Response* response, bint with_outcome, bint* informative) noexcept nogil:
+cdef ResponseTerm best_term(
+    Response* response, bint with_outcome, bint* informative
+) noexcept nogil:
     """The term whose score statistic most exceeds its threshold, which allows for the number of
     such terms. `informative` tells whether any that is not a predictor's own does so.
     """
