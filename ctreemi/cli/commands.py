@@ -17,6 +17,7 @@ from ctreemi.display.wording import p_text
 from ctreemi.files.imputations import read_data
 from ctreemi.files.tables import delimited_text
 from ctreemi.fitting.from_raw import fit_raw
+from ctreemi.fitting.preparation import DEFAULT_M
 from ctreemi.tree import Tree
 
 
@@ -51,7 +52,7 @@ def impute(options: Namespace) -> None:
     """Impute a file's holes several times."""
     imputations = ctreemi.impute(
         _one_table(_read(options)),
-        30 if options.m is None else options.m,
+        DEFAULT_M if options.m is None else options.m,
         options.maxit,
         method=options.method,
         seed=options.seed,

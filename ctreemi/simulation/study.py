@@ -145,10 +145,11 @@ def simulate(
     store.claim(
         experiment.fingerprint() | {"factors": sorted(grid[0]), "release": version("ctreemi")}
     )
-    left = sum(replicates - sum(r < replicates for r in store.finished(key)) for key in keys)
+    finished = {key: store.finished(key) for key in keys}
+    left = sum(replicates - sum(r < replicates for r in done) for done in finished.values())
     workers = count_workers(n_jobs) if client is None else max(sum(client.nthreads().values()), 1)
     size = min(max(left // (50 * workers), 1), _LARGEST_BATCH)
-    batches = _batches({key: store.finished(key) for key in keys}, replicates, size)
+    batches = _batches(finished, replicates, size)
     bar = Progress(left, "Replicates", progress)
     try:
         for count, rows in _run(experiment, batches, workers, client):
