@@ -1,13 +1,17 @@
-"""Simulated tables with a known tree and known holes, for the study of calibration.
+"""The conditions of the study of calibration, and their tables.
 
-The true tree splits on x1, and its right child on x2. The last predictor, z, has no holes.
+These are harsher than the defaults of `simulate`: heavy tails, rare classes, and holes that follow
+no logistic line. The true tree splits on x1, and its right child on x2. The last predictor, z, has
+no holes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+
+from ctreemi.simulation import Sample, Split, ampute, draw_table
+from ctreemi.simulation.truth import true_leaves
 
 FACTORS = {
     "n": [200, 500, 4000, 20_000],
@@ -41,6 +45,12 @@ class Condition(NamedTuple):
         table = f"n {self.n:,}, {self.p} {self.predictors}"
         return f"{effect}; {table}; {outcome}; {self.rate:.0%} {holes}; M {self.m}"
 
+    @property
+    def truth(self) -> Split | float:
+        low = ("a", "b") if self.predictors == "mixed" else 0
+        right = Split("x2", low, self.effect, 2 * self.effect)
+        return Split("x1", 0, 0.0, right) if self.effect else 0.0
+
 
 def spread_conditions(effects: list[float], count: int, seed: int) -> list[Condition]:
     """A fraction of the grid in which each level of each factor is about equally common."""
@@ -52,20 +62,27 @@ def spread_conditions(effects: list[float], count: int, seed: int) -> list[Condi
     return sorted(Condition(*values) for values in zip(*columns.values(), strict=True))
 
 
+def generate(factors: dict[str, Any], rng: np.random.Generator) -> Sample:
+    condition = Condition(**factors)
+    table = complete_table(condition, rng)
+    holed, seed = _with_holes(table, condition, rng), int(rng.integers(2**62))
+    return Sample(condition.truth, "y ~ .", table, holed, table.head(100), condition.m, seed)
+
+
 def complete_table(condition: Condition, rng: np.random.Generator) -> pd.DataFrame:
-    n, p = condition.n, condition.p
-    x = np.sqrt(0.3) * rng.normal(size=n) + np.sqrt(0.7) * rng.normal(size=(p, n))
-    mean = condition.effect * (x[0] > 0) * (1 + (x[1] > 0))
-    table = {f"x{j + 1}": _predictor(x[j], j, condition.predictors) for j in range(p - 1)}
-    return pd.DataFrame(table | {"z": x[-1], "y": _outcome(mean, condition.outcome, rng)})
+    """Mixed predictors take turns: normal, nominal, lognormal, binary and ordered."""
+    n, p, truth = condition.n, condition.p, condition.truth
+    mixed = [f"x{j}" for j in range(1, p)] * (condition.predictors == "mixed")
+    table = draw_table(truth, n, p, nominal=mixed[1::5], ordered=mixed[4::5], seed=rng)
+    return table.rename(columns={f"x{p}": "z"}).assign(
+        **{name: np.exp(table[name]) for name in mixed[2::5]},
+        **{name: _classes(table[name], [0.5]) for name in mixed[3::5]},
+        y=_outcome(true_leaves(truth, table)[1], condition.outcome, rng),
+    )
 
 
-def _predictor(x: np.ndarray, position: int, predictors: str) -> np.ndarray | pd.Categorical:
-    kind = position % 5 if predictors == "mixed" else 0
-    if kind in (0, 2):
-        return np.exp(x) if kind else x
-    cuts = [0.5] if kind == 3 else [-0.7, 0, 0.7]
-    return pd.Categorical.from_codes(np.digitize(x, cuts), range(len(cuts) + 1), ordered=kind == 4)
+def _classes(values: Any, cuts: list[float]) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.digitize(values, cuts), range(len(cuts) + 1))
 
 
 def _outcome(mean: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray | pd.Categorical:
@@ -74,51 +91,26 @@ def _outcome(mean: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarra
     if kind == "skewed":
         return mean + rng.lognormal(size=len(mean)) / 2.16
     cuts = {"binary": [1], "rare": [3.2], "three": [0, 1.8]}[kind]
-    codes = np.digitize(1.7 * mean + rng.logistic(size=len(mean)), cuts)
-    return pd.Categorical.from_codes(codes, range(len(cuts) + 1))
+    return _classes(1.7 * mean + rng.logistic(size=len(mean)), cuts)
 
 
-def with_holes(table: pd.DataFrame, condition: Condition, rng: np.random.Generator) -> pd.DataFrame:
+def _with_holes(
+    table: pd.DataFrame, condition: Condition, rng: np.random.Generator
+) -> pd.DataFrame:
     """The outcome's own holes, if any, depend on z alone."""
     y = table["y"].to_numpy(float)
     on_z = table["z"].to_numpy() * (condition.cause in ("x", "x and y"))
     on_y = (y - y.mean()) / (y.std() or 1) * (condition.cause in ("y", "x and y"))
-    if not condition.rate:
-        return table
-    chances = np.zeros(table.shape)
-    chances[:, :-2] = _chance(on_z + on_y, condition)[:, None]
-    chances[:, -1] = _chance(on_z, condition) * condition.outcome_holes
-    return table.mask(rng.random(table.shape) < chances)
-
-
-def _chance(score: np.ndarray, condition: Condition) -> np.ndarray:
-    if not score.any():
-        return np.full(len(score), condition.rate)
-    score = (score - score.mean()) / score.std()
-    if condition.link == "step":
-        score = 2.5 * (score > np.quantile(score, 0.6))
-    elif condition.link == "tails":
-        score = 1.5 * np.minimum(np.abs(score), 3)
-    shift = 0.0
-    for _ in range(6):
-        chance = expit(score + shift)
-        shift -= np.clip((chance.mean() - condition.rate) / np.mean(chance * (1 - chance)), -2, 2)
-    return expit(score + shift)
-
-
-def false_splits(tree) -> list[int]:
-    """The ids of the splits that divide rows of one true leaf, or repeat a true split."""
-    nodes, false = tree.structure.nodes, []
-    allowed = {0: {0, 1}}
-    for node in tree.structure.inner_nodes.tolist():
-        variable = int(nodes["variable"][node])
-        if variable not in allowed[node]:
-            false.append(node + 1)
-        left, right = tree.structure.children(node)
-        rest = allowed[node] - {variable}
-        allowed[left], allowed[right] = set() if variable == 0 else rest, rest
-    return false
-
-
-def is_exact(tree) -> bool:
-    return tree.structure.nodes["variable"].tolist() == [0, -1, 1, -1, -1]
+    losses = [(table.columns[:-2], on_z + on_y), *[(["y"], on_z)] * condition.outcome_holes]
+    for columns, score in losses:
+        cause = score > np.quantile(score, 0.6) if condition.link == "step" else score
+        table = ampute(
+            table.assign(cause=cause),
+            condition.rate,
+            "mar",
+            columns=columns,
+            causes=["cause"],
+            shape="tail" if condition.link == "tails" else "right",
+            seed=rng,
+        )
+    return table.drop(columns="cause")

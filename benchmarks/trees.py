@@ -150,8 +150,8 @@ def calibrated() -> None:
     cases = [(label(*c), complete_table(*c[1][:2], c[2]), c[1].m, c[3]) for c in CASES]
     tables = [(name, with_holes(table, rate), m) for name, table, m, rate in cases]
     for n, p in [(200, 6), (1000, 10), (5000, 20)]:
-        condition, rng = conditions.Condition(1, n, p, cause="x and y"), np.random.default_rng(1)
-        table = conditions.with_holes(conditions.complete_table(condition, rng), condition, rng)
+        factors = conditions.Condition(1, n, p, cause="x and y")._asdict()
+        table = conditions.generate(factors, np.random.default_rng(1)).data
         tables.append((f"({n:,}, {p}, 30), 30% MAR on x and y", table, 30))
     for name, table, m in tables:
         data = formula_of(table), ctreemi.impute(table, m, seed=1)

@@ -6,19 +6,22 @@ coefficient (its last level's) in the regression of y on x, z and w.
 """
 
 import itertools
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 from harness import heading, in_r, row, run_sections
-from scipy.special import expit
 
 import ctreemi
 from ctreemi.pooling import rubin_table
+from ctreemi.simulation import Study
+from ctreemi.simulation.summary import performance
 
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
 CONDITIONS = list(itertools.product(KINDS, ["MCAR", "MAR"]))
 ESTIMANDS = ["mean", "slope"]
+INTERVAL = ["estimate", "lower", "upper"]
 N, M = 400, 10
 
 MICE = f"""
@@ -60,16 +63,6 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"x": x, "z": z, "w": w, "y": y})
 
 
-def incomplete_table(kind: str, mechanism: str, replicate: int) -> pd.DataFrame:
-    rng = np.random.default_rng([CONDITIONS.index((kind, mechanism)), replicate])
-    table = complete_table(kind, N, rng)
-    score = table["y"] + table["z"]
-    chance = 0.3 if mechanism == "MCAR" else expit((score - score.mean()) / score.std() - 1.02)
-    return table.assign(
-        x=table["x"].mask(rng.random(N) < chance), w=table["w"].mask(rng.random(N) < 0.3)
-    )
-
-
 def analyse(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The two estimates, their variances and their degrees of freedom."""
     x, n = table["x"].array, len(table)
@@ -88,51 +81,72 @@ def truth(kind: str) -> np.ndarray:
     return analyse(complete_table(kind, 2_000_000, np.random.default_rng(0)))[0]
 
 
-def our_intervals(kind: str, mechanism: str, replicates: int) -> np.ndarray:
-    """Replicates x estimands x (estimate, lower, upper)."""
-    results = []
-    for replicate in range(replicates):
-        imputations = ctreemi.impute(
-            incomplete_table(kind, mechanism, replicate), M, seed=replicate
-        )
-        estimates, variances, df = np.array([analyse(table) for table in imputations]).swapaxes(
-            0, 1
-        )
+@dataclass
+class Draw:
+    kind: str
+    table: pd.DataFrame
+    seed: int
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """For each estimand, the pooled estimate and its interval, less the truth."""
+        fits = [analyse(table) for table in ctreemi.impute(self.table, M, seed=self.seed)]
+        estimates, variances, df = np.swapaxes(fits, 0, 1)
         pooled = rubin_table(estimates, variances, df[0])
-        results.append(np.column_stack([pooled[name] for name in ("estimate", "lower", "upper")]))
-    return np.array(results)
+        return (np.array([pooled[name] for name in INTERVAL]) - truth(self.kind)).T
 
 
-def mice_intervals(kind: str, mechanism: str, replicates: int) -> np.ndarray:
-    tables = [incomplete_table(kind, mechanism, replicate) for replicate in range(replicates)]
+def generate(condition: dict[str, str], rng: np.random.Generator) -> Draw:
+    table = complete_table(condition["x"], N, rng)
+    causes = ["y", "z"] if condition["holes"] == "MAR" else None
+    table = ctreemi.ampute(table, 0.3, condition["holes"], columns=["x"], causes=causes, seed=rng)
+    table = ctreemi.ampute(table, 0.3, columns=["w"], seed=rng)
+    return Draw(condition["x"], table, int(rng.integers(2**62)))
+
+
+def error_of(estimand: str, draw: Draw, rng: np.random.Generator) -> dict[str, float]:
+    return dict(zip(INTERVAL, draw.errors[ESTIMANDS.index(estimand)], strict=True))
+
+
+def our_study(kind: str, holes: str, replicates: int) -> Study:
+    methods = {estimand: partial(error_of, estimand) for estimand in ESTIMANDS}
+    return ctreemi.simulate({"x": kind, "holes": holes}, replicates, generate, methods, seed=2027)
+
+
+def cell(measures: dict[str, float]) -> str:
+    return f"{measures['coverage']:.1%}, {measures['bias']:+.3f}"
+
+
+def our_cells(study: Study) -> list[str]:
+    if len(study.failures):
+        raise RuntimeError(study.failures["error"].iloc[0])
+    table = study.performance(0).pivot(index="measure", columns="method", values="mean")
+    return [cell(table[estimand].to_dict()) for estimand in ESTIMANDS]
+
+
+def mice_cells(study: Study, kind: str, holes: str, replicates: int) -> list[str]:
+    """The study's tables go to R in one batch, since starting R takes longer than a replicate."""
+    tables = [study.replay({"x": kind, "holes": holes}, r).table for r in range(replicates)]
     stack = pd.concat(tables, keys=range(replicates), names=["replicate"]).reset_index(level=0)
     found = pd.DataFrame(in_r(MICE, stack)["value"])
-    return found[["estimate", "lower", "upper"]].to_numpy().reshape(replicates, 2, 3)
-
-
-def score(intervals: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each estimand: the coverage, the bias, and the bias's Monte Carlo error."""
-    estimate, lower, upper = np.moveaxis(intervals - truth(kind)[:, None], 2, 0)
-    error = estimate.std(axis=0, ddof=1) / np.sqrt(len(estimate))
-    return np.mean((lower <= 0) & (upper >= 0), axis=0), estimate.mean(axis=0), error
-
-
-def cells(intervals: np.ndarray, kind: str) -> list[str]:
-    return [f"{c:.1%}, {b:+.3f}" for c, b, _ in zip(*score(intervals, kind), strict=True)]
+    return [
+        cell({name: mean for name, mean, _ in performance(found[k::2], true, 0.05)})
+        for k, true in enumerate(truth(kind))
+    ]
 
 
 def ours() -> None:
     heading("Coverage and bias, 1,000 replicates", ["x", "Holes", *ESTIMANDS])
-    for kind, mechanism in CONDITIONS:
-        row(kind, mechanism, *cells(our_intervals(kind, mechanism, 1000), kind))
+    for kind, holes in CONDITIONS:
+        row(kind, holes, *our_cells(our_study(kind, holes, 1000)))
 
 
 def beside_mice() -> None:
     names = [f"{who}: {estimand}" for who in ("ours", "mice") for estimand in ESTIMANDS]
     heading("Coverage and bias on the same 200 tables", ["x", "Holes", *names])
-    for kind, mechanism in CONDITIONS:
-        both = our_intervals(kind, mechanism, 200), mice_intervals(kind, mechanism, 200)
-        row(kind, mechanism, *(cell for intervals in both for cell in cells(intervals, kind)))
+    for kind, holes in CONDITIONS:
+        study = our_study(kind, holes, 200)
+        row(kind, holes, *our_cells(study), *mice_cells(study, kind, holes, 200))
 
 
 if __name__ == "__main__":

@@ -97,25 +97,26 @@ def test_a_heavy_tail_does_not_pass_for_a_subgroup():
     ids=str,
 )
 def test_it_holds_its_level_where_stack_m_does_not(condition):
-    _, ours, stacked, *_ = calibration.shares(condition, 200, lambda tree: tree.n_leaves > 1)[:, 0]
+    ours, stacked = calibration.shares(condition, 200, ["calibrated", "stacked"])["any_false"]
     assert ours <= 0.085 < stacked
 
 
 def test_it_recovers_the_tree_when_holes_depend_on_both_sides():
     condition = Condition(1, 10_000, cause="x and y", m=5)
-    _, ours, stacked, *_ = calibration.shares(condition, 20, conditions.is_exact)[:, 0]
+    ours, stacked = calibration.shares(condition, 20, ["calibrated", "stacked"])["exact"]
     assert ours >= 0.8
     assert stacked <= 0.2
 
 
 def test_columns_that_go_missing_together_do_not_hide_the_cause():
-    false = 0
+    condition, false = Condition(1, 20_000), 0
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        table = conditions.complete_table(Condition(1, 20_000), rng)
-        lost = rng.logistic(size=20_000) < table["y"] + table["z"] - 2
-        table.loc[lost, "x1":"x5"] = np.nan
-        false += bool(conditions.false_splits(ctreemi.ctree_mi("y ~ .", table, 3, seed=1)))
+        table = conditions.complete_table(condition, rng)
+        holed = table.copy()
+        holed.loc[rng.logistic(size=20_000) < table["y"] + table["z"] - 2, "x1":"x5"] = np.nan
+        tree = ctreemi.ctree_mi("y ~ .", holed, 3, seed=1)
+        false += ctreemi.simulation.score_tree(tree, condition.truth, table)["any_false"]
     assert false <= 2
 
 

@@ -101,9 +101,10 @@ def test_logistic_draws_centre_on_the_fit_and_spread_by_its_error(kind):
 def test_pooled_intervals_cover(kind):
     # Matching a skewed column under MAR falls short, in mice too: see docs/validity.md.
     mechanism = "MCAR" if kind == "skewed" else "MAR"
-    coverage, bias, error = validity.score(validity.our_intervals(kind, mechanism, 120), kind)
-    assert (coverage >= 0.88).all()
-    assert (np.abs(bias) < 0.02 + 3 * error).all()
+    found = validity.our_study(kind, mechanism, 120).performance(0).set_index("measure")
+    assert (found["runs"] == 120).all()
+    assert (found.loc["coverage", "mean"] >= 0.88).all()
+    assert (found.loc["bias", "mean"].abs() < 0.02 + 3 * found.loc["bias", "mcse"]).all()
 
 
 def test_cart_keeps_an_interaction_that_pmm_loses():
