@@ -25,6 +25,10 @@ numpy = declare_dependency(
 c_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math')
 core = include_directories('ctreemi/_core')
 
+checked = get_option('b_sanitize').contains('address')
+c_args += checked ? ['-DCTREEMI_CHECK_BOUNDS', '-fsanitize=float-cast-overflow'] : []
+checks = '-Xboundscheck=@0@,initializedcheck=@0@'.format(checked ? 'True' : 'False')
+
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.has_argument('-march=x86-64-v3')
   builds += {'x86_64_v3': ['-march=x86-64-v3']}
@@ -33,7 +37,7 @@ endif
 foreach name, flags : builds
   py.extension_module(
     name, 'ctreemi/_core/kernels.pyx',
-    cython_args: ['--module-name', 'ctreemi._core.' + name],
+    cython_args: [checks, '--module-name', 'ctreemi._core.' + name],
     c_args: c_args + flags,
     dependencies: numpy,
     include_directories: core,

@@ -59,13 +59,14 @@ def extra_megabytes(function: Callable[..., Any], *arguments: Any, **keywords: A
     return float(done.stdout)
 
 
+def megabytes(field: str) -> float:
+    return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0]) / 1024
+
+
 def _measure_memory() -> None:
     import ctypes
 
     import formulaic  # noqa: F401  (importing is not the call's memory)
-
-    def megabytes(field: str) -> float:
-        return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0]) / 1024
 
     function, arguments, keywords = pickle.load(sys.stdin.buffer)
     ctypes.CDLL(None).malloc_trim(0)

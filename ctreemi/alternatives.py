@@ -97,7 +97,8 @@ def fill_by_neighbours(data: Table, k: int = 5) -> pd.DataFrame:
 
 def fill_by_regression(data: Table, sweeps: int = 10) -> pd.DataFrame:
     """Fill each hole with its linear prediction from the other columns, with no noise."""
-    require("sklearn.experimental.enable_iterative_imputer", "sklearn")
+    if "IterativeImputer" not in vars(require("sklearn.impute", "sklearn")):  # before its 1.10
+        require("sklearn.experimental.enable_iterative_imputer", "sklearn")
     imputer = require("sklearn.impute", "sklearn").IterativeImputer(
         max_iter=whole_number("sweeps", sweeps, 1), tol=0, skip_complete=True
     )

@@ -53,7 +53,7 @@ def read(tmp_path, content, **options):
 
 
 def as_lists(table):
-    return table.astype(object).fillna("hole").to_dict("list")
+    return {name: ["hole" if pd.isna(x) else x for x in column] for name, column in table.items()}
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
@@ -175,14 +175,26 @@ def test_other_layouts(name, tmp_path):
     assert_same_imputations(ctreemi.read_imputations(path, MIDS.data, ordered=STAGES))
 
 
+def test_mice_s_repeated_layout(tmp_path):
+    tables = [MIDS.data, *MIDS]
+    columns = {f"{name}.{k}": t[name] for name in MIDS.names for k, t in enumerate(tables)}
+    pd.DataFrame(columns).to_csv(path := tmp_path / "repeated.csv")
+    assert_same_imputations(ctreemi.read_imputations(path, ordered=STAGES))
+
+
+def test_one_file_for_each_imputation(tmp_path):
+    paths = [tmp_path / f"amelia{k + 1}.csv" for k in range(MIDS.m)]
+    for path, table in zip(paths, MIDS, strict=True):
+        table.to_csv(path)
+    assert_same_imputations(ctreemi.read_imputations(paths, ordered=STAGES), False)
+
+
 def test_blimp_and_mplus(tmp_path):
     options = {"names": list(MIDS.names), "missing": ["*", 999], "ordered": STAGES}
     COMPLETED.to_csv(tmp_path / "blimp.dat", sep=" ", header=False, index=False)
     assert_same_imputations(ctreemi.read_imputations(tmp_path / "blimp.dat", **options), False)
     for k, table in enumerate([MIDS.data, *MIDS]):
-        text = (
-            table.astype(object).fillna({"y": 999}).fillna("*").to_string(header=False, index=False)
-        )
+        text = table.fillna({"y": 999}).to_csv(sep=" ", na_rep="*", header=False, index=False)
         (tmp_path / f"imp{k}.dat").write_text(text)
     (tmp_path / "list.dat").write_text("imp1.dat\nimp2.dat\nimp3.dat\n")
     assert_same_imputations(

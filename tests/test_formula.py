@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from samples import assert_same_tree, mixed_table
 
@@ -53,6 +55,7 @@ def test_functions_apply_in_fitting_and_prediction():
         (". ~ x", "no outcome"),
         ("y ~ x +", "Cannot read"),
         ("y ~ (x", "Cannot read"),
+        ("y ~ (x]", "do not match"),
         ("y ~ x * g", r"not \*"),
         ("y ~ y + x", "both sides"),
         ("y ~ log(x)", "column 'x' holds -"),
@@ -71,3 +74,46 @@ def test_a_formula_is_never_evaluated(term, tmp_path):
     with pytest.raises(ValueError, match="cannot hold"):
         ctreemi.ctree("y ~ " + term.format(f"open({str(trace)!r}, 'w')"), TABLE)
     assert not trace.exists()
+
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=400)
+OTHERS = list(TABLE.columns.drop("y"))
+TERMS = st.sampled_from(
+    [(".", OTHERS), ("log(skew)", ["log(skew)"]), ("`n.kids`", ["n.kids"])]
+    + [(name, [name]) for name in OTHERS]
+)
+
+
+@st.composite
+def sums(draw, parts):
+    """Some terms joined by + and -, and the predictors that are left, in order."""
+    text, names = draw(parts)
+    for sign, (other, own) in draw(st.lists(st.tuples(st.sampled_from("+-"), parts), max_size=4)):
+        text += draw(st.sampled_from(["{}{}", " {} {}", "\n{}  {}"])).format(sign, other)
+        names = [*names, *own] if sign == "+" else [name for name in names if name not in own]
+    return f"({text})", list(dict.fromkeys(names))
+
+
+@SEEDED
+@given(st.recursive(TERMS, sums, max_leaves=12))
+def test_a_random_formula_chooses_its_columns(drawn):
+    tree = ctreemi.ctree(f"y ~ {drawn[0]}", TABLE, maxdepth=0)
+    assert [variable.name for variable in tree.structure.predictors] == drawn[1]
+
+
+PIECES = [*TABLE, *"~+-.()`*:|^/,{}[]'\"\\%#01 \n\0é", "log(", "Surv(", "C(", "%in%", "**", "1.5"]
+
+
+@SEEDED
+@given(st.sampled_from(["", "y ~ ", "y ~ x + "]), st.lists(st.sampled_from(PIECES), max_size=7))
+@example("y ~ ", ["x + (" * 3000, "x", ")" * 3000])
+@example("y ~ ", ["-(" * 3000, "x", ")" * 3000])
+@example("y ~ ", ["log(" * 3000, "x", ")" * 3000])
+def test_any_text_gives_a_tree_or_one_of_our_own_errors(start, pieces):
+    try:
+        tree = ctreemi.ctree(start + "".join(pieces), TABLE, maxdepth=1)
+    except ValueError as error:
+        assert str(error).endswith((".", "?"))
+    else:
+        assert "~" in tree.info.formula
+        assert np.isfinite(tree.tests["p_value"]).all()

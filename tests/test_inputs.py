@@ -80,6 +80,7 @@ def test_other_kinds_of_table(convert):
     table = TABLE.drop(columns="o")
     tree = ctreemi.ctree("y ~ .", convert(table))
     assert_same_tree(tree, ctreemi.ctree("y ~ .", table))
+    assert_same_tree(*(ctreemi.ctree_mi("y ~ .", t, 3, seed=1) for t in (convert(table), table)))
 
 
 def test_polars():
@@ -198,12 +199,34 @@ def test_bad_arguments_are_named(options, message):
         (TABLE, "y ~ 1"),
     ],
 )
-def test_a_tree_of_one_node(table, formula):
-    tree = pickle.loads(pickle.dumps(ctreemi.ctree(formula, table)))
+def test_a_tree_of_one_node(table, formula, tmp_path):
+    pickle.loads(pickle.dumps(ctreemi.ctree(formula, table))).save(tmp_path / "tree")
+    tree = ctreemi.load(tmp_path / "tree")
+    assert tree.plot().axes
     assert tree.splits.empty
     assert "1 leaf" in str(tree)
     assert tree.node_table()["conditions"].tolist() == ["all rows"]
     assert tree.predict(table).to_numpy() == pytest.approx(table[formula[0]].mean())
+
+
+def test_a_wholly_missing_row_stays_in_the_table():
+    table = TABLE.reindex(range(401))
+    tree = ctreemi.ctree("y ~ .", table)
+    assert_same_tree(tree, TREE)
+    assert tree.predict(table).notna().sum() == 401
+    assert ctreemi.impute(table, 1, seed=1)[0].iloc[400].notna().all()
+
+
+def test_an_ordered_category_keeps_its_order():
+    levels = ["low", "middle", "high"]
+    grade = pd.Categorical(np.repeat(levels, [100, 100, 50]), levels, ordered=True)
+    table = pd.DataFrame({"grade": grade, "y": np.repeat([1.0, 0, 0.8], [100, 100, 50])})
+    tree = ctreemi.ctree("y ~ grade", table)
+    assert tree.splits["left_levels"].tolist() == [("low",), ("low", "middle")]
+    table = table.assign(y=grade.codes + np.random.default_rng(0).normal(0, 0.2, 250))
+    imputations = ctreemi.impute(with_holes(table, columns=["grade"]), 1, seed=1)
+    assert imputations.methods == {"grade": "polr"}
+    assert (imputations[0]["grade"] == grade).mean() > 0.97
 
 
 def test_more_columns_than_rows():

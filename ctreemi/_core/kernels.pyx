@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+# cython: wraparound=False, cdivision=True
 """Every kernel, as one translation unit: the C compiler inlines across the parts, and
 meson.build compiles the whole once for each instruction set.
 """

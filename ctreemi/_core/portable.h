@@ -15,9 +15,9 @@ static inline int lowest_bit(uint64_t mask) {
 }
 
 static inline int count_bits(uint64_t mask) {
-    int count = 0;
-    for (; mask; mask &= mask - 1) count++;
-    return count;
+    mask -= (mask >> 1) & 0x5555555555555555ULL;
+    mask = (mask & 0x3333333333333333ULL) + ((mask >> 2) & 0x3333333333333333ULL);
+    return (int)((((mask + (mask >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL) >> 56);
 }
 
 #define prefetch(address) ((void)(address))
@@ -25,6 +25,16 @@ static inline int count_bits(uint64_t mask) {
 #define lowest_bit __builtin_ctzll
 #define count_bits __builtin_popcountll
 #define prefetch __builtin_prefetch
+#endif
+
+/* With the address sanitizer, the spare room of a workspace's block is out of bounds too. */
+#ifdef CTREEMI_CHECK_BOUNDS
+#include <sanitizer/asan_interface.h>
+#define forbid_access ASAN_POISON_MEMORY_REGION
+#define allow_access ASAN_UNPOISON_MEMORY_REGION
+#else
+#define forbid_access(address, size) ((void)0)
+#define allow_access(address, size) ((void)0)
 #endif
 
 /* Holes fall at random, so a branch here would be mispredicted; compilers emit one for `?:`. */

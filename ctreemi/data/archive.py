@@ -4,7 +4,6 @@ import datetime
 import decimal
 import json
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ctreemi.data.columns import Column, Variable
+from ctreemi.data.encoding import arrow_categories
 from ctreemi.writing import PathLike, replacing
 
 VERSIONS = {"tree": 1, "imputations": 1}
 MOST_BYTES = 2**34  # unpacked
+_HEADER_BYTES = 1024  # more than any of our arrays has
 
 # Values that JSON lacks are held as {tag: text}. Subclasses come before their bases.
 _SCALARS: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -36,9 +37,17 @@ def save(path: PathLike, kind: str, content: dict[str, Any]) -> None:
         "version": VERSIONS[kind],
         "content": _pack(content, arrays),
     }
-    text = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, manifest=text, **arrays)
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    if sum(array.nbytes + _HEADER_BYTES for array in arrays.values()) > MOST_BYTES:
+        raise ValueError(f"Cannot write {path}: a file holds at most {MOST_BYTES >> 30} GiB.")
+    # Higher levels of compression take several times as long, and gain little on floats.
+    with (
+        replacing(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
@@ -63,18 +72,18 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     return getattr(value, "__name__", None) or str(value)
 
 
-def _unpack(value: Any, arrays: Any) -> Any:
+def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(value, list):
-        return [_unpack(item, arrays) for item in value]
+        return [_unpack(item, archive) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, inner),) = value.items()
     if tag == "array":
-        return arrays[inner]
+        return _read_member(archive, inner)
     if tag in _SCALARS:
         return _SCALARS[tag][1](inner)
     builders: dict[str, Any] = {"map": dict, "tuple": tuple, "interval": lambda a: pd.Interval(*a)}
-    return builders[tag](_unpack(inner, arrays))
+    return builders[tag](_unpack(inner, archive))
 
 
 def is_archive(path: PathLike) -> bool:
@@ -89,19 +98,24 @@ def opened(path: PathLike) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the kind and the content. What goes wrong in using them is reported as damage."""
     with open(path, "rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                if sum(one.file_size for one in zipfile.ZipFile(file).infolist()) > MOST_BYTES:
+            with zipfile.ZipFile(file) as archive:
+                if sum(one.file_size for one in archive.infolist()) > MOST_BYTES:
                     raise ValueError(f"it unpacks to more than {MOST_BYTES >> 30} GiB")
-                manifest = json.loads(arrays["manifest"].tobytes())
+                manifest = json.loads(_read_member(archive, "manifest").tobytes())
                 kind = manifest["format"].removeprefix("ctreemi ")
                 if manifest["version"] > VERSIONS[kind]:
                     raise ValueError("it is from a later version of ctreemi, so upgrade")
-                yield kind, _unpack(manifest["content"], arrays)
-        except (
-            ValueError, LookupError, TypeError, AttributeError, EOFError, OSError, MemoryError,
-            RuntimeError, zipfile.BadZipFile, zlib.error,
-        ) as error:  # fmt: skip
+                yield kind, _unpack(manifest["content"], archive)
+        except Exception as error:  # zipfile, NumPy, pandas and JSON each have errors of their own
             raise ValueError(f"{path} is not a readable ctreemi file: {error}") from error
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # only at its end is a member's checksum compared
+            raise ValueError(f"{name} is damaged")
+    return array
 
 
 def pack_variable(variable: Variable) -> dict[str, Any]:
@@ -124,8 +138,8 @@ def unpack_column(saved: dict[str, Any]) -> Column:
 
 def pack_array(array: Any) -> dict[str, Any]:
     """A user's column, exactly and with its dtype."""
-    if isinstance(array.dtype, pd.ArrowDtype) and hasattr(array.dtype.pyarrow_dtype, "ordered"):
-        array = array.__arrow_array__().to_pandas().array
+    if (categories := arrow_categories(array)) is not None:
+        array = categories
     if isinstance(array.dtype, pd.CategoricalDtype):
         levels = pack_array(array.categories.array)
         return {"codes": np.asarray(array.codes), "levels": levels, "ordered": array.ordered}

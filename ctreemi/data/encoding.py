@@ -32,6 +32,13 @@ def encode_table(frame: pd.DataFrame) -> list[Column]:
     return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
 
 
+def arrow_categories(array: Array) -> Array:
+    """An Arrow dictionary as a pandas Categorical; None for any other array."""
+    if hasattr(getattr(array.dtype, "pyarrow_dtype", None), "ordered"):
+        return array.__arrow_array__().to_pandas().array
+    return None
+
+
 def _codes_as_floats(codes: Array, n_levels: int) -> Floats:
     lookup = np.arange(n_levels + 1.0)
     lookup[-1] = np.nan
@@ -43,8 +50,8 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
     dtype: Any = series.dtype
     if isinstance(dtype, pd.SparseDtype):
         return encode(name, series.to_numpy())
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
-        return encode(name, series.array.__arrow_array__().to_pandas().array)
+    if (categories := arrow_categories(series.array)) is not None:
+        return encode(name, categories)
     content = types.infer_dtype(series.dropna()) if dtype == np.object_ else ""
     if types.is_complex_dtype(dtype) or content == "complex":
         raise ValueError(f"Column {name!r} holds complex numbers, which have no order.")
@@ -147,6 +154,8 @@ def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) 
         array = array.copy()
         array[rows] = values
         return array
+    if (categories := arrow_categories(array)) is not None:
+        return pd.array(with_cells(categories, variable, rows, values), array.dtype)
     series = pd.Series(array, dtype=array.dtype)
     cells = pd.Series(decode(variable, values))
     dtype = _dtype_holding(series, variable, values)

@@ -10,6 +10,7 @@ from ctreemi.data.functions import FUNCTIONS
 from ctreemi.data.screening import is_named_like_id
 from ctreemi.data.tables import find_column, positions_by_name
 
+_DEEPEST = 100
 _NAME = r"\s*(`[^`]+`|[\w.]+)\s*"
 _CALL = re.compile(rf"(\w+)\({_NAME}\)")
 _SURV = re.compile(rf"Surv\({_NAME},{_NAME}\)")
@@ -69,6 +70,8 @@ def _parse(formula: str) -> Any:
     try:
         # The parser's own token step would read a column named 0 as "no intercept".
         return parser.get_ast_from_tokens(tokenize(formula), context={})
+    except AttributeError:  # which is how formulaic meets "(]"
+        raise ValueError(f"The brackets of the formula {formula!r} do not match.") from None
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(
             f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]} "
@@ -76,20 +79,22 @@ def _parse(formula: str) -> Any:
         ) from None
 
 
-def _expand(node: Any, positions: dict[str, int], dot: list[Term]) -> list[Term]:
+def _expand(node: Any, positions: dict[str, int], dot: list[Term], depth: int = 0) -> list[Term]:
+    if depth > _DEEPEST:
+        raise ValueError(f"A formula may nest {_DEEPEST} brackets at most.")
     # A long sum nests to the left, so that side is walked by a loop.
     steps = []
     while hasattr(node, "operator") and len(node.args) == 2:
         steps.append((node.operator.symbol, node.args[1]))
         node = node.args[0]
-    terms = {term[:2]: term for term in _operand(node, positions, dot)}
+    terms = {term[:2]: term for term in _operand(node, positions, dot, depth)}
     for symbol, operand in reversed(steps):
         if symbol not in ("+", "-"):
             raise ValueError(
                 f"A formula joins columns with + and -, not {symbol}. "
                 "A tree finds interactions by itself."
             )
-        for term in _expand(operand, positions, dot):
+        for term in _expand(operand, positions, dot, depth + 1):
             if symbol == "-":
                 terms.pop(term[:2], None)
             elif not term.from_dot or term[:2] not in terms:
@@ -97,11 +102,11 @@ def _expand(node: Any, positions: dict[str, int], dot: list[Term]) -> list[Term]
     return list(terms.values())
 
 
-def _operand(node: Any, positions: dict[str, int], dot: list[Term]) -> list[Term]:
+def _operand(node: Any, positions: dict[str, int], dot: list[Term], depth: int) -> list[Term]:
     if hasattr(node, "operator"):
         if node.operator.symbol == ".":
             return dot
-        inner = _expand(node.args[0], positions, dot)
+        inner = _expand(node.args[0], positions, dot, depth + 1)
         return inner if node.operator.symbol == "+" else []
     text, kind = node.token, node.kind.value
     if kind == "python":

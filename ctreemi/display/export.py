@@ -18,6 +18,7 @@ from ctreemi.model.info import Info
 from ctreemi.model.leaves import LeafSummary
 from ctreemi.model.structure import Structure
 
+_DEEPEST_SQL = 1000  # the text can grow with the square of the depth
 _PYTHON = '''\
 from datetime import date, datetime, timedelta, timezone
 
@@ -137,6 +138,8 @@ def _python_value(value: Any) -> str:
 
 def as_sql(structure: Structure) -> str:
     """One flat CASE, since databases limit how deeply they nest."""
+    if structure.nodes["depth"].max() > _DEEPEST_SQL:
+        raise ValueError(f"to_sql takes a depth of {_DEEPEST_SQL:,} at most. Set maxdepth.")
     paths: dict[int, list[str]] = {1: []}
     for node in structure.inner_nodes.tolist():
         rules, default = node_rules(structure, node)

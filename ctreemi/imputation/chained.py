@@ -20,6 +20,7 @@ from ctreemi.imputation.settings import Method, SettingsReader
 from ctreemi.parallel import Progress, Report, Seed, run_shares, task_seeds
 
 DEFAULT_SWEEPS = 5
+_MOST_STORED = 10**10
 
 
 def impute(
@@ -78,6 +79,12 @@ def run_chains(
     plan: Plan, maxit: int, seeds: NDArray[np.uint64], n_jobs: int, progress: bool | None
 ) -> Run:
     fields, m = plan.fields, len(seeds)
+    stored = m * sum(len(field.holes) + 2 * maxit for field in fields)
+    if stored > _MOST_STORED:
+        raise ValueError(
+            f"The imputed values and their traces would be {stored:,} numbers, and the limit is "
+            f"{_MOST_STORED:,}. Lower m or maxit."
+        )
     steps, decisions = plan.steps(i for i, field in enumerate(fields) if len(field.holes))
     fills = [np.empty((len(field.holes), m)) for field in fields]
     traces = np.full((m, maxit, len(fields), 2), np.nan)

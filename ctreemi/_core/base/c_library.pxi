@@ -12,6 +12,8 @@ cdef extern from "portable.h" nogil:
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)
+    void forbid_access(const void* address, size_t size)
+    void allow_access(const void* address, size_t size)
     double replace_nan(double x, double replacement)
     double quick_exp(double x)
 

@@ -44,9 +44,10 @@ cdef class Workspace:
 
 cdef inline void* reserve(Arena* arena, void* memory, size_t size) except NULL nogil:
     """Return `memory` (NULL at first), moved if need be so that it holds `size` bytes."""
-    if memory != NULL and (<Block*>memory - 1).capacity >= size:
-        return memory
-    return enlarge(arena, memory, size)
+    if memory == NULL or (<Block*>memory - 1).capacity < size:
+        memory = enlarge(arena, memory, size)
+    allow_access(memory, size)
+    return memory
 
 
 cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
@@ -63,6 +64,7 @@ cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
         block.next = arena.blocks.next
     block.previous.next = block.next.previous = block
     block.capacity = size
+    forbid_access(block + 1, size)
     return block + 1
 
 
@@ -79,7 +81,7 @@ cdef inline int32_t* reserve_ints(
 
 
 cdef inline void* allocate_zeroed(Arena* arena, size_t size) except NULL nogil:
-    return memset(enlarge(arena, NULL, size), 0, size)
+    return memset(reserve(arena, NULL, size), 0, size)
 
 
 cdef inline int note_work(Arena* arena, int64_t cells) except -1 nogil:

@@ -32,6 +32,7 @@ cdef int init_cart(Chain* chain, const Model* model, Cart* cart) except -1 nogil
     controls.maxdepth = 30
     cart.counts = reserve_doubles(chain.arena, NULL, sample.n)
     cart.cumulative = reserve_doubles(chain.arena, NULL, sample.n)
+    lay_out_moments(sample)
     return init_grower(&cart.grower)
 
 

@@ -1,5 +1,9 @@
 # The grower's entries from Python.
 
+cdef enum:
+    MOST_LEVEL_SUMS = 1000000
+
+
 cdef int read_sample(
     Workspace workspace, predictors, outcomes, Py_ssize_t n, Py_ssize_t m, Sample* sample
 ) except -1:
@@ -9,6 +13,14 @@ cdef int read_sample(
     sample.p, sample.n_outcomes = len(predictors), len(outcomes)
     sample.outcomes = read_columns(workspace, outcomes, n, m)
     sample.predictors = read_columns(workspace, predictors, n, m)
+    lay_out_moments(sample)
+    cdef Py_ssize_t v
+    for v in range(sample.p):
+        if sample.predictors[v].levels * sample.q > MOST_LEVEL_SUMS:
+            raise ValueError(
+                f"Column {predictors[v].variable.name!r} has {sample.predictors[v].levels:,} "
+                f"levels, and with this outcome the limit is {MOST_LEVEL_SUMS // sample.q:,}."
+            )
     return 0
 
 

@@ -7,10 +7,11 @@
 
 cdef enum:
     MOST_NESTED = 2000
+    MOST_DEPTH = 10000
 
 
 cdef int init_grower(Grower* grower) except -1 nogil:
-    """Complete a zeroed grower, whose sample has its columns and whose controls are set."""
+    """Complete a zeroed grower, whose sample and controls are set."""
     cdef Sample* sample = &grower.sample
     cdef const Controls* controls = &grower.controls
     lay_out_sums(sample)
@@ -51,6 +52,9 @@ cdef Node* nested_node(Grower* grower, Py_ssize_t place) except NULL nogil:
 cdef Py_ssize_t add_records(Grower* grower, Py_ssize_t parent, Py_ssize_t count) except -1 nogil:
     """Append `count` leaves, and return the number of the first."""
     cdef Py_ssize_t first = grower.n_records, i
+    if parent >= 0 and grower.records[parent].depth == MOST_DEPTH:
+        with gil:
+            raise ValueError(f"The tree is too deep. Set maxdepth to {MOST_DEPTH:,} or less.")
     grower.n_records += count
     grower.records = <Record*>reserve(
         grower.sample.arena, grower.records, grower.n_records * sizeof(Record)

@@ -122,8 +122,9 @@ cdef int lay_out_sums(Sample* sample) except -1 nogil:
 
     - numeric: [sum w x, sum w x^2, sum w x h];
     - nominal: [sum w, sum w h] for each level, and for one more that takes what is discarded.
+
+    lay_out_moments comes first.
     """
-    lay_out_moments(sample)
     sample.exceeds_cache = sample.n * sample.m * sample.p > STACKED_CELLS_IN_CACHE
     sample.sums_at = <Py_ssize_t*>reserve(sample.arena, NULL, (sample.p + 1) * sizeof(Py_ssize_t))
     sample.sums_at[0] = sample.n_moments

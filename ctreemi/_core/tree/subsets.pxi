@@ -83,13 +83,14 @@ cdef void try_every_set(SubsetSearch* search) noexcept nogil:
         consider_set(search)
 
 
-cdef double try_sorted_sets(SubsetSearch* search) noexcept nogil:
+cdef double try_sorted_sets(SubsetSearch* search) except -1 nogil:
     """Try each cut of the levels, sorted by their mean along search.direction.
     Return the best score among these cuts, admissible or not.
     """
     cdef Py_ssize_t width = search.criterion.width, i
     cdef const double* item
-    cdef double ceiling = 0
+    cdef double ceiling = 0, floor = search.score
+    cdef double* scores = search.keys
     for i in range(search.count):
         item = search.items + i * (1 + width)
         search.keys[i] = dot(item + 1, search.direction, width) / item[0]
@@ -98,12 +99,21 @@ cdef double try_sorted_sets(SubsetSearch* search) noexcept nogil:
     clear_set(search)
     for i in range(search.count - 1):
         move_level(search, search.order[i])
-        ceiling = max(ceiling, score_set(search))
-        consider_set(search)
+        scores[i] = score_set(search)
+        ceiling = max(ceiling, scores[i])
+        if is_admissible(&search.criterion, search.total[0]):
+            floor = max(floor, scores[i])
+    # Keeping a set costs a pass over the levels, so only those that may win are considered.
+    clear_set(search)
+    for i in range(search.count - 1 if ceiling >= floor * (1 - 2 * TIE) else 0):
+        move_level(search, search.order[i])
+        if scores[i] >= floor * (1 - 2 * TIE):
+            consider_set(search)
+    note_work(search.arena, search.count * (20 + 3 * width))
     return ceiling
 
 
-cdef double try_each_axis(SubsetSearch* search) noexcept nogil:
+cdef double try_each_axis(SubsetSearch* search) except -1 nogil:
     cdef double ceiling = 0
     cdef Py_ssize_t k
     for k in range(search.criterion.width):
@@ -121,7 +131,7 @@ cdef void load_best(SubsetSearch* search) noexcept nogil:
             move_level(search, i)
 
 
-cdef void climb(SubsetSearch* search) noexcept nogil:
+cdef int climb(SubsetSearch* search) except -1 nogil:
     """Improve the best set: sort along the difference between its children, move single levels,
     and repeat while the score rises.
     """
@@ -138,7 +148,8 @@ cdef void climb(SubsetSearch* search) noexcept nogil:
             if not consider_set(search):
                 move_level(search, i)
         if search.score <= before * (1 + TIE):
-            return
+            break
+    return 0
 
 
 cdef int prepare_subsets(SubsetSearch* search, Py_ssize_t levels) except -1 nogil:
@@ -176,7 +187,7 @@ cdef int search_subsets(SubsetSearch* search, Py_ssize_t rank) except -1 nogil:
         climb(search)
     if search.score >= 0:
         load_best(search)
-    return note_work(search.arena, 20 * search.count * stride * stride)
+    return 0
 
 
 cdef int find_subset(
