@@ -18,15 +18,20 @@ import pandas as pd
 HERE = Path(__file__).parent
 
 
-def seconds(call: Callable[[], Any], decoys: Sequence[Callable[[], Any]] = ()) -> float:
-    """The median time of the calls that fit in half a second, after one to warm up if it is short.
+def seconds(
+    call: Callable[[], Any], decoys: Sequence[Callable[[], Any]] = (), patience: float = 5
+) -> float:
+    """The median time of the calls that fit in a tenth of `patience`, or of four if they fit in
+    all of it. The first, if there are more, only warms up.
 
     A processor learns the branches of a small job that it repeats. Decoys, the same job on other
     data, run untimed between the calls to prevent that.
     """
     times: list[float] = []
     began = time.perf_counter()
-    while (spent := time.perf_counter() - began) < 0.5 or (len(times) < 4 and spent < 5):
+    while (spent := time.perf_counter() - began) < patience / 10 or (
+        len(times) < 4 and spent < patience
+    ):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -76,8 +81,9 @@ def _measure_memory() -> None:
     print(megabytes("VmHWM") - before)
 
 
-def duration(time_taken: float) -> str:
-    return f"{time_taken:.3g} s" if time_taken >= 1 else f"{time_taken * 1000:.3g} ms"
+def duration(time_taken: float, digits: int = 3) -> str:
+    rounded = float(f"{time_taken:.{digits}g}")
+    return f"{rounded:g} s" if rounded >= 1 else f"{rounded * 1000:g} ms"
 
 
 def ratio(peer: float, ours: float) -> str:

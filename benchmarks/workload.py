@@ -52,6 +52,7 @@ def formula_of(table: pd.DataFrame) -> str:
 def as_numbers(table: pd.DataFrame) -> np.ndarray:
     """For scikit-learn, which is given the easier task: levels as their codes."""
     columns = [
-        c.cat.codes.where(c.notna()) if c.dtype == "category" else c for _, c in table.items()
+        c.astype("category").cat.codes.where(c.notna()) if c.dtype.kind == "O" else c
+        for _, c in table.items()
     ]
     return np.column_stack(columns).astype(float)

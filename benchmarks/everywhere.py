@@ -1,0 +1,142 @@
+"""Every public call, on tables far from the workload: benchmarks/run everywhere [section ...]
+
+Set CASES or CALLS to a pattern, to time only those whose names match it.
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from cases import CASES, Case
+from harness import duration, heading, row, run_sections, seconds
+from workload import as_numbers
+
+import ctreemi
+from ctreemi import alternatives, diagnostics, plots
+from ctreemi.sklearn import CTreeClassifier, CTreeRegressor, MICEImputer
+
+PATIENCE = 60  # seconds
+
+
+def chosen(things: dict, variable: str) -> dict:
+    return {name: v for name, v in things.items() if re.search(os.environ.get(variable, ""), name)}
+
+
+def command(*arguments: object) -> None:
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "ctreemi", *map(str, arguments)], capture_output=True
+    )
+    if done.returncode:
+        raise ValueError(done.stderr)
+
+
+def calls(case: Case, folder: Path) -> dict[str, Callable[[], object]]:
+    table, m, control = case.table(), case.m, case.control or {}
+    imputed = ctreemi.impute(table, m, seed=1, progress=False)
+    tree, frames = ctreemi.ctree_mi("y ~ .", imputed, **control), list(imputed)
+    x, y, numbers = table.drop(columns="y"), table["y"], as_numbers(table)
+    classes = y.dtype == "category"
+    nominal = [i for i, dtype in enumerate(x.dtypes) if dtype.kind == "O"]
+    from_arrays = {"nominal": nominal, "classes": classes, **control}
+    estimator = (CTreeClassifier if classes else CTreeRegressor)(m=m, control=control).fit(x, y)
+    csv, long, saved, kept = (folder / name for name in ("t.csv", "l.parquet", "t.ctreemi", "kept"))
+    ctreemi.write_table(table, csv)
+    ctreemi.write_imputations(imputed, long)
+    tree.save(saved)
+    imputed.save(kept)
+    settings = [f"--control={name}={value}" for name, value in control.items()]
+
+    def fresh() -> ctreemi.Tree:
+        return ctreemi.Tree(tree.structure, tree.info)  # without the summaries that it has cached
+
+    return {
+        "`ctree`": partial(ctreemi.ctree, "y ~ .", table, **control),
+        "`ctree_stacked`": partial(
+            ctreemi.ctree_stacked, "y ~ .", imputed, verbose=False, **control
+        ),
+        "`ctree_mi`, on imputations": partial(ctreemi.ctree_mi, "y ~ .", imputed, **control),
+        "`impute`": partial(ctreemi.impute, table, m, seed=1, progress=False),
+        "`ctree_mi`, imputing": partial(ctreemi.ctree_mi, "y ~ .", table, m, seed=1, **control),
+        "`arrays.ctree_mi`": partial(
+            ctreemi.arrays.ctree_mi, numbers[:, :-1], numbers[:, -1], m, **from_arrays
+        ),
+        "Estimator `fit`": partial(estimator.fit, x, y),
+        "Command `fit`": partial(command, "fit", csv, "-f", "y ~ .", "-m", m, *settings),
+        "`predict`": partial(tree.predict, table),
+        "`predict(imputer=)`": partial(tree.predict, table, imputed),
+        "Estimator `predict`": partial(estimator.predict, x),
+        "Command `predict`": partial(command, "predict", saved, csv),
+        "`MICEImputer`": partial(MICEImputer(random_state=0).fit_transform, x),
+        "`print`, `node_table`": lambda: [(str(one), one.node_table()) for one in [fresh()]],
+        "`splits`, `tests`, `report`": lambda: (tree.splits, tree.tests, tree.report()),
+        "The four exports": lambda: (
+            tree.to_rules(), tree.to_sql(), tree.to_python(), tree.to_graphviz()
+        ),
+        "`variable_importance`": partial(tree.variable_importance, table),
+        "`confirm`, on imputations": partial(ctreemi.confirm, tree, imputed),
+        "`discover_confirm`": partial(ctreemi.discover_confirm, "y ~ .", table, m, **control),
+        "`stability`, 2 replicates": partial(ctreemi.stability, "y ~ .", table, 2, m=m, **control),
+        "`imp[0]`": lambda: imputed[0],
+        "`from_frames`": partial(ctreemi.Imputations.from_frames, frames, table),
+        "`Tree.save`, `load`": lambda: (fresh().save(saved), ctreemi.load(saved)),
+        "`Imputations.save`, `load`": lambda: (imputed.save(kept), ctreemi.load(kept)),
+        "`read_table`, CSV": partial(ctreemi.read_table, csv),
+        "`write_table`, CSV": partial(ctreemi.write_table, table, folder / "new.csv"),
+        "`read_imputations`, Parquet": partial(ctreemi.read_imputations, long),
+        "`write_imputations`, Parquet": partial(ctreemi.write_imputations, imputed, long),
+        "`quickpred`": partial(ctreemi.quickpred, table),
+        "`patterns`": partial(diagnostics.patterns, table),
+        "`hole_predictors`": partial(diagnostics.hole_predictors, table),
+        "`little_test`": partial(diagnostics.little_test, table),
+        "The checks of chains": lambda: (
+            diagnostics.convergence(imputed),
+            diagnostics.distributions(imputed),
+            diagnostics.missing_information(imputed),
+        ),
+        "`ampute`, MAR": partial(ctreemi.ampute, frames[0], 0.3, "mar", causes=["y"]),
+        "`alternatives.fill`": partial(alternatives.fill, table),
+        "`plot`": lambda: plt.close(fresh().plot(folder / "tree.pdf")),
+        "`plots.distributions`": lambda: plt.close(plots.distributions(imputed, folder / "d.pdf")),
+        "`write_report`": partial(ctreemi.write_report, tree, folder / "report.html", imputed),
+    }  # fmt: skip
+
+
+def timed(call: Callable[[], object]) -> str:
+    def give_up(*_: object) -> None:
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
+    try:
+        return duration(seconds(call, patience=1), digits=2)
+    except KeyboardInterrupt:
+        return f"over {PATIENCE} s"
+    except ValueError as error:
+        print(error, file=sys.stderr)
+        return "refused"
+    finally:
+        signal.alarm(0)
+
+
+def every_call() -> None:
+    times: dict[str, list[str]] = {}
+    for title, case in chosen(CASES, "CASES").items():
+        with tempfile.TemporaryDirectory() as folder:
+            for name, call in chosen(calls(case, Path(folder)), "CALLS").items():
+                times.setdefault(name, []).append(timed(call))
+                print(title, name, times[name][-1], sep=" | ", file=sys.stderr)
+    heading("Every call", ["Call", *chosen(CASES, "CASES")])
+    for name, cells in times.items():
+        row(name, *cells)
+
+
+if __name__ == "__main__":
+    plt.switch_backend("agg")
+    run_sections(every_call)
