@@ -4,6 +4,7 @@ meson.build compiles the whole once for each instruction set.
 """
 
 cimport numpy as cnp
+from cython cimport floating
 
 import numpy as np
 
@@ -51,7 +52,11 @@ include "tree/stack_m.pxi"
 include "tree/predict.pxi"
 include "tree/compact.pxi"
 
+include "impute/field.pxi"
+include "impute/layout.pxi"
 include "impute/plan.pxi"
+include "impute/completed.pxi"
+include "impute/terms.pxi"
 include "impute/chain.pxi"
 include "impute/gram.pxi"
 include "impute/linear.pxi"

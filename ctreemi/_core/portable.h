@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
@@ -61,6 +64,28 @@ static inline double quick_exp(double x) {
     bits += power << 52;
     memcpy(&series, &bits, sizeof bits);
     return series;
+}
+
+/* The same in single precision, for |x| < 85, to a relative 1e-5. */
+static inline float single_exp(float x) {
+    const float rounder = 12582912.0f;
+    float shifted = x * 1.44269504f + rounder;
+    float r = x - (shifted - rounder) * 0.693147181f, r2 = r * r;
+    float series = (1 + r) + r2 * ((1 / 2.f + r * (1 / 6.f)) + r2 * (1 / 24.f + r * (1 / 120.f)));
+    uint32_t power, bits;
+    memcpy(&power, &shifted, sizeof power);
+    memcpy(&bits, &series, sizeof bits);
+    bits += power << 23;
+    memcpy(&series, &bits, sizeof bits);
+    return series;
+}
+
+/* Large blocks are read at random, and small pages would miss the address cache too. */
+static inline void prefer_huge_pages(void *address, size_t size) {
+#ifdef MADV_HUGEPAGE
+    size_t offset = (uintptr_t)address % 4096;
+    if (size >= 4 << 20) madvise((char *)address - offset, size + offset, MADV_HUGEPAGE);
+#endif
 }
 
 static inline int cpu_runs_x86_64_v3(void) {

@@ -16,6 +16,8 @@ cdef extern from "portable.h" nogil:
     void allow_access(const void* address, size_t size)
     double replace_nan(double x, double replacement)
     double quick_exp(double x)
+    float single_exp(float x)
+    void prefer_huge_pages(void* address, size_t size)
 
 
 cdef inline void fill_zero(double* values, Py_ssize_t count) noexcept nogil:

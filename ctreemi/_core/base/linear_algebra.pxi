@@ -1,38 +1,46 @@
 # Dense algebra on column-major matrices. Every call to BLAS is here.
 
-from scipy.linalg.cython_blas cimport dgemm, dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm
 
 
 cdef enum:
     ROWS_IN_CACHE = 2048
     MOST_COLUMNS_FOR_GEMM = 32  # for so few, its lower overhead outweighs twice the arithmetic
+    COLUMNS_PER_PANEL = 16
 
 
-cdef void multiply(
-    bint transpose_a, const double* a, int a_rows, const double* b, int b_rows, double* product,
-    int rows, int columns, int inner,
+cdef inline void multiply_add(
+    char* form_a, char* form_b, double factor, const double* a, int a_stride, const double* b,
+    int b_stride, double* total, int stride, int rows, int columns, int inner,
 ) noexcept nogil:
-    """product (rows x columns) = a b, or a' b. `a_rows` and `b_rows` are the column strides."""
-    cdef double one = 1, zero = 0
-    if rows and columns:
-        dgemm(
-            "T" if transpose_a else "N", "N", &rows, &columns, &inner, &one, <double*>a, &a_rows,
-            <double*>b, &b_rows, &zero, product, &rows,
-        )
+    """total (rows x columns) += factor a b, where the form "T" transposes and "N" does not."""
+    cdef double one = 1
+    dgemm(
+        form_a, form_b, &rows, &columns, &inner, &factor, <double*>a, &a_stride, <double*>b,
+        &b_stride, &one, total, &stride,
+    )
 
 
-cdef void cross_product(const double* a, int rows, int columns, double* product) noexcept nogil:
-    """product = a' a, in both triangles."""
-    cdef double one = 1, zero = 0
-    cdef int stride = max(rows, 1)
-    cdef Py_ssize_t i, j
+cdef inline void multiply_singles(
+    char* form_a, const float* a, int a_stride, const float* b, int b_stride, float* product,
+    int stride, int rows, int columns, int inner,
+) noexcept nogil:
+    cdef float one = 1, zero = 0
+    sgemm(
+        form_a, b"N", &rows, &columns, &inner, &one, <float*>a, &a_stride, <float*>b, &b_stride,
+        &zero, product, &stride,
+    )
+
+
+cdef void add_cross_product(
+    const double* a, int a_stride, int rows, int columns, double* total, int stride
+) noexcept nogil:
+    """total += a' a, at least in its lower triangle."""
+    cdef double one = 1
     if columns <= MOST_COLUMNS_FOR_GEMM:
-        multiply(True, a, stride, a, stride, product, columns, columns, rows)
+        multiply_add(b"T", b"N", 1, a, a_stride, a, a_stride, total, stride, columns, columns, rows)
     else:
-        dsyrk("L", "T", &columns, &rows, &one, <double*>a, &stride, &zero, product, &columns)
-    for j in range(columns):
-        for i in range(j):
-            product[j * columns + i] = product[i * columns + j]
+        dsyrk(b"L", b"T", &columns, &rows, &one, <double*>a, &a_stride, &one, total, &stride)
 
 
 cdef void add_columns(
@@ -63,19 +71,33 @@ cdef void add_columns(
         start = stop
 
 
-cdef void solve_lower(const double* lower, Py_ssize_t size, double* x) noexcept nogil:
-    """x = L^-1 x."""
-    cdef Py_ssize_t j
+cdef void solve_lower(
+    const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors
+) noexcept nogil:
+    """x = L^-1 x. The vectors take turns, so that their steps overlap."""
+    cdef Py_ssize_t j, k
+    cdef double inverse
+    cdef double* own
     for j in range(size):
-        x[j] /= lower[j * size + j]
-        add_scaled(x + j + 1, -x[j], lower + j * size + j + 1, size - j - 1)
+        inverse = 1 / lower[j * size + j]
+        for k in range(n_vectors):
+            own = x + k * size + j
+            own[0] *= inverse
+            add_scaled(own + 1, -own[0], lower + j * size + j + 1, size - j - 1)
 
 
-cdef void solve_transposed(const double* lower, Py_ssize_t size, double* x) noexcept nogil:
+cdef void solve_transposed(
+    const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors
+) noexcept nogil:
     """x = L'^-1 x."""
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, k
+    cdef double inverse
+    cdef double* own
     for j in range(size - 1, -1, -1):
-        x[j] = (x[j] - dot(lower + j * size + j + 1, x + j + 1, size - j - 1)) / lower[j * size + j]
+        inverse = 1 / lower[j * size + j]
+        for k in range(n_vectors):
+            own = x + k * size + j
+            own[0] = (own[0] - dot(lower + j * size + j + 1, own + 1, size - j - 1)) * inverse
 
 
 cdef Py_ssize_t factor_independent(
@@ -85,15 +107,25 @@ cdef Py_ssize_t factor_independent(
 
     List those in `kept`, return their count, and leave L in `matrix` as count x count.
     """
-    cdef Py_ssize_t count = 0, i, j
+    cdef Py_ssize_t count = 0, applied = 0, i, j
     cdef double* column
     cdef double scale
     for j in range(size):
         column = matrix + j * size + j
-        for i in range(count):
+        if j and j % COLUMNS_PER_PANEL == 0 and size > MOST_COLUMNS_FOR_GEMM:
+            multiply_add(
+                b"N", b"T", -1, matrix + j, size, matrix + j, size, column, size, size - j,
+                min(size - j, COLUMNS_PER_PANEL), j,
+            )
+            applied = count
+        for i in range(applied, count):
             scratch[i] = -matrix[kept[i] * size + j]
-        add_columns(column, size - j, matrix + j, size, kept, scratch, count)
-        if column[0] > floors[j]:
+        add_columns(
+            column, size - j, matrix + j, size, kept + applied, scratch + applied, count - applied
+        )
+        if not column[0] > floors[j]:
+            fill_zero(column, size - j)
+        else:
             scale = 1 / sqrt(column[0])
             for i in range(size - j):
                 column[i] *= scale

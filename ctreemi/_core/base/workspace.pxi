@@ -59,6 +59,7 @@ cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
     if block == NULL:
         with gil:
             raise MemoryError(f"Could not allocate {size:,} bytes.")
+    prefer_huge_pages(block, sizeof(Block) + size)
     if memory == NULL:
         block.previous = &arena.blocks
         block.next = arena.blocks.next

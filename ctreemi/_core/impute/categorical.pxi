@@ -7,16 +7,66 @@
 # Against separation, each term adds two rows of weight 1/2 (White, Daniel and Royston 2010): at the
 # mean of the other terms, and at its own mean plus and minus one standard deviation, or at 1 and 0.
 # Their weight is shared among the levels as the observed rows are, so no rare level is inflated.
+#
+# The rows are held in single precision, and a tile at a time is taken through the whole gradient.
+# A fit stops some hundredths of a standard error from its maximum, far above that rounding.
+
+cdef enum:
+    LINEAR_IN_CACHE = 16384
+
 
 cdef struct Likelihood:
     Chain* chain
-    Py_ssize_t n_observed, n_rows, n_terms, levels
-    double* x  # n_rows x n_terms
-    double* weights
+    const Layout* layout
+    Py_ssize_t n_observed, n_rows, n_terms, levels, n_vectors
+    Py_ssize_t copies  # of each added row
+    Py_ssize_t tile
+    # Turns `linear`, for some rows that are all observed or all added, into the derivatives of
+    # the negative log-likelihood.
+    void (*differentiate)(Likelihood* data, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+    float* dense  # for each tile, tile x n_dense
+    int32_t* places  # for each tile, tile x n_coded
+    float* weights
     int32_t* labels
+    float* linear  # tile x n_vectors, and then two more columns of room
+    float* placed  # the coefficients; and then one tile's gradient
+    double* placed_gradient
     double* shares  # of each level
-    double* linear  # n_rows x the model's vectors of coefficients
+    double* means  # of each term
+    double* offsets  # for each term, how far its two added rows lie from its mean
+    double* totals  # one for each vector
     double* work
+    bint separated
+
+
+cdef int reserve_likelihood(Likelihood* data, Py_ssize_t work) except -1 nogil:
+    cdef const Layout* layout = data.layout
+    cdef Chain* chain = data.chain
+    data.tile = min(max(LINEAR_IN_CACHE // data.n_vectors // 16 * 16, 64), ROWS_PER_TILE)
+    data.tile = min(data.tile, (data.n_observed + 15) // 16 * 16)
+    cdef Py_ssize_t rows = (data.n_observed + data.tile - 1) // data.tile * data.tile
+    cdef Py_ssize_t size = layout.size * data.n_vectors
+    chain.scratch = reserve_doubles(
+        chain.arena, chain.scratch, size + data.levels + 3 * data.n_terms + data.n_vectors + work
+    )
+    data.placed_gradient = chain.scratch
+    data.shares = data.placed_gradient + size
+    data.means = data.shares + data.levels
+    data.offsets = data.means + data.n_terms
+    data.totals = data.offsets + 2 * data.n_terms
+    data.work = data.totals + data.n_vectors
+    chain.singles = <float*>reserve(
+        chain.arena, chain.singles,
+        (rows * layout.n_dense + data.n_rows + data.tile * (data.n_vectors + 2) + 2 * size)
+        * sizeof(float),
+    )
+    data.dense = chain.singles
+    data.linear = data.dense + rows * layout.n_dense
+    data.weights = data.linear + data.tile * (data.n_vectors + 2)
+    data.placed = data.weights + data.n_rows
+    chain.codes = reserve_ints(chain.arena, chain.codes, rows * layout.n_coded + data.n_rows)
+    data.labels, data.places = chain.codes, chain.codes + data.n_rows
+    return 0
 
 
 cdef int prepare_likelihood(
@@ -26,44 +76,111 @@ cdef int prepare_likelihood(
     """Gather the rows, with `copies` of each added row. Return whether the terms have changed."""
     cdef bint changed = factor_predictors(chain, model)
     cdef const Field* target = model.target
+    cdef const Layout* layout = &model.layout
     cdef Py_ssize_t n = target.n_observed, d = model.n_terms, levels = target.levels, i, t, k
-    cdef Py_ssize_t n_rows = n + 2 * (d - 1) * copies
-    data.chain, data.n_observed, data.n_rows = chain, n, n_rows
-    data.n_terms, data.levels = d, levels
-    chain.scratch = reserve_doubles(
-        chain.arena, chain.scratch, n_rows * (d + 2 + n_vectors) + levels + work
-    )
-    data.x = chain.scratch
-    data.weights = data.x + n_rows * d
-    data.labels = <int32_t*>(data.weights + n_rows)
-    data.linear = data.weights + 2 * n_rows
-    data.shares = data.linear + n_rows * n_vectors
-    data.work = data.shares + levels
-    gather_terms(&chain.table, model.terms, d, target.rows, n, data.x, n_rows)
+    data.chain, data.layout, data.copies = chain, layout, copies
+    data.n_observed, data.n_rows = n, n + 2 * (d - 1) * copies
+    data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
+    reserve_likelihood(data, work)
+    i = 0
+    while i < n:
+        gather_terms(
+            &chain.table, layout, target.rows + i, min(data.tile, n - i),
+            data.dense + i * layout.n_dense, data.places + i * layout.n_coded, data.tile,
+        )
+        i += data.tile
     fill_zero(data.shares, levels)
     for i in range(n):
         data.labels[i] = <int32_t>target.values[target.rows[i]]
         data.shares[data.labels[i]] += 1
-        data.weights[i] = random_standard_exponential(&chain.random.generator)
+        data.weights[i] = <float>random_standard_exponential(&chain.random.generator)
     for k in range(levels):
         data.shares[k] = (data.shares[k] + 1e-9) / n
-    for i in range(n_rows - n):
-        data.labels[n + i] = i % copies
-        data.weights[n + i] = 0.5 * (data.shares[i % copies] if copies > 1 else 1)
-    cdef double* added
-    cdef double mean
+    for i in range(2 * (d - 1)):
+        for k in range(copies):
+            data.labels[n + i * copies + k] = k
+            data.weights[n + i * copies + k] = <float>(0.5 * (data.shares[k] if copies > 1 else 1))
     for t in range(d):
-        added, mean = data.x + t * n_rows + n, chain.crossed[chain.kept[t]] / n
-        for i in range(n_rows - n):
-            added[i] = mean
-        for k in range(2 * copies if t else 0):
-            if chain.plan.rows.fields[chain.plan.field_of_term[model.terms[t]]].indicators:
-                added[2 * (t - 1) * copies + k] = k < copies
-            else:
-                added[2 * (t - 1) * copies + k] += 1 if k < copies else -1
+        data.means[t] = chain.crossed[chain.kept[t]] / n
+        data.offsets[2 * t], data.offsets[2 * t + 1] = 1, -1
+        if t and chain.plan.rows.fields[chain.plan.field_of_term[model.terms[t]]].indicators:
+            data.offsets[2 * t], data.offsets[2 * t + 1] = 1 - data.means[t], -data.means[t]
     return changed
 
 
-cdef inline void apply_inverse_gram(const Likelihood* data, double* vector) noexcept nogil:
-    solve_lower(data.chain.lower, data.n_terms, vector)
-    solve_transposed(data.chain.lower, data.n_terms, vector)
+cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept nogil:
+    cdef const Layout* layout = data.layout
+    cdef Py_ssize_t tile = data.tile, count = min(tile, data.n_observed - start), size = layout.size
+    cdef Py_ssize_t vectors = data.n_vectors, d = layout.n_dense, k, c, i
+    cdef const float* dense = data.dense + start * d
+    cdef const int32_t* places = data.places + start * layout.n_coded
+    cdef float* part = data.placed + size * vectors
+    cdef double* gradient
+    multiply_singles(b"N", dense, tile, data.placed, size, data.linear, tile, count, vectors, d)
+    for k in range(vectors if layout.n_coded else 0):
+        add_coded(
+            data.linear + k * tile, count, places, tile, layout.n_coded, data.placed + k * size
+        )
+    data.differentiate(data, start, count)
+    multiply_singles(b"T", dense, tile, data.linear, tile, part, d, d, vectors, count)
+    for k in range(vectors):
+        gradient = data.placed_gradient + k * size
+        for i in range(d):
+            gradient[i] += part[k * d + i]
+        for c in range(layout.n_coded):
+            for i in range(count):
+                gradient[places[c * tile + i]] += data.linear[k * tile + i]
+
+
+cdef inline void add_added_rows(
+    Likelihood* data, const double* beta, double* gradient
+) noexcept nogil:
+    """Each differs from the mean row in one term, so none is ever stored."""
+    cdef Py_ssize_t d = data.n_terms, start = data.n_observed, count, i, k
+    cdef int32_t own[ROWS_PER_TILE]
+    cdef float* linear
+    cdef double part, total
+    for k in range(data.n_vectors):
+        data.totals[k] = dot(data.means, beta + k * d, d)
+    while start < data.n_rows:
+        count = min(data.tile, data.n_rows - start)
+        for i in range(count):
+            own[i] = 2 + <int32_t>(start + i - data.n_observed) // <int32_t>data.copies
+        for k in range(data.n_vectors):
+            linear = data.linear + k * data.tile
+            for i in range(count):
+                linear[i] = <float>(
+                    data.totals[k] + data.offsets[own[i]] * beta[k * d + (own[i] >> 1)]
+                )
+        data.differentiate(data, start, count)
+        for k in range(data.n_vectors):
+            total = 0
+            for i in range(count):
+                part = data.linear[k * data.tile + i]
+                gradient[k * d + (own[i] >> 1)] += data.offsets[own[i]] * part
+                total += part
+            add_scaled(gradient + k * d, total, data.means, d)
+        start += count
+
+
+cdef int take_gradient(Likelihood* data, const double* beta, double* gradient) except -1 nogil:
+    """For the coefficients of the terms, as n_terms x n_vectors."""
+    cdef const Layout* layout = data.layout
+    cdef Py_ssize_t d = data.n_terms, size = layout.size, start = 0, k, t
+    for k in range(data.n_vectors):
+        place_coefficients(layout, layout.places, beta + k * d, d, data.placed + k * size)
+    fill_zero(data.placed_gradient, size * data.n_vectors)
+    while start < data.n_observed:
+        add_observed_tile(data, start)
+        note_work(data.chain.arena, data.tile * data.n_vectors * (1 + layout.n_dense // 16))
+        start += data.tile
+    for k in range(data.n_vectors):
+        for t in range(d):
+            gradient[k * d + t] = data.placed_gradient[k * size + layout.places[t]]
+    add_added_rows(data, beta, gradient)
+    return True
+
+
+cdef inline void apply_inverse_gram(const Likelihood* data, double* vectors) noexcept nogil:
+    solve_lower(data.chain.lower, data.n_terms, vectors, data.n_vectors)
+    solve_transposed(data.chain.lower, data.n_terms, vectors, data.n_vectors)

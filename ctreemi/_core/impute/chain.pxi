@@ -1,13 +1,5 @@
 # The state of one chain, and the seam that every imputation method fits.
 
-cdef struct Completed:
-    # A table with its holes filled for now.
-    const Rows* rows
-    double* values  # n x p
-    double* terms  # n x n_terms
-    const uint64_t* keys  # from which each row's random numbers come; NULL for its position
-
-
 cpdef enum Event:
     COLLINEAR = 1  # this predictor, or a level of it, was left out
     EXACT_FIT = 2
@@ -25,13 +17,15 @@ cdef struct Chain:
     void* shared
     double* gram  # of all terms over all rows, if the plan keeps it
     # Left by factor_predictors:
-    double* block  # the rows of the terms that `crossed` was computed from
+    Gathered block  # the rows with a hole, if the plan keeps its Gram matrix
     double* crossed  # the Gram matrix of the observed rows
     Py_ssize_t n_crossed
     double* lower  # Cholesky's factor of the predictors that are independent there
     int32_t* kept  # their places in `crossed`
     Py_ssize_t gram_of  # the step that these belong to, or -1
     double* scratch
+    float* singles
+    int32_t* codes
     double* predictions  # one for each row
 
 
@@ -41,6 +35,7 @@ cdef struct Model:
     uint8_t* events
     int32_t* terms  # the predictors that it uses
     Py_ssize_t n_terms
+    Layout layout  # of those
     double* coefficients
     void* state  # the method's own; zeroed before the first fit
     bint fitted  # in this chain
@@ -79,71 +74,59 @@ cdef bint suits_categories(const Field* target) noexcept nogil:
     return target.levels > 1
 
 
-cdef int init_completed(
-    Arena* arena, const Plan* plan, const Rows* rows, Completed* table
-) except -1 nogil:
-    cdef Py_ssize_t n = rows.n, c, i
-    cdef const Field* field
-    table.rows = rows
-    table.values = reserve_doubles(arena, NULL, n * plan.p)
-    table.terms = reserve_doubles(arena, NULL, n * plan.n_terms)
-    for i in range(n):
-        table.terms[i] = 1
-    for c in range(plan.p):
-        field = rows.fields + c
-        copy_values(table.values + c * n, field.values, n)
-        encode_cells(table, c, field.rows, field.n_observed)
-    return 0
-
-
-cdef inline double term_value(const Field* field, Py_ssize_t term, double value) noexcept nogil:
-    return value == term + 1 if field.indicators else (value - field.centre) * (1 / field.scale)
-
-
-cdef void encode_cells(
-    Completed* table, Py_ssize_t c, const int32_t* rows, Py_ssize_t count
-) noexcept nogil:
-    """Bring a column's terms up to date in the given rows."""
-    cdef Field field = table.rows.fields[c]
-    cdef Py_ssize_t n = table.rows.n, t, i
-    cdef const double* values = table.values + c * n
-    cdef double* term
-    for t in range(field.n_terms):
-        term = table.terms + (field.first_term + t) * n
-        for i in range(count):
-            term[rows[i]] = term_value(&field, t, values[rows[i]])
-
-
-cdef void gather_terms(
-    const Completed* table, const int32_t* terms, Py_ssize_t n_terms, const int32_t* rows,
-    Py_ssize_t count, double* block, Py_ssize_t stride,
-) noexcept nogil:
-    cdef Py_ssize_t t, i
-    cdef const double* term
-    for t in range(n_terms):
-        term = table.terms + terms[t] * table.rows.n
-        for i in range(count):
-            block[t * stride + i] = term[rows[i]]
-
-
-cdef const double* predict_recipients(
-    Chain* chain, const Model* model, const Recipients* recipients, Py_ssize_t n_vectors
+cdef const double* predict_table(
+    Chain* chain, const Model* model, const double* coefficients
 ) except NULL nogil:
-    """The linear predictor of each recipient, for each of the model's vectors of coefficients."""
-    cdef Py_ssize_t count = recipients.count, k
-    cdef const int32_t* columns = model.terms
+    """The linear predictor of each of the table's rows."""
+    cdef const Layout* layout = &model.layout
+    cdef Py_ssize_t n = chain.plan.rows.n, c, i
+    chain.predictions = reserve_doubles(chain.arena, chain.predictions, n + layout.size)
+    cdef double* predictions = chain.predictions
+    cdef double* placed = predictions + n
+    cdef const double* codes
+    place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
+    fill_zero(predictions, n)
+    add_columns(predictions, n, chain.table.terms, n, layout.dense, placed, layout.n_dense)
+    for c in range(layout.n_coded):
+        codes = chain.table.values + layout.coded[c] * n
+        for i in range(n):
+            predictions[i] += placed[layout.starts[c] + <int32_t>codes[i]]
+    return predictions
+
+
+cdef double* predict_recipients(
+    Chain* chain, const Model* model, const Recipients* recipients, Py_ssize_t start,
+    Py_ssize_t count, Py_ssize_t n_vectors,
+) except NULL nogil:
+    """Some recipients' linear predictors, for each of the model's vectors of coefficients."""
+    cdef const Layout* layout = &model.layout
+    cdef Gathered* block = &chain.block
+    cdef const int32_t* columns = layout.dense
+    cdef const int32_t* places = model.terms
     if chain.gram_of < 0 or not chain.plan.keeps_gram:  # else the block already holds these rows
-        chain.block = reserve_doubles(chain.arena, chain.block, count * model.n_terms)
+        reserve_gathered(chain.arena, block, layout, count)
         gather_terms(
-            recipients.table, model.terms, model.n_terms, recipients.rows, count, chain.block, count
+            recipients.table, layout, recipients.rows + start, count, block.dense, block.places,
+            count,
         )
-        columns = chain.plan.all_terms
-    chain.predictions = reserve_doubles(chain.arena, chain.predictions, count * n_vectors)
+        columns, places, start = chain.plan.counting, layout.places, 0
+    chain.predictions = reserve_doubles(
+        chain.arena, chain.predictions, count * n_vectors + chain.plan.layout.size
+    )
+    cdef double* placed = chain.predictions + count * n_vectors
+    cdef double* total
+    cdef const double* coefficients
+    cdef Py_ssize_t k
     fill_zero(chain.predictions, count * n_vectors)
     for k in range(n_vectors):
+        total, coefficients = chain.predictions + k * count, model.coefficients + k * model.n_terms
+        if layout.n_coded:
+            place_coefficients(block.layout, places, coefficients, model.n_terms, placed)
+            add_coded(total, count, block.places + start, block.count, block.layout.n_coded, placed)
+            place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
+            coefficients = placed
         add_columns(
-            chain.predictions + k * count, count, chain.block, count, columns,
-            model.coefficients + k * model.n_terms, model.n_terms,
+            total, count, block.dense + start, block.count, columns, coefficients, layout.n_dense
         )
     return chain.predictions
 

@@ -6,13 +6,20 @@ cdef int fit_function(Chain* chain, Model* model) except -1 nogil:
 
 
 cdef object predictor_matrix(
-    const Completed* table, const Step* step, const int32_t* rows, Py_ssize_t count
+    const Plan* plan, const Completed* table, const Step* step, const int32_t* rows,
+    Py_ssize_t count,
 ):
     cdef cnp.ndarray matrix = np.empty((count, step.n_terms - 1), order="F")
-    gather_terms(
-        table, step.terms + 1, step.n_terms - 1, rows, count, <double*>cnp.PyArray_DATA(matrix),
-        count,
-    )
+    cdef double* cells = <double*>cnp.PyArray_DATA(matrix)
+    cdef const Field* field
+    cdef Py_ssize_t t, c, i
+    for t in range(1, step.n_terms):
+        c = plan.field_of_term[step.terms[t]]
+        field = plan.rows.fields + c
+        for i in range(count):
+            cells[(t - 1) * count + i] = term_value(
+                field, step.terms[t] - field.first_term, table.values[c * table.rows.n + rows[i]]
+            )
     return matrix
 
 
@@ -24,8 +31,10 @@ cdef int draw_function(
     observed = export(target.rows, target.n_observed, INT32)
     drawn = (<object>model.step.function)(
         export(target.values, chain.plan.rows.n, FLOAT64)[observed],
-        predictor_matrix(&chain.table, model.step, target.rows, target.n_observed),
-        predictor_matrix(recipients.table, model.step, recipients.rows, recipients.count),
+        predictor_matrix(chain.plan, &chain.table, model.step, target.rows, target.n_observed),
+        predictor_matrix(
+            chain.plan, recipients.table, model.step, recipients.rows, recipients.count
+        ),
         (<uint64_t*>model.state)[0] ^ recipients.seeds[0],
     )
     copy_values(values, borrow_doubles(workspace, drawn, recipients.count), recipients.count)

@@ -10,26 +10,26 @@ cdef double COLLINEARITY_TOLERANCE = 1e-7
 cdef inline Py_ssize_t place_in_crossed(
     const Chain* chain, const Step* step, Py_ssize_t t
 ) noexcept nogil:
-    return step.terms[t] if chain.plan.keeps_gram else t
+    return step.terms[t] if chain.plan.keeps_gram else step.layout.places[t]
 
 
 cdef int cross_observed(Chain* chain, const Model* model) except -1 nogil:
     cdef const Plan* plan = chain.plan
     cdef const Field* target = model.target
-    cdef Py_ssize_t size = model.step.n_terms + target.n_terms, count = target.n_observed, i
-    cdef const int32_t* terms = model.step.terms
+    cdef const Layout* layout = &model.step.layout
     cdef const int32_t* rows = target.rows
+    cdef Py_ssize_t count = target.n_observed, i
     if plan.keeps_gram:
-        size, terms = plan.n_terms, plan.all_terms
-        count, rows = target.n_holes, target.rows + target.n_observed
-    chain.block = reserve_doubles(chain.arena, chain.block, count * size)
+        layout, count, rows = &plan.layout, target.n_holes, target.rows + target.n_observed
+    cdef Py_ssize_t size = layout.size
     chain.crossed = reserve_doubles(chain.arena, chain.crossed, size * size)
-    gather_terms(&chain.table, terms, size, rows, count, chain.block, count)
-    cross_product(chain.block, count, size, chain.crossed)
+    take_gram(
+        chain.arena, &chain.table, layout, rows, count, plan.keeps_gram, &chain.block, chain.crossed
+    )
     for i in range(size * size if plan.keeps_gram else 0):
         chain.crossed[i] = chain.gram[i] - chain.crossed[i]
     chain.n_crossed, chain.gram_of = size, model.step - plan.steps
-    return note_work(chain.arena, count * size * (1 + size // 16))
+    return note_work(chain.arena, size * size * (1 + size // 100))
 
 
 cdef int factor_predictors(Chain* chain, Model* model) except -1 nogil:
@@ -64,24 +64,28 @@ cdef int factor_predictors(Chain* chain, Model* model) except -1 nogil:
     for i in range(count):
         chain.kept[i] = -1 - chain.kept[i]
     model.n_terms = count
+    if changed:
+        lay_out_terms(
+            chain.arena, chain.plan.rows.fields, chain.plan.field_of_term, model.terms, count,
+            &model.layout,
+        )
     return changed
 
 
 cdef int update_gram(Chain* chain, const Model* model) except -1 nogil:
     """Bring the chain's Gram matrix up to date, after a step has changed its target's holes."""
-    cdef const Plan* plan = chain.plan
     cdef const Field* target = model.target
-    cdef Py_ssize_t size = plan.n_terms, count = target.n_holes, first = target.first_term, t, j
-    cdef double* own = chain.block + first * count
-    gather_terms(
-        &chain.table, plan.all_terms + first, target.n_terms, target.rows + target.n_observed,
-        count, own, count,
-    )
-    multiply(
-        True, chain.block, count, own, count, chain.gram + first * size, size, target.n_terms, count
-    )
-    add_scaled(chain.gram + first * size, 1, chain.crossed + first * size, target.n_terms * size)
-    for t in range(first, first + target.n_terms):
+    cdef Py_ssize_t size = chain.plan.layout.size, count = target.n_holes, start = 0, t, j
+    cdef Py_ssize_t first = target.first_term - target.coded
+    cdef Py_ssize_t stop = target.first_term + target.n_terms
+    regather_column(&chain.table, model.step.target, target.rows + target.n_observed, &chain.block)
+    copy_values(chain.gram + first * size, chain.crossed + first * size, (stop - first) * size)
+    while start < count:
+        add_products(
+            &chain.block, start, min(count - start, ROWS_PER_TILE), first, stop, chain.gram
+        )
+        start += ROWS_PER_TILE
+    for t in range(first, stop):
         for j in range(size):
             chain.gram[j * size + t] = chain.gram[t * size + j]
     return 0

@@ -17,11 +17,11 @@ cdef double least_squares(
         estimate[i] = dot(chain.crossed + chain.kept[i] * size + first, loadings, n_own)
     for t in range(n_own):
         squares += loadings[t] * dot(chain.crossed + (first + t) * size + first, loadings, n_own)
-    solve_lower(chain.lower, model.n_terms, estimate)
+    solve_lower(chain.lower, model.n_terms, estimate, 1)
     cdef double residual = squares - dot(estimate, estimate, model.n_terms)
     if residual <= COLLINEARITY_TOLERANCE * squares and model.n_terms > 1 and squares > 0:
         note_event(<Model*>model, EXACT_FIT)
-    solve_transposed(chain.lower, model.n_terms, estimate)
+    solve_transposed(chain.lower, model.n_terms, estimate, 1)
     return max(residual, 0)
 
 
@@ -34,7 +34,7 @@ cdef double draw_coefficients(
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, model.n_terms)
     for i in range(model.n_terms):
         model.coefficients[i] = sigma * draw_normal(&chain.random)
-    solve_transposed(chain.lower, model.n_terms, model.coefficients)
+    solve_transposed(chain.lower, model.n_terms, model.coefficients, 1)
     add_scaled(model.coefficients, 1, estimate, model.n_terms)
     return sigma
 
@@ -51,7 +51,7 @@ cdef int draw_norm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     """A value outside the bounds is drawn again, which truncates the normal distribution."""
-    cdef const double* means = predict_recipients(chain, model, recipients, 1)
+    cdef const double* means = predict_recipients(chain, model, recipients, 0, recipients.count, 1)
     cdef const Step* step = model.step
     cdef double sigma = (<double*>model.state)[0]
     cdef Py_ssize_t i

@@ -1,96 +1,97 @@
 # `logreg` and `polyreg`: logistic regression of each level against the first.
 
-cdef struct Multinomial:
-    Likelihood data
-    double* observed  # sum w x y', the part of the gradient that never changes
-    double* totals  # one for each row
-
-
-cdef int multinomial_gradient(void* problem, const double* beta, double* gradient) except -1 nogil:
-    cdef Multinomial* model = <Multinomial*>problem
-    cdef Likelihood* data = &model.data
-    cdef Py_ssize_t n = data.n_rows, d = data.n_terms, vectors = data.levels - 1, i, k
-    cdef double* totals = model.totals
-    cdef double* odds
-    multiply(False, data.x, n, beta, d, data.linear, n, vectors, d)
-    for i in range(n):
-        totals[i] = 1
+cdef void differentiate_multinomial(
+    Likelihood* data, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    """w (chance - outcome), where an added row's outcome is the levels' shares."""
+    cdef Py_ssize_t tile = data.tile, vectors = data.n_vectors, i
+    cdef float* highest = data.linear + vectors * tile
+    cdef float* totals = highest + tile
+    cdef const float* weights = data.weights + start
+    cdef const int32_t* labels = data.labels + start
+    cdef float* odds
+    cdef float share, least = -40
+    cdef int32_t k
+    memset(highest, 0, count * sizeof(float))
     for k in range(vectors):
-        odds = data.linear + k * n
-        for i in range(n):
-            odds[i] = bounded_exp(odds[i])
+        odds = data.linear + k * tile
+        for i in range(count):
+            highest[i] = max(highest[i], odds[i])
+    for i in range(count):
+        totals[i] = single_exp(max(-highest[i], least))
+    for k in range(vectors):
+        odds = data.linear + k * tile
+        for i in range(count):
+            odds[i] = single_exp(max(odds[i] - highest[i], least))
             totals[i] += odds[i]
-    for i in range(n):
-        totals[i] = data.weights[i] / totals[i]
+    for i in range(count):
+        totals[i] = 1 / totals[i]
     for k in range(vectors):
-        odds = data.linear + k * n
-        for i in range(n):
-            odds[i] *= totals[i]
-    multiply(True, data.x, n, data.linear, n, gradient, d, vectors, n)
-    add_scaled(gradient, -1, model.observed, d * vectors)
-    note_work(data.chain.arena, n * vectors * (2 + d // 8))
-    return True
-
-
-cdef void multinomial_precondition(void* problem, double* vector) noexcept nogil:
-    """The inverse Hessian where no predictor matters: (diag(1 / share) + 1 / share_0) (x) G^-1."""
-    cdef Multinomial* model = <Multinomial*>problem
-    cdef Likelihood* data = &model.data
-    cdef Py_ssize_t d = data.n_terms, k, t
-    cdef double* total = model.totals
-    fill_zero(total, d)
-    for k in range(data.levels - 1):
-        apply_inverse_gram(data, vector + k * d)
-        add_scaled(total, 1 / data.shares[0], vector + k * d, d)
-    for k in range(data.levels - 1):
-        for t in range(d):
-            vector[k * d + t] = vector[k * d + t] / data.shares[k + 1] + total[t]
-
-
-cdef bint is_separated(const Likelihood* data) noexcept nogil:
-    """Whether, at the last evaluation, every row's own level was more likely than not."""
-    cdef Py_ssize_t i, k
-    cdef double own
-    for i in range(data.n_observed):
-        if data.labels[i]:
-            own = data.linear[(data.labels[i] - 1) * data.n_rows + i]
+        odds, share = data.linear + k * tile, <float>data.shares[k + 1]
+        if start < data.n_observed:
+            for i in range(count):
+                odds[i] = weights[i] * (odds[i] * totals[i] - <float>(labels[i] == k + 1))
         else:
-            own = data.weights[i]
-            for k in range(data.levels - 1):
-                own -= data.linear[k * data.n_rows + i]
-        if own < data.weights[i] / 2:
+            for i in range(count):
+                odds[i] = weights[i] * (odds[i] * totals[i] - share)
+    if start < data.n_observed and (start == 0 or data.separated):
+        data.separated = is_separated(data, weights, labels, count)
+
+
+cdef inline bint is_separated(
+    const Likelihood* data, const float* weights, const int32_t* labels, Py_ssize_t count
+) noexcept nogil:
+    """Whether each row of the tile at hand has its own level as more likely than not."""
+    cdef Py_ssize_t i, k
+    cdef double others
+    for i in range(count):
+        others = -data.linear[(labels[i] - 1) * data.tile + i] if labels[i] else 0
+        for k in range(0 if labels[i] else data.n_vectors):
+            others += data.linear[k * data.tile + i]
+        if others > weights[i] / 2:
             return False
     return True
 
 
+cdef int multinomial_gradient(void* problem, const double* beta, double* gradient) except -1 nogil:
+    return take_gradient(<Likelihood*>problem, beta, gradient)
+
+
+cdef void multinomial_precondition(void* problem, double* vector) noexcept nogil:
+    """The inverse Hessian where no predictor matters: (diag(1 / share) + 1 / share_0) (x) G^-1."""
+    cdef Likelihood* data = <Likelihood*>problem
+    cdef Py_ssize_t d = data.n_terms, k, t
+    cdef double* total = data.work
+    cdef double rarity
+    fill_zero(total, d)
+    apply_inverse_gram(data, vector)
+    for k in range(data.n_vectors):
+        add_scaled(total, 1 / data.shares[0], vector + k * d, d)
+    for k in range(data.n_vectors):
+        rarity = 1 / data.shares[k + 1]
+        for t in range(d):
+            vector[k * d + t] = vector[k * d + t] * rarity + total[t]
+
+
 cdef int fit_multinomial(Chain* chain, Model* model) except -1 nogil:
-    cdef Multinomial problem
-    cdef Likelihood* data = &problem.data
-    cdef Py_ssize_t vectors = model.target.levels - 1, size = model.step.n_terms * vectors, i, k
+    cdef Likelihood data
+    cdef Py_ssize_t vectors = model.target.levels - 1, size = model.step.n_terms * vectors, k
     cdef bint changed = prepare_likelihood(
-        chain, model, 1, vectors,
-        size + model.target.n_observed + 2 * model.step.n_terms + minimiser_scratch(size), data,
+        chain, model, 1, vectors, model.step.n_terms + minimiser_scratch(size), &data
     )
-    cdef Py_ssize_t n = data.n_rows, d = data.n_terms
-    problem.observed = data.work
-    problem.totals = problem.observed + size
-    for k in range(vectors):
-        for i in range(data.n_observed):
-            data.linear[k * n + i] = data.weights[i] * (data.labels[i] == k + 1)
-        for i in range(data.n_observed, n):
-            data.linear[k * n + i] = data.weights[i] * data.shares[k + 1]
-    multiply(True, data.x, n, data.linear, n, problem.observed, d, vectors, n)
+    cdef Py_ssize_t d = data.n_terms
+    data.differentiate = differentiate_multinomial
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, size)
     if changed:
         fill_zero(model.coefficients, size)
         for k in range(vectors):
             model.coefficients[k * d] = log(data.shares[k + 1] / data.shares[0])
     cdef Objective objective
-    objective.problem, objective.size = &problem, d * vectors
+    objective.problem, objective.size = &data, d * vectors
     objective.gradient, objective.precondition = multinomial_gradient, multinomial_precondition
-    if not minimise(&objective, model.coefficients, problem.totals + max(n, d)):
+    if not minimise(&objective, model.coefficients, data.work + d):
         note_event(model, NOT_CONVERGED)
-    if is_separated(data):
+    if data.separated:
         note_event(model, SEPARATION)
     return 0
 
@@ -99,19 +100,28 @@ cdef int draw_multinomial(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     """The step's shift is added to the log odds."""
-    cdef Py_ssize_t count = recipients.count, vectors = model.target.levels - 1, i, k, level
-    cdef double* odds = <double*>predict_recipients(chain, model, recipients, vectors)
-    cdef double total, shift = model.step.shift
+    cdef Py_ssize_t vectors = model.target.levels - 1, start = 0, count, i, k
+    cdef double totals[ROWS_PER_TILE]
+    cdef double* odds
+    cdef double* levels
+    cdef double shift = model.step.shift
     cdef uint64_t seed
-    for i in range(count * vectors):
-        odds[i] = bounded_exp(odds[i] + shift)
-    for i in range(count):
-        total, seed, level = 1, recipients.seeds[i], 0
+    while start < recipients.count:
+        count, levels = min(recipients.count - start, ROWS_PER_TILE), values + start
+        odds = predict_recipients(chain, model, recipients, start, count, vectors)
+        for i in range(count * vectors):
+            odds[i] = bounded_exp(odds[i] + shift)
+        for i in range(count):
+            totals[i], levels[i] = 1, 0
         for k in range(vectors):
-            total += odds[k * count + i]
-        total = total * next_fraction(&seed) - 1
+            add_scaled(totals, 1, odds + k * count, count)
+        for i in range(count):
+            seed = recipients.seeds[start + i]
+            totals[i] = totals[i] * next_fraction(&seed) - 1
         for k in range(vectors):
-            level += total >= 0
-            total -= odds[k * count + i]
-        values[i] = level
+            for i in range(count):
+                levels[i] += 1.0 if totals[i] >= 0 else 0.0
+                totals[i] -= odds[k * count + i]
+        note_work(chain.arena, count * vectors)
+        start += count
     return 0

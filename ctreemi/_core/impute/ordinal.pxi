@@ -3,11 +3,31 @@
 # The coefficients are beta and then the cuts. beta keeps an intercept, which the cuts make
 # redundant; that does a quasi-Newton method no harm.
 
+cdef void differentiate_ordinal(
+    Likelihood* data, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    # For level k: e^cut of the cuts below and above it, and the gradient of those two cuts.
+    cdef const double* bounds = data.work
+    cdef double* pulls = data.work + data.levels + 1
+    cdef const double* gaps = pulls + data.levels + 1
+    cdef float* linear = data.linear
+    cdef Py_ssize_t i, k
+    cdef double odds, below, above, weight
+    for i in range(count):
+        linear[i] = single_exp(min(max(linear[i], <float>-80), <float>80))
+    for i in range(count):
+        k, odds, weight = data.labels[start + i], linear[i], data.weights[start + i]
+        below = bounds[k] / (bounds[k] + odds)  # P(level < k)
+        above = odds / (bounds[k + 1] + odds)  # P(level > k)
+        pulls[k] += weight * (below + gaps[k])
+        pulls[k + 1] -= weight * (above + gaps[k])
+        linear[i] = <float>(weight * (above - below))
+
+
 cdef int ordinal_gradient(void* problem, const double* theta, double* gradient) except -1 nogil:
     cdef Likelihood* data = <Likelihood*>problem
-    cdef Py_ssize_t n = data.n_rows, d = data.n_terms, n_cuts = data.levels - 1, i, k
-    cdef const double* cuts = theta + d
-    # For level k, e^cut of the cuts below and above it, and the gradient of those two cuts.
+    cdef Py_ssize_t n_cuts = data.levels - 1, k
+    cdef const double* cuts = theta + data.n_terms
     cdef double* bounds = data.work
     cdef double* pulls = bounds + data.levels + 1
     cdef double* gaps = pulls + data.levels + 1
@@ -20,20 +40,8 @@ cdef int ordinal_gradient(void* problem, const double* theta, double* gradient) 
     fill_zero(gaps, data.levels)
     for k in range(1, n_cuts):
         gaps[k] = 1 / expm1(cuts[k] - cuts[k - 1])
-    multiply(False, data.x, n, theta, d, data.linear, n, 1, d)
-    for i in range(n):
-        data.linear[i] = bounded_exp(data.linear[i])
-    cdef double odds, below, above, weight
-    for i in range(n):
-        k, odds, weight = data.labels[i], data.linear[i], data.weights[i]
-        below = bounds[k] / (bounds[k] + odds)  # P(level < k)
-        above = odds / (bounds[k + 1] + odds)  # P(level > k)
-        pulls[k] += weight * (below + gaps[k])
-        pulls[k + 1] -= weight * (above + gaps[k])
-        data.linear[i] = weight * (above - below)
-    multiply(True, data.x, n, data.linear, n, gradient, d, 1, n)
-    copy_values(gradient + d, pulls + 1, n_cuts)
-    note_work(data.chain.arena, n * (4 + d // 8))
+    take_gradient(data, theta, gradient)
+    copy_values(gradient + data.n_terms, pulls + 1, n_cuts)
     return True
 
 
@@ -65,6 +73,7 @@ cdef int fit_ordinal(Chain* chain, Model* model) except -1 nogil:
         chain, model, levels, 1, 3 * levels + 2 + minimiser_scratch(size), &data
     )
     cdef double cumulative = 0
+    data.differentiate = differentiate_ordinal
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, size)
     if changed:
         fill_zero(model.coefficients, size)
@@ -83,7 +92,7 @@ cdef int draw_ordinal(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     """The step's shift is added to the log odds of a higher level."""
-    cdef const double* linear = predict_recipients(chain, model, recipients, 1)
+    cdef const double* linear = predict_recipients(chain, model, recipients, 0, recipients.count, 1)
     cdef const double* cuts = model.coefficients + model.n_terms
     cdef Py_ssize_t i, k
     cdef uint64_t seed

@@ -9,6 +9,8 @@ cdef struct Matching:
 
 cdef enum:
     SCORING_ROUNDS = 4
+    LOOK_UPS_AT_ONCE = 256
+    DONORS_IN_CACHE = 20000
 
 
 cdef void score_levels(Chain* chain, const Field* target, double* loadings) noexcept nogil:
@@ -37,17 +39,13 @@ cdef int fit_pmm(Chain* chain, Model* model) except -1 nogil:
     cdef double residual = 0
     factor_predictors(chain, model)
     matching.loadings = reserve_doubles(chain.arena, matching.loadings, 2 * target.levels + 1)
-    chain.predictions = reserve_doubles(chain.arena, chain.predictions, n)
     for t in range(target.n_terms):
         matching.loadings[t] = t + 1
     for round in range(SCORING_ROUNDS if target.nominal and target.n_terms > 1 else 1):
         if round:
             score_levels(chain, target, matching.loadings)
         residual = least_squares(chain, model, matching.loadings, chain.scratch)
-        fill_zero(chain.predictions, n)
-        add_columns(
-            chain.predictions, n, chain.table.terms, n, model.terms, chain.scratch, model.n_terms
-        )
+        predict_table(chain, model, chain.scratch)
     draw_coefficients(chain, model, chain.scratch, residual)
     if chain.refits and chain.shared == NULL:
         chain.shared = &matching.own
@@ -64,13 +62,21 @@ cdef int draw_pmm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     cdef Donors donors = (<Matching*>model.state).donors[0]
-    cdef const double* keys = predict_recipients(chain, model, recipients, 1)
-    cdef Py_ssize_t i
+    cdef const double* keys = predict_recipients(chain, model, recipients, 0, recipients.count, 1)
+    cdef Py_ssize_t start = 0, stop, i, below
     # One short loop for each look-up, so that the cache misses of many recipients overlap.
-    for i in range(recipients.count):
-        values[i] = count_below(&donors, keys[i])
-    for i in range(recipients.count):
-        values[i] = match_donor(&donors, keys[i], <Py_ssize_t>values[i], recipients.seeds[i])
-    for i in range(recipients.count):
-        values[i] = model.target.values[donors.rows[<Py_ssize_t>values[i]]]
+    while start < recipients.count:
+        stop = min(start + LOOK_UPS_AT_ONCE, recipients.count)
+        for i in range(start, stop if donors.count > DONORS_IN_CACHE else 0):
+            below = donors.starts[bucket_of(&donors, keys[i])]
+            prefetch(donors.keys + below - donors.pool)
+            prefetch(donors.keys + below + donors.pool)
+            prefetch(donors.rows + below)
+        for i in range(start, stop):
+            values[i] = count_below(&donors, keys[i])
+        for i in range(start, stop):
+            values[i] = match_donor(&donors, keys[i], <Py_ssize_t>values[i], recipients.seeds[i])
+        for i in range(start, stop):
+            values[i] = model.target.values[donors.rows[<Py_ssize_t>values[i]]]
+        start = stop
     return 0

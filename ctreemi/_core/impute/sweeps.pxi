@@ -16,7 +16,7 @@ cdef int init_runner(
     chain.arena, chain.plan, chain.gram_of = arena, plan, -1
     init_completed(arena, plan, &plan.rows, &chain.table)
     if plan.keeps_gram:
-        chain.gram = reserve_doubles(arena, NULL, plan.n_terms * plan.n_terms)
+        chain.gram = reserve_doubles(arena, NULL, plan.layout.size * plan.layout.size)
     runner.seeds = <uint64_t*>reserve(arena, NULL, most_rows * sizeof(uint64_t))
     runner.drawn = reserve_doubles(arena, NULL, most_rows)
     runner.models = <Model*>allocate_zeroed(arena, plan.n_steps * sizeof(Model))
@@ -56,13 +56,17 @@ cdef void start_at_random(Completed* table, const Plan* plan, Random* random) no
         encode_cells(table, c, field.rows + field.n_observed, field.n_holes)
 
 
-cdef inline void start_models(Runner* runner) noexcept nogil:
+cdef inline int start_models(Runner* runner) except -1 nogil:
     cdef Chain* chain = &runner.chain
     cdef Py_ssize_t s
     for s in range(chain.plan.n_steps):
         runner.models[s].fitted = False
     if chain.plan.keeps_gram:
-        cross_product(chain.table.terms, chain.plan.rows.n, chain.plan.n_terms, chain.gram)
+        take_gram(
+            chain.arena, &chain.table, &chain.plan.layout, chain.plan.counting, chain.plan.rows.n,
+            False, &chain.block, chain.gram,
+        )
+    return 0
 
 
 cdef inline bint step_fills(const Step* step, const Rows* rows, Py_ssize_t row) noexcept nogil:

@@ -1,0 +1,138 @@
+# The terms of some rows, as a matrix that is never formed in full.
+#
+# *Dense* terms are columns of numbers. A *coded* column has too many levels for that: it has a
+# place for each level, the first included, and a row's code says which of them holds a 1.
+
+cdef enum:
+    ROWS_PER_TILE = 512  # few enough that BLAS works in the cache, and need not copy them
+
+
+cdef struct Gathered:
+    const Layout* layout
+    Py_ssize_t count
+    double* dense  # count x n_dense
+    int32_t* places  # count x n_coded: where each row has its 1
+
+
+cdef int reserve_gathered(
+    Arena* arena, Gathered* block, const Layout* layout, Py_ssize_t count
+) except -1 nogil:
+    block.layout, block.count = layout, count
+    block.dense = reserve_doubles(arena, block.dense, count * layout.n_dense)
+    block.places = reserve_ints(arena, block.places, count * layout.n_coded)
+    return 0
+
+
+cdef void gather_terms(
+    const Completed* table, const Layout* layout, const int32_t* rows, Py_ssize_t count,
+    floating* dense, int32_t* places, Py_ssize_t stride,
+) noexcept nogil:
+    cdef Py_ssize_t t, i
+    cdef const double* source
+    cdef int32_t first
+    for t in range(layout.n_dense):
+        source = table.terms + layout.dense[t] * table.rows.n
+        for i in range(count):
+            dense[t * stride + i] = <floating>source[rows[i]]
+    for t in range(layout.n_coded):
+        source, first = table.values + layout.coded[t] * table.rows.n, layout.starts[t]
+        for i in range(count):
+            places[t * stride + i] = first + <int32_t>source[rows[i]]
+
+
+cdef void regather_column(
+    const Completed* table, Py_ssize_t c, const int32_t* rows, Gathered* block
+) noexcept nogil:
+    """The block has the plan's own layout, in which a term's place is its number."""
+    cdef const Field* field = table.rows.fields + c
+    cdef Layout own = block.layout[0]
+    cdef Py_ssize_t t = 0
+    if field.coded:
+        while own.coded[t] != c:
+            t += 1
+        own.n_dense, own.n_coded, own.coded, own.starts = 0, 1, own.coded + t, own.starts + t
+    else:
+        own.n_dense, own.n_coded, own.dense = field.n_terms, 0, own.dense + field.first_term
+    gather_terms(
+        table, &own, rows, block.count,
+        block.dense + (0 if field.coded else field.first_term * block.count),
+        block.places + t * block.count, block.count,
+    )
+
+
+cdef void add_products(
+    const Gathered* block, Py_ssize_t start, Py_ssize_t count, Py_ssize_t first, Py_ssize_t stop,
+    double* gram,
+) noexcept nogil:
+    """Add `count` rows' part of the Gram matrix, in its columns from `first` to `stop`.
+    If those are all, only the lower triangle is sure to be filled.
+    """
+    cdef const Layout* layout = block.layout
+    cdef Py_ssize_t size = layout.size, stride = block.count, n_dense = layout.n_dense, c, t, i
+    cdef const double* dense = block.dense + start
+    cdef const int32_t* own
+    cdef const int32_t* other
+    cdef bint whole = stop - first == size
+    if whole:
+        add_cross_product(dense, stride, count, n_dense, gram, size)
+    elif first < n_dense:
+        multiply_add(
+            b"T", b"N", 1, dense, stride, dense + first * stride, stride, gram + first * size,
+            size, n_dense, stop - first, count,
+        )
+    for c in range(layout.n_coded):
+        own = block.places + c * stride + start
+        for t in range(first, min(stop, n_dense)):
+            for i in range(count):
+                gram[t * size + own[i]] += dense[t * stride + i]
+        if not first <= layout.starts[c] < stop:
+            continue
+        for t in range(0 if whole else n_dense):
+            for i in range(count):
+                gram[own[i] * size + t] += dense[t * stride + i]
+        for t in range(c if whole else 0, layout.n_coded):
+            other = block.places + t * stride + start
+            for i in range(count):
+                gram[own[i] * size + other[i]] += 1
+
+
+cdef int take_gram(
+    Arena* arena, const Completed* table, const Layout* layout, const int32_t* rows,
+    Py_ssize_t count, bint keep_rows, Gathered* block, double* gram,
+) except -1 nogil:
+    """The Gram matrix of some rows. With `keep_rows`, they are left in the block."""
+    cdef Py_ssize_t size = layout.size, start = 0, at, tile, i, j
+    reserve_gathered(arena, block, layout, count if keep_rows else min(count, ROWS_PER_TILE))
+    fill_zero(gram, size * size)
+    while start < count:
+        tile, at = min(count - start, ROWS_PER_TILE), start if keep_rows else 0
+        gather_terms(
+            table, layout, rows + start, tile, block.dense + at, block.places + at, block.count
+        )
+        add_products(block, at, tile, 0, size, gram)
+        note_work(arena, tile * (layout.n_dense + layout.n_coded) * (1 + layout.n_dense // 16))
+        start += tile
+    for j in range(size):
+        for i in range(j):
+            gram[j * size + i] = gram[i * size + j]
+    return 0
+
+
+cdef inline void place_coefficients(
+    const Layout* layout, const int32_t* places, const double* coefficients, Py_ssize_t n_terms,
+    floating* placed,
+) noexcept nogil:
+    cdef Py_ssize_t t
+    memset(placed, 0, layout.size * sizeof(floating))
+    for t in range(n_terms):
+        placed[places[t]] = <floating>coefficients[t]
+
+
+cdef inline void add_coded(
+    floating* total, Py_ssize_t count, const int32_t* places, Py_ssize_t stride, Py_ssize_t n_coded,
+    const floating* placed,
+) noexcept nogil:
+    cdef Py_ssize_t c, i
+    for c in range(n_coded):
+        for i in range(count):
+            total[i] += placed[places[c * stride + i]]
