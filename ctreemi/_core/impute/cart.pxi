@@ -10,7 +10,7 @@ cdef struct Cart:
 cdef inline Column column_of(const Completed* table, Py_ssize_t c) noexcept nogil:
     cdef Column column
     column.values, column.slots, column.m = table.values + c * table.rows.n, NULL, 1
-    column.fills = NULL
+    column.fills, column.n_imputed = NULL, 0
     column.levels = table.rows.fields[c].levels if table.rows.fields[c].nominal else 0
     column.complete = column.fills_complete = True
     return column

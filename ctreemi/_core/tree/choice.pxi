@@ -13,6 +13,9 @@ cdef struct Grower:
     Node** nested  # for each level of recursion, a node and its unplaced copies
     Py_ssize_t n_nested
     Node* subsample
+    bint may_pack
+    Pack** next_pack  # where the next one is kept; NULL there until it is needed
+    Pack* outermost_pack
     uint8_t* eligible
     uint8_t* used  # in some split so far
     Py_ssize_t n_used

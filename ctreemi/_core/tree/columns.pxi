@@ -4,7 +4,7 @@ cdef struct Column:
     const double* values  # one for each row; NaN where the cell is imputed or missing
     const int32_t* slots  # each row's place in `fills`, or -1; NULL if nothing is imputed
     const double* fills  # slots x M
-    Py_ssize_t m
+    Py_ssize_t m, n_imputed
     Py_ssize_t levels  # 0 unless nominal; a nominal value is a whole number below it
     bint complete  # no NaN in `values`
     bint fills_complete  # no NaN in `fills`
@@ -80,6 +80,7 @@ cdef int read_column(
     column.complete = census.holes == 0
     cdef Py_ssize_t count = 0 if rows is None else len(rows)
     cdef Census imputed
+    column.n_imputed = count
     if count:
         column.slots = index_slots(workspace, column, n, rows)
         column.fills = borrow_doubles(workspace, fills, count * m)

@@ -60,7 +60,7 @@ cdef Py_ssize_t gather_items(
     search.items = reserve_doubles(search.arena, search.items, (count + copies) * stride)
     item = search.items + count * stride
     for i in range(n_aside):
-        prefetch_fills(sample, node, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, i, n_aside)
         entry = node.entries + aside[i]
         mask = observed_copies(column, entry)
         if not mask:

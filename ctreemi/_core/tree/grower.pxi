@@ -14,6 +14,7 @@ cdef int init_grower(Grower* grower) except -1 nogil:
     """Complete a zeroed grower, whose sample and controls are set."""
     cdef Sample* sample = &grower.sample
     cdef const Controls* controls = &grower.controls
+    cdef Py_ssize_t v
     lay_out_sums(sample)
     seed_random(&grower.random, controls.seed)
     grower.rules.seed = controls.seed
@@ -27,6 +28,14 @@ cdef int init_grower(Grower* grower) except -1 nogil:
         grower.permuter.splitter = &grower.splitter
     if controls.blocks != NULL:
         grower.splitter.blocks = &grower.blocks
+    grower.next_pack = &grower.outermost_pack
+    # These need a row's own position, or keep the sample's columns for themselves.
+    grower.may_pack = not (
+        controls.selection == CALIBRATED or controls.maxsurrogate or controls.nodesize
+        or tests_in_full(controls)
+    )
+    for v in range(sample.p):
+        grower.may_pack &= policy_of(controls, v) != RANDOM
     if controls.nodesize:
         grower.subsample = new_node(sample)
     if controls.maxsurrogate:
@@ -163,20 +172,61 @@ cdef Py_ssize_t divide_node(Grower* grower, Py_ssize_t level, Py_ssize_t number)
     return first + kept
 
 
+cdef int add_members(Grower* grower, const Node* node, Record* leaf) except -1 nogil:
+    """Copies that packing made into rows of their own are joined again."""
+    grower.members = <Entry*>reserve(
+        grower.sample.arena, grower.members, (grower.n_members + node.count) * sizeof(Entry)
+    )
+    cdef Entry* members = grower.members + grower.n_members
+    cdef Py_ssize_t e, count = 0
+    cdef Entry entry
+    for e in range(node.count):
+        entry = source_of(grower.sample.sources, node.entries[e])
+        if count and (
+            (members[count - 1].row == entry.row) & (members[count - 1].first == entry.first)
+            & (members[count - 1].weight == entry.weight)
+        ):
+            members[count - 1].mask |= entry.mask
+        else:
+            members[count] = entry
+            count += 1
+    grower.n_members += count
+    leaf.members_stop = grower.n_members
+    return 0
+
+
+cdef inline bint is_worth_packing(Grower* grower, const Node* node, double weight) noexcept nogil:
+    cdef const Sample* sample = &grower.sample
+    return grower.may_pack and sample.n_cells > CELLS_IN_CACHE and (
+        cells_of(sample, node, weight) < min(sample.n_cells / PACKING_RATIO, MOST_PACKED_CELLS)
+        and weight > PACKING_RATIO * grower.controls.minsplit
+    )
+
+
+cdef int grow_packed(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
+    """Divide the node and grow its subtree, on a copy of its cells."""
+    cdef Sample whole = grower.sample
+    cdef Pack** place = grower.next_pack
+    if place[0] == NULL:
+        place[0] = <Pack*>allocate_zeroed(whole.arena, sizeof(Pack))
+    grower.next_pack = &place[0].inner
+    pack_node(&grower.sample, nested_node(grower, 2 * level), place[0])
+    grow_from(grower, level, divide_node(grower, level, number))
+    whole.aside = grower.sample.aside
+    grower.sample, grower.next_pack = whole, place
+    return 0
+
+
 cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
     """Grow the subtree of the node at `level`, whose record is `number`."""
     cdef Node* node = nested_node(grower, 2 * level)
     grower.records[number].members_start = grower.n_members
     while choose_split(grower, node, number):
+        if is_worth_packing(grower, node, grower.records[number].weight):
+            return grow_packed(grower, level, number)
         number = divide_node(grower, level, number)
         grower.records[number].members_start = grower.n_members
-    grower.members = <Entry*>reserve(
-        grower.sample.arena, grower.members, (grower.n_members + node.count) * sizeof(Entry)
-    )
-    memcpy(grower.members + grower.n_members, node.entries, node.count * sizeof(Entry))
-    grower.n_members += node.count
-    grower.records[number].members_stop = grower.n_members
-    return 0
+    return add_members(grower, node, grower.records + number)
 
 
 cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:

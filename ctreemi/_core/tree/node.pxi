@@ -1,17 +1,4 @@
 # A node's rows, and the moments of their outcome.
-#
-# A *copy* is one row in one imputation. An entry stands for the copies of one row that share a node
-# and a weight. A row may have several entries: one for each 64 imputations, and for each weight.
-
-cdef struct Entry:
-    uint64_t mask  # bit j stands for imputation first + j; never 0
-    double weight  # of each copy
-    int32_t row
-    int32_t first
-
-
-ENTRY = np.dtype([("mask", "u8"), ("weight", "f8"), ("row", "i4"), ("first", "i4")])
-
 
 cdef struct Node:
     Entry* entries

@@ -20,7 +20,7 @@ cdef void mark_copies(
         aside[n_aside] = e
         n_aside += x != x
     for i in range(n_aside if column.slots != NULL else 0):
-        prefetch_fills(sample, node, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, i, n_aside)
         entry = node.entries + aside[i]
         if column.slots[entry.row] < 0:
             continue

@@ -17,6 +17,19 @@ ctypedef fused Width:
     Several
 
 
+# A *copy* is one row in one imputation. An entry stands for the copies of one row that share a node
+# and a weight. A row may have several entries: one for each 64 imputations, and for each weight.
+
+cdef struct Entry:
+    uint64_t mask  # bit j stands for imputation first + j; never 0
+    double weight  # of each copy
+    int32_t row
+    int32_t first
+
+
+ENTRY = np.dtype([("mask", "u8"), ("weight", "f8"), ("row", "i4"), ("first", "i4")])
+
+
 cdef enum:
     MOST_MOMENTS = 5000
     STACKED_CELLS_IN_CACHE = 5000000
@@ -25,7 +38,9 @@ cdef enum:
 cdef struct Sample:
     Arena* arena
     Py_ssize_t n, m, p
+    double n_cells, share_imputed  # of the predictors
     bint exceeds_cache
+    const Entry* sources  # NULL unless it is a copy of one node: see packing.pxi
     Column* predictors
     Py_ssize_t n_outcomes
     Column* outcomes
@@ -129,9 +144,13 @@ cdef int lay_out_sums(Sample* sample) except -1 nogil:
     sample.sums_at = <Py_ssize_t*>reserve(sample.arena, NULL, (sample.p + 1) * sizeof(Py_ssize_t))
     sample.sums_at[0] = sample.n_moments
     cdef Py_ssize_t v, levels
+    cdef double imputed = 0
     for v in range(sample.p):
         levels = sample.predictors[v].levels
         sample.sums_at[v + 1] = sample.sums_at[v] + sample.n_moments + (
             (levels + 1) * (1 + sample.q) if levels else 2 + sample.q
         )
+        imputed += sample.predictors[v].n_imputed
+    sample.share_imputed = imputed / max(sample.n * sample.p, 1)
+    sample.n_cells = sample.n * sample.p + imputed * sample.m
     return 0

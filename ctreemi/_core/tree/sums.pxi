@@ -39,13 +39,14 @@ cdef inline const double* fills_of(const Column* column, const Entry* entry) noe
 
 
 cdef inline void prefetch_fills(
-    const Sample* sample, const Node* node, const Column* column, Py_ssize_t i, Py_ssize_t n_aside
+    const Sample* sample, const Entry* entries, const Column* column, Py_ssize_t i,
+    Py_ssize_t n_aside,
 ) noexcept nogil:
     """The loops over imputed copies mispredict too often to overlap their own cache misses."""
     if not sample.exceeds_cache or column.slots == NULL or i + 2 * LOOKAHEAD >= n_aside:
         return
-    prefetch(column.slots + node.entries[sample.aside[i + 2 * LOOKAHEAD]].row)
-    cdef const Entry* entry = node.entries + sample.aside[i + LOOKAHEAD]
+    prefetch(column.slots + entries[sample.aside[i + 2 * LOOKAHEAD]].row)
+    cdef const Entry* entry = entries + sample.aside[i + LOOKAHEAD]
     cdef const double* fills = fills_of(column, entry)
     cdef const double* outcomes = fills
     cdef Py_ssize_t j, at
@@ -84,7 +85,7 @@ cdef void sum_numeric(
         squares += moments[e * size] * x * x
         add_scaled(cross, x, moments + e * size + 1, q)
     for i in range(n_aside):
-        prefetch_fills(sample, node, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, i, n_aside)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue
@@ -132,7 +133,7 @@ cdef void sum_nominal(
         n_aside += level == column.levels
         add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
     for i in range(n_aside):
-        prefetch_fills(sample, node, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, i, n_aside)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue

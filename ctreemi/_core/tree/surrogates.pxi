@@ -24,6 +24,7 @@ cdef int init_surrogates(
     own.controls.maxsurrogate, own.controls.numsurrogate = (
         controls.maxsurrogate, controls.numsurrogate
     )
+    lay_out_moments(&own.sample)
     lay_out_sums(&own.sample)
     init_tester(&own.tester, &own.sample, &own.controls)
     init_splitter(&own.splitter, &own.sample, &own.controls, rules)
