@@ -23,7 +23,7 @@ from ctreemi.fitting.ctree import fit_ctree
 from ctreemi.fitting.stack_m import fit_stacked
 from ctreemi.imputation.chained import DEFAULT_SWEEPS, imputed_columns, run_chains
 from ctreemi.imputation.plan import Plan
-from ctreemi.imputation.settings import Settings
+from ctreemi.imputation.settings import MOST_PREDICTORS, Settings
 from ctreemi.parallel import Seed, task_seeds
 from ctreemi.tree import Tree
 
@@ -80,10 +80,11 @@ def ctree_mi(
     """`ctreemi.ctree_mi` for X of n x p, and y of n or n x outcomes, both with their holes."""
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     columns = design.predictors + design.outcomes
-    plan = Plan(columns, Settings(every_predictors=range(len(columns))))
+    p, every = len(design.predictors), range(len(columns))
+    plan = Plan(columns, Settings(outcomes=every[p:], named=every, most_predictors=MOST_PREDICTORS))
     seeds = task_seeds(seed, whole_number("m", m, 2, MOST_IMPUTATIONS))
     run = run_chains(plan, DEFAULT_SWEEPS, seeds, n_jobs=1, progress=None)
-    imputed, p = imputed_columns(columns, run), len(design.predictors)
+    imputed = imputed_columns(columns, run)
     design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=run.origin())
     return fit_calibrated(design, alpha, control, seed)
 

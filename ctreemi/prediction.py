@@ -15,7 +15,7 @@ from ctreemi.data.survival import is_survival, log_rank_scores
 from ctreemi.data.tables import Table, as_frame, column_or_array
 from ctreemi.imputation.new_rows import impute_new
 from ctreemi.model.leaves import leaf_rows
-from ctreemi.model.placement import average_over_leaves, is_matrix, read_rows
+from ctreemi.model.placement import average_over_leaves, is_matrix, meets_a_hole, read_rows
 from ctreemi.model.structure import Structure
 from ctreemi.parallel import Seed, generator
 
@@ -27,12 +27,16 @@ def expected(
     if imputer is None:
         values, index = read_rows(structure, data)
         return average_over_leaves(structure, by_leaf, values, len(index)), index
+    frame = as_frame(data)
+    values = read_rows(structure, frame)[0]
+    found = average_over_leaves(structure, by_leaf, values, len(frame))
+    rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
     outcomes = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcomes]
-    new = ImputedColumns(impute_new(imputer, data, outcome=unknown), None)
+    new = ImputedColumns(impute_new(imputer, frame.iloc[rows], outcome=unknown), None)
     columns = {
         v: matched(variable, new.named(variable.column_name, "The tree"))
-        for v in structure.split_predictors
+        for v in values
         for variable in [structure.predictors[v]]
     }
     total = sum(
@@ -41,7 +45,8 @@ def expected(
         )
         for j in range(new.m)
     )
-    return np.asarray(total) / new.m, range(new.n) if is_matrix(data) else as_frame(data).index
+    found[rows] = np.asarray(total) / new.m
+    return found, range(len(frame)) if is_matrix(data) else frame.index
 
 
 def permutation_importance(
@@ -60,7 +65,7 @@ def permutation_importance(
     known = ~np.isnan(given).any(axis=0)
     if not known.any():
         raise ValueError("data needs rows with an outcome.")
-    leaf, weight, trained = leaf_rows(structure)
+    leaf, weight, trained, _ = leaf_rows(structure, structure.outcomes)
     h = _influence(structure, np.array(trained), weight)
     means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
     # Several outcomes count alike, whatever their units.

@@ -69,7 +69,8 @@ class _CTree(_TakesHoles):
         name = "y"
         while name in frame:
             name += "_"
-        table, formula = frame.assign(**{name: y}), f"{quoted(name)} ~ ."
+        table = pd.concat([frame.reset_index(drop=True), pd.Series(y, name=name)], axis=1)
+        formula = f"{quoted(name)} ~ ."
         limits = ("alpha", "minsplit", "minbucket", "maxdepth", "missing")
         options = {key: getattr(self, key) for key in limits} | (self.control or {})
         self.imputations_: Imputations | None = None

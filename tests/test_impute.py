@@ -304,6 +304,41 @@ def test_many_levels(levels, ordered):
     assert np.corrcoef(imputed["g"].astype(int), imputed["y"])[0, 1] > 0.9
 
 
+def by_least_squares(y, observed, missing, rng):
+    *slopes, intercept = np.linalg.lstsq(np.c_[observed, np.ones(len(y))], y)[0]
+    return intercept + missing @ slopes
+
+
+@pytest.mark.parametrize("method", ["pmm", "norm", "logreg", "polr", "polyreg", by_least_squares])
+def test_predictors_with_many_levels(method):
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(40, size=6000), rng.integers(20, size=6000), rng.normal(size=6000)
+    signal = rng.normal(size=40)[g] + rng.normal(size=20)[h] + x
+    truth = pd.Series(signal + 0.1 * rng.normal(size=6000))
+    if classes := {"logreg": 2, "polr": 3, "polyreg": 3}.get(method):
+        truth = pd.qcut(truth, classes, labels=range(classes))
+    table = pd.DataFrame({"g": pd.Categorical(g), "x": x, "h": pd.Categorical(h), "y": truth})
+    holed = table.assign(y=truth.mask(np.arange(6000) < 500))
+    imputed = ctreemi.impute(holed, 1, method={"y": method}, seed=1)
+    for result in (imputed, ctreemi.impute_new(imputed, holed[:500], outcome=())):
+        drawn, true = (y[:500].astype(float) for y in (result[0]["y"], truth))
+        assert np.mean(drawn == true) > 0.88 if classes else np.std(drawn - true) < 0.2
+
+
+def test_a_wide_table_is_screened_and_keeps_its_outcome():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1000, 250))).add_prefix("x")
+    table["x0"] = (table["x0"] + table["x7"] + table["x249"]).mask(np.arange(1000) < 100)
+    plain = ctreemi.impute(table, 1).predictors["x0"]
+    assert len(plain) == 50
+    assert {"x7", "x249"} < set(plain)
+    unrelated = next(name for name in table.columns[1:] if name not in plain)
+    assert unrelated in ctreemi.impute(table, 1, outcome=unrelated).predictors["x0"]
+    tree = ctreemi.ctree_mi(f"{unrelated} ~ .", table, 2)
+    assert unrelated in tree.info.imputations.predictors["x0"]
+    assert len(ctreemi.impute(table, 1, predictors=list(table)).predictors["x0"]) == 249
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

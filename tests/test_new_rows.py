@@ -52,3 +52,13 @@ def test_unseen_levels_stay_and_an_empty_column_gets_its_type():
     assert table["extra"].isna().sum() == 1
     with pytest.raises(ValueError, match="column 'x', which the table lacks"):
         ctreemi.impute_new(imputer, NEW.drop(columns="x"), outcome="y")
+
+
+@pytest.mark.parametrize("control", [{}, {"maxsurrogate": 2}, {"missing": "distribute"}])
+def test_a_prediction_is_the_mean_over_a_row_s_imputations(control):
+    imputer, tree = ctreemi.impute(TRAIN, 4, seed=1), ctreemi.ctree("y ~ .", TRAIN, **control)
+    tables = ctreemi.impute_new(imputer, NEW, outcome="y")
+    expected = sum(map(tree.predict, tables)) / 4
+    pd.testing.assert_series_equal(tree.predict(NEW, imputer), expected)
+    complete = NEW.dropna()
+    pd.testing.assert_series_equal(tree.predict(complete, imputer), tree.predict(complete))

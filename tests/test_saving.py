@@ -97,6 +97,13 @@ def test_version_1_files_open():
     assert tree.predict(air, imputations).notna().all()
 
 
+def test_version_2_imputations_open():
+    imputations = ctreemi.load(STORED / "imputations-2.ctreemi")
+    table = ctreemi.datasets.airquality().astype({"Ozone": "Int64", "Wind": "Float64"})
+    pd.testing.assert_frame_equal(imputations.data, table)
+    assert imputations[1].notna().all(axis=None)
+
+
 def test_damaged_and_later_files_are_refused(tmp_path):
     TREES["surrogates"].save(path := tmp_path / "tree.ctreemi")
     whole, arrays = path.read_bytes(), dict(np.load(path))

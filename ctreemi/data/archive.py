@@ -15,7 +15,7 @@ from ctreemi.data.columns import Column, Variable
 from ctreemi.data.encoding import arrow_categories
 from ctreemi.writing import PathLike, replacing
 
-VERSIONS = {"tree": 1, "imputations": 1}
+VERSIONS = {"tree": 1, "imputations": 2}
 MOST_BYTES = 2**34  # unpacked
 _HEADER_BYTES = 1024  # more than any of our arrays has
 
@@ -144,10 +144,14 @@ def pack_array(array: Any) -> dict[str, Any]:
         levels = pack_array(array.categories.array)
         return {"codes": np.asarray(array.codes), "levels": levels, "ordered": array.ordered}
     dtype = pd.Series(array, dtype=array.dtype).dtype
-    values = np.asarray(array) if isinstance(dtype, np.dtype) else list(array)
+    if isinstance(dtype, np.dtype):
+        return {"values": np.asarray(array), "dtype": str(dtype)}
+    # These values go one by one into the manifest, so each is written only once.
+    positions, distinct = pd.factorize(array, use_na_sentinel=False)
     # This one name would come back as pandas's own string dtype.
     is_arrow_text = isinstance(dtype, pd.ArrowDtype) and str(dtype) == "string[pyarrow]"
-    return {"values": values, "dtype": "utf8[pyarrow]" if is_arrow_text else str(dtype)}
+    name = "utf8[pyarrow]" if is_arrow_text else str(dtype)
+    return {"values": list(distinct), "dtype": name, "positions": positions}
 
 
 def unpack_array(saved: dict[str, Any]) -> Any:
@@ -155,4 +159,6 @@ def unpack_array(saved: dict[str, Any]) -> Any:
         levels = pd.Index(unpack_array(saved["levels"]))
         return pd.Categorical.from_codes(saved["codes"], levels, saved["ordered"])
     series = pd.Series(saved["values"], dtype=saved["dtype"])
+    if "positions" in saved:
+        series = series.take(saved["positions"])
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array

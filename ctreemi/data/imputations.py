@@ -132,10 +132,11 @@ class Imputations:
         frames = [self.data, *self] if include_original else list(self)
         labelled = self.index.is_unique and not self.index.equals(pd.RangeIndex(self.n))
         ids = self.index.to_flat_index() if labelled else pd.RangeIndex(1, self.n + 1)
-        long = pd.concat(frames, ignore_index=True)
-        long.insert(0, ".id", ids.take(np.tile(np.arange(self.n), len(frames))))
-        long.insert(0, ".imp", np.repeat(np.arange(self.m + 1)[-len(frames) :], self.n))
-        return long
+        numbers = {
+            ".imp": np.repeat(np.arange(self.m + 1)[-len(frames) :], self.n),
+            ".id": ids.take(np.tile(np.arange(self.n), len(frames))),
+        }
+        return pd.concat([pd.DataFrame(numbers), pd.concat(frames, ignore_index=True)], axis=1)
 
     def save(self, path: PathLike) -> None:
         """Write a file for `load`. It holds the whole table."""

@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi.data.columns import Column, Variable
+from ctreemi.data.columns import Column, Flags, Indices, Variable
 from ctreemi.data.encoding import encode_table
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table, as_frame
 from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.settings import Settings
 from ctreemi.model.controls import Controls
+
+_ONLY_TESTS = Controls(alpha=0, minsplit=0)
 
 
 def incomplete_table(data: Table) -> pd.DataFrame:
@@ -28,10 +30,19 @@ def hole_counts(data: Table) -> pd.DataFrame:
     return pd.DataFrame({"missing": holes.sum(), "share": holes.mean()})
 
 
+def distinct_patterns(holes: Flags) -> tuple[Flags, Indices, Indices]:
+    """The distinct rows, which of them each row is, and how often each occurs."""
+    packed = np.zeros((len(holes), holes.shape[1] // 8 + 1), np.uint8)
+    packed[:, : (holes.shape[1] + 7) // 8] = np.packbits(holes, axis=1)
+    keys = packed.view(f"S{packed.shape[1]}").ravel()
+    _, first, which, counts = np.unique(keys, True, True, True)
+    return holes[first], which, counts
+
+
 def patterns(data: Table) -> pd.DataFrame:
     """Each pattern of holes (True is missing), most common first, indexed by its number of rows."""
     frame = incomplete_table(data)
-    distinct, counts = np.unique(frame.isna().to_numpy(), axis=0, return_counts=True)
+    distinct, _, counts = distinct_patterns(frame.isna().to_numpy())
     order = np.lexsort((distinct.sum(axis=1), -counts))
     return pd.DataFrame(distinct[order], pd.Index(counts[order], name="rows"), frame.columns)
 
@@ -44,17 +55,19 @@ def hole_predictors(data: Table) -> pd.DataFrame:
     """
     frame = incomplete_table(data)
     columns = encode_table(frame)
-    plan = Plan(columns, Settings())
-    only_tests = Controls(alpha=0, minsplit=0)
-    rows = []
-    for position, name in enumerate(frame.columns):
-        others = [columns[field.position] for field in plan.fields if field.position != position]
-        missing = Column(Variable(name), np.isnan(columns[position].values).astype(np.float64))
-        for tests in kernels.grow(others, [missing], len(frame), 1, None, only_tests)[3]:
-            found = [
-                (name, other.variable.name, test["statistic"], test["df"], test["p_value"])
-                for other, test in zip(others, tests, strict=True)
-                if not np.isnan(test["statistic"])
-            ]
-            rows += sorted(found, key=lambda row: (row[4], -row[2]))
-    return pd.DataFrame(rows, columns=["column", "predictor", "statistic", "df", "p_value"])
+    usable = [field.position for field in Plan(columns, Settings()).fields]
+    tests = np.full((len(columns), len(columns)), np.nan, kernels.TEST)
+    for position, column in enumerate(columns):
+        others, missing = [i for i in usable if i != position], np.isnan(column.values)
+        if missing.any():
+            outcome = Column(Variable(column.variable.name), missing.astype(np.float64))
+            predictors = [columns[i] for i in others]
+            for root in kernels.grow(predictors, [outcome], len(frame), 1, None, _ONLY_TESTS)[3]:
+                tests[position, others] = root
+    order = np.lexsort((-tests["statistic"], tests["p_value"]))
+    tests = np.take_along_axis(tests, order, axis=1)
+    tested = np.nonzero(~np.isnan(tests["statistic"]))
+    names = {"column": frame.columns[tested[0]], "predictor": frame.columns[order[tested]]}
+    return pd.DataFrame(
+        names | {name: tests[name][tested] for name in ("statistic", "df", "p_value")}
+    )

@@ -1,6 +1,6 @@
 """Little's (1988) test that holes fall completely at random."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ctreemi.data.columns import Flags, Floats, Indices
 from ctreemi.data.encoding import encode_table
 from ctreemi.data.tables import Table
-from ctreemi.diagnostics.holes import incomplete_table
+from ctreemi.diagnostics.holes import distinct_patterns, incomplete_table
 from ctreemi.imputation.association import as_numbers
 from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.settings import Settings
@@ -25,6 +25,13 @@ class LittleTest(NamedTuple):
     n_patterns: int
 
 
+class Batch(NamedTuple):
+    """Patterns with equally many rows, and equally many holes."""
+
+    rows: Indices  # patterns x rows
+    missing: Indices  # patterns x columns
+
+
 def little_test(data: Table) -> LittleTest:
     """Compare each pattern's observed means with those of a multivariate normal fit.
 
@@ -39,27 +46,25 @@ def little_test(data: Table) -> LittleTest:
     x = (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
     if len(x) <= x.shape[1]:
         raise ValueError(f"Little's test needs more rows than the table's {x.shape[1]} terms.")
-    mean, precision = _fit_normal(x)
-    holes, pattern, counts = np.unique(np.isnan(x), axis=0, return_inverse=True, return_counts=True)
-    gaps = np.zeros(holes.shape)
-    np.add.at(gaps, pattern.ravel(), np.nan_to_num(x - mean))
-    gaps /= counts[:, None]
+    holes, pattern, counts = distinct_patterns(np.isnan(x))
+    mean, precision = _fit_normal(x, list(_batches(holes, pattern, counts)))
+    gaps = np.column_stack([np.bincount(pattern, np.nan_to_num(v)) / counts for v in (x - mean).T])
     # With its holes at their conditional means, a vector keeps the distance of its observed part.
-    _complete(gaps, holes, precision)
+    _complete(gaps, _batches(holes, np.arange(len(holes)), np.ones_like(counts)), precision)
     statistic = float(counts @ np.sum(gaps @ precision * gaps, axis=1))
     df = int(np.count_nonzero(~holes)) - x.shape[1]
     p_value = float(chi_square_p(statistic, df)) if df else 1.0
     return LittleTest(statistic, df, p_value, len(holes))
 
 
-def _fit_normal(x: Floats) -> tuple[Floats, Floats]:
+def _fit_normal(x: Floats, batches: list[Batch]) -> tuple[Floats, Floats]:
     """The maximum-likelihood mean and inverse covariance of standardised columns, by EM."""
     holes, identity = np.isnan(x), np.eye(x.shape[1])
     mean, covariance = np.zeros(x.shape[1]), identity
     for _ in range(_MOST_ITERATIONS):
         precision = np.asarray(np.linalg.inv(covariance + 1e-8 * identity), np.float64)
         centred = np.where(holes, 0, x - mean)
-        unexplained = _complete(centred, holes, precision)
+        unexplained = _complete(centred, batches, precision)
         step = centred.mean(axis=0)
         updated = (centred.T @ centred + unexplained) / len(x) - np.outer(step, step)
         change = max(np.abs(step).max(), np.abs(updated - covariance).max())
@@ -69,22 +74,25 @@ def _fit_normal(x: Floats) -> tuple[Floats, Floats]:
     return mean, precision
 
 
-def _complete(centred: Floats, holes: Flags, precision: Floats) -> Floats:
+def _complete(centred: Floats, batches: Iterable[Batch], precision: Floats) -> Floats:
     """Put conditional means in the holes, which hold 0. Return their summed covariance."""
     p = len(precision)
     pull, total = centred @ precision, np.zeros(p * p)
-    for rows, missing in _by_count(holes):
+    for rows, missing in batches:
         places = missing[:, :, None] * p + missing[:, None, :]
         covariance = np.linalg.inv(precision.take(places))
-        centred[rows, missing] = -np.einsum("rij,rj->ri", covariance, pull[rows, missing])
-        total += np.bincount(places.ravel(), covariance.ravel(), p * p)
+        cells = rows[:, :, None], missing[:, None, :]
+        centred[cells] = -pull[cells] @ covariance
+        total += rows.shape[1] * np.bincount(places.ravel(), covariance.ravel(), p * p)
     return total.reshape(p, p)
 
 
-def _by_count(holes: Flags) -> Iterator[tuple[Indices, Indices]]:
-    """Batches of rows with equally many holes, and the columns of those."""
-    counts = holes.sum(axis=1)
-    for count in np.unique(counts[counts > 0]):
-        rows = np.flatnonzero(counts == count)
-        for batch in np.array_split(rows, 1 + len(rows) * count**2 // _CELLS_AT_ONCE):
-            yield batch[:, None], holes[batch].nonzero()[1].reshape(-1, count)
+def _batches(holes: Flags, pattern: Indices, counts: Indices) -> Iterator[Batch]:
+    by_pattern, starts = np.argsort(pattern, kind="stable"), np.cumsum(counts) - counts
+    n_holes = holes.sum(axis=1)
+    for count, size in sorted(set(zip(n_holes.tolist(), counts.tolist(), strict=True))):
+        alike = np.flatnonzero((n_holes == count) & (counts == size))
+        parts = min(1 + len(alike) * count**2 // _CELLS_AT_ONCE, len(alike))
+        for batch in np.array_split(alike, parts) if count else ():
+            rows = by_pattern[starts[batch, None] + np.arange(size)]
+            yield Batch(rows, holes[batch].nonzero()[1].reshape(-1, count))

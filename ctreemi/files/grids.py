@@ -130,12 +130,13 @@ def _find_header(rows: list[list[str]]) -> tuple[list[str], int]:
 def _is_row_of_units(rows: list[list[str]]) -> bool:
     """Whether the first row has a unit or a description above each column of numbers."""
     below = [row for row in rows[1:] if len(row) == len(rows[0])]
-    cells = [
-        cell.strip()
-        for k, cell in enumerate(rows[0] if len(below) > 2 else ())
-        if sum(is_number(row[k]) for row in below) > len(below) / 2
-    ]
-    return any(cell not in MISSING_MARKS for cell in cells) and not any(map(is_number, cells))
+    described = False
+    for k, cell in enumerate(rows[0] if len(below) > 2 else ()):
+        if sum(is_number(row[k]) for row in below) > len(below) / 2:
+            if is_number(cell):
+                return False
+            described |= cell.strip() not in MISSING_MARKS
+    return described
 
 
 def _finish(table: Any, header: list[str], conventions: Conventions) -> pd.DataFrame:

@@ -159,5 +159,6 @@ def write_imputations(imputations: Imputations, path: PathLike) -> None:
     elif ending == ".dta":
         long = long.rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
         long["_mi_id"] = np.tile(np.arange(1, imputations.n + 1), imputations.m + 1)
-        long["_mi_miss"] = long.isna().any(axis=1).astype(float).where(long["_mi_m"] == 0)
+        incomplete = long.isna().any(axis=1).astype(float).where(long["_mi_m"] == 0)
+        long = pd.concat([long, incomplete.rename("_mi_miss")], axis=1)
     write_table(long, path)

@@ -1,6 +1,6 @@
 """Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from ctreemi.data.design import (
     design_of_table,
     reserved_name,
 )
-from ctreemi.data.tables import find_column, find_columns, positions_by_name
+from ctreemi.data.tables import as_names, find_column, find_columns, positions_by_name
 from ctreemi.imputation.chained import impute
 from ctreemi.imputation.result import ChainedImputations
 from ctreemi.parallel import Seed
@@ -23,7 +23,8 @@ DEFAULT_M = 30
 
 def impute_variables(
     frame: pd.DataFrame,
-    variables: Iterable[Variable],
+    outcomes: Sequence[Variable],
+    predictors: Iterable[Variable],
     auxiliary: tuple[str, ...],
     m: int | None,
     seed: Seed,
@@ -31,17 +32,19 @@ def impute_variables(
     imputation: Mapping[str, Any] | None,
 ) -> ChainedImputations:
     positions = positions_by_name(frame.columns.tolist())
-    sources = [(find_column(v.column_name, positions, "The tree"), v) for v in variables]
+    sources = [
+        (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
+    ]
     table = frame.iloc[
         :, sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
     ]
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})
-    # Naming the predictors keeps a column that was asked for, though it looks like an id.
-    # Visiting them by name makes a seed give one tree for any order of the table's columns.
-    names = sorted(table.columns.tolist(), key=str)
-    options = {"predictors": names, "order": names, **(imputation or {})}
+    options = {"outcome": [y.column_name for y in outcomes], **(imputation or {})}
+    # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
+    # name makes a seed give one tree for any order of the table's columns.
+    options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
     survival = [v.column_name for _, v in sources if v.function in ("Surv", "event")]
     if survival:
         options.setdefault("survival", tuple(survival))
@@ -62,9 +65,11 @@ def impute_for_formula(
     """`.` leaves out the auxiliary, `reserved` and block columns. Blocks help to impute."""
     raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
     reserved += reserved_name(blocks)
-    variables = [column.variable for column in raw.outcomes + raw.predictors]
-    variables += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
-    imputations = impute_variables(frame, variables, auxiliary, m, seed, n_jobs, imputation)
+    outcomes, others = (
+        [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
+    )
+    others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
+    imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
     source, names = ImputedColumns(imputations, None), tuple(frame.columns.tolist())
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design, source, auxiliary), imputations

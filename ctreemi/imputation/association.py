@@ -1,6 +1,7 @@
 """How strongly columns go together, for choosing predictors."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,25 +13,41 @@ _FEWEST_FOR_TWINS = 10
 _MOST_ROWS_FOR_TWINS = 5000
 
 
-def pairwise_correlation(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """|r| between each row of `a` and each of `b` where both are observed, and the count there."""
-    (x, seen_x), (y, seen_y) = (_centred(a),) * 2 if a is b else (_centred(a), _centred(b))
-    count = seen_x @ seen_y.T
-    share = 1 / np.maximum(count, 1)
-    sum_x, sum_y = x @ seen_y.T, seen_x @ y.T
-    raw_x, raw_y = (x * x) @ seen_y.T, seen_x @ (y * y).T
-    squares_x, squares_y = raw_x - sum_x * sum_x * share, raw_y - sum_y * sum_y * share
-    varies = (squares_x > 1e-9 * raw_x) & (squares_y > 1e-9 * raw_y)
-    scale = np.sqrt(np.abs(squares_x)) * np.sqrt(np.abs(squares_y))
-    cross = np.abs(x @ y.T - sum_x * sum_y * share)
-    return np.divide(cross, scale, out=np.zeros(count.shape), where=varies), count
+class Centred(NamedTuple):
+    """Variables x rows, with 0 for a hole."""
+
+    values: Floats
+    seen: Floats
 
 
-def _centred(rows: Floats) -> tuple[Floats, Floats]:
+def _centred(rows: Floats) -> Centred:
     seen = rows == rows
     values = np.where(seen, rows, 0)
-    mean = values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    return (values - mean) * seen, seen.astype(np.float64)
+    values -= values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    values *= seen
+    return Centred(values, seen.astype(np.float64))
+
+
+def _spread(sums: Floats, squares: Floats, share: Floats) -> Floats:
+    """The root of the centred sum of squares; infinite where there is none, so that r is 0."""
+    centred = squares - sums * sums * share
+    return np.sqrt(np.where(centred > 1e-9 * squares, centred, np.inf))
+
+
+def _correlations(terms: Centred) -> tuple[Floats, Floats]:
+    """|r| between each pair of variables where both are observed, and the count there."""
+    x, seen = terms
+    count = seen @ seen.T
+    share, sums = 1 / np.maximum(count, 1), x @ seen.T
+    spread = _spread(sums, (x * x) @ seen.T, share)
+    return np.abs(x @ x.T - sums * sums.T * share) / spread / spread.T, count
+
+
+def _correlations_with_holes(holes: Floats, terms: Centred) -> Floats:
+    x, seen = terms
+    share, sums = 1 / np.maximum(seen.sum(axis=1), 1), holes @ seen.T
+    spread = _spread(np.zeros(len(x)), np.einsum("ij,ij->i", x, x), share)
+    return np.asarray(np.abs(holes @ x.T) / spread / _spread(sums, sums, share))
 
 
 def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
@@ -39,7 +56,7 @@ def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
         return {}
     stride = 1 + len(fields[0].values) // _MOST_ROWS_FOR_TWINS
     values = np.array([field.values[::stride] for field in fields])
-    correlation, count = pairwise_correlation(values, values)
+    correlation, count = _correlations(_centred(values))
     twins: dict[int, list[int]] = {}
     close = (correlation > _TWIN_CORRELATION) & (count >= _FEWEST_FOR_TWINS)
     for i, j in zip(*(side.tolist() for side in close.nonzero()), strict=True):
@@ -55,10 +72,10 @@ def relevance(fields: Sequence[Field]) -> Floats:
     """
     blocks = [as_numbers(field) for field in fields]
     starts = np.cumsum([0] + [len(block) for block in blocks[:-1]])
-    terms = np.vstack(blocks)
+    terms = _centred(np.vstack(blocks))
     holes = np.isnan([field.values for field in fields]).astype(np.float64)
-    with_values = np.maximum.reduceat(pairwise_correlation(terms, terms)[0], starts, axis=0)
-    strongest = np.maximum(with_values, pairwise_correlation(holes, terms)[0])
+    with_values = np.maximum.reduceat(_correlations(terms)[0], starts, axis=0)
+    strongest = np.maximum(with_values, _correlations_with_holes(holes, terms))
     return np.maximum.reduceat(strongest, starts, axis=1)
 
 

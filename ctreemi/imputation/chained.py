@@ -30,6 +30,7 @@ def impute(
     *,
     method: Method | Mapping[Any, Method | None] | None = None,
     predictors: Sequence[Any] | Mapping[Any, Sequence[Any]] | pd.DataFrame | None = None,
+    outcome: Hashable | Sequence[Hashable] = (),
     order: Sequence[Any] = (),
     donors: int = 5,
     bounds: Mapping[Any, tuple[Any, Any]] | None = None,
@@ -48,7 +49,9 @@ def impute(
         None in a mapping leaves that column's holes alone. The defaults follow the columns' types.
     predictors
         A list for every column, a mapping by column such as `quickpred` gives, or mice's matrix.
-        The default is every other column. Keep the outcome of your analysis among them.
+        The default is every other column; or, if there are over 200, the 50 most related.
+    outcome
+        The outcomes of your analysis, which stay in a model whose predictors are screened.
     order
         Columns to visit first in each sweep. The rest follow from left to right.
     donors
@@ -70,7 +73,9 @@ def impute(
     refuse_stack(frame, names)
     columns = encode_table(frame)
     reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
-    settings = reader.read(method, predictors, donors, bounds, delta, where, survival, order)
+    settings = reader.read(
+        method, predictors, donors, bounds, delta, where, survival, order, outcome
+    )
     run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)
     return ChainedImputations(frame, imputed_columns(columns, run), run)
 

@@ -24,7 +24,7 @@ from ctreemi.data.tables import (
 from ctreemi.imputation.fields import Field
 from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.result import ChainedImputations
-from ctreemi.imputation.settings import Settings
+from ctreemi.imputation.settings import MOST_PREDICTORS, Settings
 from ctreemi.parallel import Progress, Report, run_shares, task_seeds
 
 # A new row starts without its outcome, so it is further from equilibrium than the table was.
@@ -84,7 +84,7 @@ def _models_of(imputations: Imputations) -> tuple[Plan, list[Floats], NDArray[np
     if isinstance(imputations, ChainedImputations):
         run = imputations.run
         return run.plan, run.fills, ~run.seeds, max(run.maxit, _FEWEST_SWEEPS)
-    plan = Plan(imputations.columns, Settings())
+    plan = Plan(imputations.columns, Settings(most_predictors=MOST_PREDICTORS))
     fills = []
     for field in plan.fields:
         column = imputations.columns[field.position]
@@ -112,8 +112,13 @@ def _run(
     fields, m = plan.fields, len(seeds)
     values = [_chain_values(field, known.get(field.position), n) for field in fields]
     holes = [np.isnan(column) for column in values]
-    results = [np.empty((rows.sum(), m)) for rows in holes]
-    if any(len(r) for field, r in zip(fields, results, strict=True) if field.position in known):
+    # Only a row with a hole in a known column need go through the chains.
+    wanted = np.zeros(n, bool)
+    for field, rows in zip(fields, holes, strict=True):
+        wanted |= rows & (field.position in known)
+    values = [column[wanted] for column in values]
+    results = [np.empty((np.count_nonzero(rows[wanted]), m)) for rows in holes]
+    if wanted.any():
         # A shift describes the values that go missing, and an unknown outcome has not.
         steps = [
             step if fields[step.target].position in known else step._replace(shift=0)

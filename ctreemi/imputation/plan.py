@@ -15,6 +15,7 @@ from ctreemi.imputation.fields import MOST_LEVELS, Event, Field, make_field, nam
 from ctreemi.imputation.settings import Method, Settings
 
 _MOST_POLYREG_COEFFICIENTS = 20_000
+_SCREENED_PREDICTORS = 50
 
 
 class Step(NamedTuple):
@@ -41,7 +42,7 @@ class Plan:
         self.unimputable: dict[int, str] = {}  # each with the reason
         self.holes: dict[int, Indices] = {}
         named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
-        named.update(*settings.predictors.values())
+        named.update(settings.named, *settings.predictors.values())
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
             self._admit(position, columns[position], position in named)
         self._place = {field.position: i for i, field in enumerate(self.fields)}
@@ -138,18 +139,33 @@ class Plan:
     def _predictors(self, target: int, events: list[Event]) -> list[int]:
         field = self.fields[target]
         named = self.settings.predictors.get(field.position, self.settings.every_predictors)
-        places = self._place.values() if named is None else map(self._place.get, named)
-        predictors = [i for i in places if i is not None and i != target]
-        if self._count_terms(predictors) <= max(2 * field.n_observed / 3, 2):
+        if named is None:
+            predictors = [*range(target), *range(target + 1, len(self.fields))]
+        else:
+            predictors = [i for i in map(self._place.get, named) if i is not None and i != target]
+        # A regression with nearly as many terms as rows would impute noise, and the cost of a
+        # sweep grows with the square of their number.
+        too_wide = named is None and len(predictors) > (self.settings.most_predictors or math.inf)
+        if not too_wide and self._count_terms(predictors) <= max(2 * field.n_observed / 3, 2):
             return predictors
-        # A regression with nearly as many terms as rows would impute noise.
-        kept, room = [], max(field.n_observed // 4, 1)
-        for i in np.array(predictors)[np.argsort(-self._relevance[target, predictors])].tolist():
+        kept = self._screen(target, predictors, _SCREENED_PREDICTORS if too_wide else math.inf)
+        detail = f"It takes the {len(kept)} most related of {len(predictors)} predictors."
+        events.append(Event(field.variable.name, "too many predictors", detail))
+        return kept
+
+    def _screen(self, target: int, predictors: list[int], most: float) -> list[int]:
+        """The outcomes, and then the most related, with terms for a quarter of the rows."""
+        strength = self._relevance[target].copy()
+        strength[[self._place[y] for y in self.settings.outcomes if y in self._place]] = np.inf
+        candidates = np.array(predictors)
+        kept: list[int] = []
+        room = max(self.fields[target].n_observed // 4, 1)
+        for i in candidates[np.argsort(-strength[candidates])].tolist():
+            if not room or len(kept) == most:
+                break
             if self._terms[i] <= room:
                 kept.append(i)
                 room -= self._terms[i]
-        detail = f"Its {field.n_observed} rows allow {len(kept)} of {len(predictors)} predictors."
-        events.append(Event(field.variable.name, "too many predictors", detail))
         return sorted(kept)
 
     def _count_terms(self, predictors: Sequence[int]) -> int:

@@ -13,6 +13,7 @@ from ctreemi.data.encoding import encode
 from ctreemi.data.tables import as_array, column_array, find_column, find_columns
 
 METHODS = ("pmm", "norm", "logreg", "polyreg", "polr", "cart", "sample")
+MOST_PREDICTORS = 200
 
 Method: TypeAlias = str | Callable[..., Any]
 
@@ -28,6 +29,9 @@ class Settings(NamedTuple):
     where: Mapping[int, Flags] = {}
     survival: tuple[int, int] | None = None
     order: Sequence[int] = ()
+    outcomes: Sequence[int] = ()  # kept whenever predictors are screened
+    named: Sequence[int] = ()  # kept though they look like ids
+    most_predictors: int | None = None  # past which those that were not listed are screened
 
 
 class SettingsReader:
@@ -44,6 +48,7 @@ class SettingsReader:
         where: Any = None,
         survival: Any = None,
         order: Any = (),
+        outcome: Any = (),
     ) -> Settings:
         if isinstance(predictors, pd.DataFrame):
             matrix = predictors
@@ -67,7 +72,10 @@ class SettingsReader:
             self._each("delta", delta, self._shift),
             self._each("where", where, self._cells),
             time_and_event,
-            self._columns(order, "order"),
+            first := self._columns(order, "order"),
+            outcomes := self._columns(outcome, "outcome"),
+            first + outcomes,
+            MOST_PREDICTORS,
         )
 
     def _columns(self, names: Any, argument: str) -> list[int]:

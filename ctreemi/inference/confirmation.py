@@ -106,8 +106,9 @@ def confirm(
     outcomes = [outcome.variable for outcome in structure.outcomes]
     clusters = None if cluster is None else cluster_numbers(source, cluster)
     if isinstance(source, pd.DataFrame):
-        variables = [*outcomes, *predictors.values()]
-        source = impute_variables(source, variables, auxiliary, m, seed, n_jobs, imputation)
+        source = impute_variables(
+            source, outcomes, predictors.values(), auxiliary, m, seed, n_jobs, imputation
+        )
     columns = ImputedColumns(source, m)
     if columns.n == 0:
         raise ValueError("data has no rows.")

@@ -22,6 +22,15 @@ class LeafSample(NamedTuple):
     weight: Floats
 
 
+class LeafRows(NamedTuple):
+    """Every training row in every imputation."""
+
+    leaf: Indices
+    weight: Floats
+    values: list[Floats]  # of each outcome
+    imputation: Indices
+
+
 class LeafSummary(NamedTuple):
     """One row for each leaf. A category has `shares`, and any other outcome has `sd`."""
 
@@ -67,12 +76,11 @@ def leaf_sample(structure: Structure, outcome: Column) -> LeafSample:
     )
 
 
-def leaf_rows(structure: Structure) -> tuple[Indices, Floats, list[Floats]]:
-    """Every training row in every imputation: its leaf, its weight, and each outcome's value."""
+def leaf_rows(structure: Structure, outcomes: Sequence[Column]) -> LeafRows:
     member, imputation = copies_of(structure.members)
-    members = structure.members[member]
-    values = [y.copies(structure.m)[imputation, members["row"]] for y in structure.outcomes]
-    return member_leaves(structure)[member], members["weight"], values
+    rows, weight = (structure.members[name][member] for name in ("row", "weight"))
+    values = [y.copies(structure.m)[imputation, rows] for y in outcomes]
+    return LeafRows(member_leaves(structure)[member], weight, values, imputation)
 
 
 def by_leaf(leaf: Indices) -> list[Indices]:
@@ -102,7 +110,7 @@ def summarise(structure: Structure) -> list[LeafSummary]:
     """One summary for each of the structure's responses."""
     if not is_survival(structure.outcomes):
         return [_summarise(structure, outcome) for outcome in structure.outcomes]
-    leaf, weight, (time, event) = leaf_rows(structure)
+    leaf, weight, (time, event), _ = leaf_rows(structure, structure.outcomes)
     curves = [
         kaplan_meier(time[own], event[own], weight[own] / structure.m) for own in by_leaf(leaf)
     ]
@@ -133,9 +141,8 @@ def with_intervals(structure: Structure, outcome: Column, summary: LeafSummary) 
     """Add 95% intervals by Rubin's rules. They are conditional on the tree."""
     if summary.curves is not None or structure.prior_factors is not None:
         return summary
-    member, imputation = copies_of(structure.members)
-    values = outcome.copies(structure.m)[imputation, structure.members["row"][member]]
-    leaf, n_leaves = member_leaves(structure)[member], len(summary.prediction)
+    leaf, _, (values,), imputation = leaf_rows(structure, [outcome])
+    n_leaves = len(summary.prediction)
     cell, shape = leaf * structure.m + imputation, (n_leaves, structure.m)
 
     def totals(weights: Floats | None) -> Floats:

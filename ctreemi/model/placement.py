@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._core import kernels
-from ctreemi.data.columns import Column, Floats
+from ctreemi.data.columns import Column, Flags, Floats
 from ctreemi.data.functions import new_values
 from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
 from ctreemi.model.structure import Structure
@@ -49,6 +49,21 @@ def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np
         found = found[np.lexsort((-found["weight"], found["row"]))]
         found = found[np.diff(found["row"], prepend=-1) > 0]
     return np.ascontiguousarray(found["node"])
+
+
+def meets_a_hole(structure: Structure, values: dict[int, Floats], n: int) -> Flags:
+    """Whether a row lacks a variable that a split on its way, or one of its surrogates, uses."""
+    nodes, reached = structure.nodes, place(structure, values, n)
+    if nodes["n_surrogates"].any() or kernels.Policy.DISTRIBUTE in nodes["policy"]:
+        return np.asarray(np.isnan([np.zeros(n), *values.values()]).any(axis=0))
+    found = np.zeros(n, bool)
+    for v, column in values.items():
+        splits = np.flatnonzero(nodes["variable"] == v)
+        opened, closed = (
+            np.bincount(x, None, len(nodes) + 1) for x in (splits, nodes["end"][splits])
+        )
+        found |= np.isnan(column) & (np.cumsum(opened - closed) > 0)[reached]
+    return found
 
 
 def average_over_leaves(
