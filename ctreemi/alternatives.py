@@ -18,6 +18,7 @@ from ctreemi.data.tables import (
     Table,
     as_frame,
     column_array,
+    column_names,
     find_columns,
     frame_of_arrays,
     positions_by_name,
@@ -70,7 +71,7 @@ def add_indicators(data: Table, suffix: str = "_missing") -> pd.DataFrame:
     frame = as_frame(data)
     holes = frame.isna()
     result = pd.concat([frame, holes.loc[:, holes.any()].add_suffix(suffix)], axis=1)
-    positions_by_name(result.columns.tolist())
+    positions_by_name(column_names(result))
     return result
 
 
@@ -113,7 +114,7 @@ def fill_by_regression(data: Table, sweeps: int = 10) -> pd.DataFrame:
 
 
 def _names(frame: pd.DataFrame, columns: Any, argument: str) -> list[Any]:
-    names = frame.columns.tolist()
+    names = column_names(frame)
     return [names[i] for i in find_columns(columns, positions_by_name(names), argument)]
 
 

@@ -21,6 +21,7 @@ from ctreemi.data.tables import (
     as_array,
     as_frame,
     column_array,
+    column_names,
     column_or_array,
     find_column,
     positions_by_name,
@@ -46,7 +47,7 @@ def reserved_name(given: Any) -> tuple[str, ...]:
 def design_of_table(
     formula: str, frame: pd.DataFrame, reserved: tuple[str, ...] = (), blocks: Any = None
 ) -> Design:
-    names = tuple(frame.columns.tolist())
+    names = tuple(column_names(frame))
     refuse_stack(frame, names)
     outcomes, predictors = _select(
         formula,
@@ -73,7 +74,7 @@ def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.Data
     if getattr(data, "ndim", None) == 3:
         return Imputations.from_array(data)
     frame = as_frame(data)
-    marker = stack_marker(frame, frame.columns.tolist())
+    marker = stack_marker(frame, column_names(frame))
     return Imputations.from_long(frame, marker) if marker else frame
 
 
@@ -88,7 +89,7 @@ class ImputedColumns:
             self._source, self.names, self.n, self.origin = data, data.names, data.n, data.origin
         else:
             self._source = frames = aligned_frames(data[: self.m])
-            self.names, self.n = tuple(frames[0].columns.tolist()), len(frames[0])
+            self.names, self.n = tuple(column_names(frames[0])), len(frames[0])
             self.origin = Origin(holes_known=False)
 
     def __getitem__(self, position: int) -> Column:

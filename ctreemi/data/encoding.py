@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from ctreemi.data.columns import Column, Floats, Indices, Variable
-from ctreemi.data.tables import Array, column_array, positions_by_name
+from ctreemi.data.tables import Array, column_array, column_names, positions_by_name
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _SECOND = np.timedelta64(1, "s")
@@ -27,7 +27,7 @@ def encode(name: Hashable, array: Array) -> Column:
 
 
 def encode_table(frame: pd.DataFrame) -> list[Column]:
-    names = frame.columns.tolist()
+    names = column_names(frame)
     positions_by_name(names)
     return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
 

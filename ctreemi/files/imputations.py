@@ -11,7 +11,7 @@ import pandas as pd
 from ctreemi.data.archive import is_archive
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.long_format import split_long, stack_marker
-from ctreemi.data.tables import Table, as_frame
+from ctreemi.data.tables import Table, as_frame, column_names
 from ctreemi.files.grids import read_text
 from ctreemi.files.tables import (
     R_ENDINGS,
@@ -73,7 +73,7 @@ def _read_frames(files: list[Path], options: Mapping[str, Any]) -> Frames:
     table = read_table(files[0], **options)
     if "_mi_m" in table and "_mi_id" in table:
         table = _stata_full(table)
-    if marker := stack_marker(table, table.columns.tolist()):
+    if marker := stack_marker(table, column_names(table)):
         return split_long(table, marker)
     return _stata_wide(table) or _mice_wide(table) or ([table], None)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ctreemi.checks import listing, one_of, require
 from ctreemi.data.encoding import label
 from ctreemi.data.long_format import LAYOUTS
-from ctreemi.data.tables import find_column, positions_by_name
+from ctreemi.data.tables import column_names, find_column, positions_by_name
 from ctreemi.files.grids import read_delimited, read_workbook
 from ctreemi.files.typed_text import FORMULA_START, Conventions, is_number, settle
 from ctreemi.writing import PathLike, replacing
@@ -95,7 +95,7 @@ def _without_codes(column: "pd.Series[Any]", codes: list[Any], conventions: Conv
 def with_types(
     table: pd.DataFrame, nominal: Sequence[str], ordered: Mapping[str, Sequence[Any]] | None
 ) -> pd.DataFrame:
-    positions = positions_by_name(table.columns.tolist())
+    positions = positions_by_name(column_names(table))
     for name in nominal:
         key = table.columns[find_column(name, positions, "nominal")]
         table[key] = table[key].astype("category").cat.as_unordered()
@@ -236,7 +236,7 @@ def _write_labelled(table: pd.DataFrame, draft: Path) -> None:
             )
         else:
             table = table.rename(columns=_stata_name)
-            positions_by_name(table.columns.tolist())
+            positions_by_name(column_names(table))
             labels = {_stata_name(name): value for name, value in labels.items()}
             readstat.write_dta(table, str(draft), variable_value_labels=labels)
     except (readstat.ReadstatError, readstat.PyreadstatError) as error:

@@ -13,7 +13,7 @@ from ctreemi.data.design import (
     design_of_table,
     reserved_name,
 )
-from ctreemi.data.tables import as_names, find_column, find_columns, positions_by_name
+from ctreemi.data.tables import as_names, column_names, find_column, find_columns, positions_by_name
 from ctreemi.imputation.chained import impute
 from ctreemi.imputation.result import ChainedImputations
 from ctreemi.parallel import Seed
@@ -31,7 +31,7 @@ def impute_variables(
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
 ) -> ChainedImputations:
-    positions = positions_by_name(frame.columns.tolist())
+    positions = positions_by_name(column_names(frame))
     sources = [
         (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
     ]
@@ -70,7 +70,7 @@ def impute_for_formula(
     )
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
-    source, names = ImputedColumns(imputations, None), tuple(frame.columns.tolist())
+    source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design, source, auxiliary), imputations
 

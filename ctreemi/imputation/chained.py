@@ -13,7 +13,7 @@ from ctreemi.data.columns import Column, Floats
 from ctreemi.data.design import refuse_stack
 from ctreemi.data.encoding import encode_table
 from ctreemi.data.frames import MOST_IMPUTATIONS
-from ctreemi.data.tables import Table, as_frame, positions_by_name
+from ctreemi.data.tables import Table, as_frame, column_names, positions_by_name
 from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.result import ChainedImputations, Run
 from ctreemi.imputation.settings import Method, SettingsReader
@@ -68,7 +68,7 @@ def impute(
     """
     m, maxit = whole_number("m", m, 1, MOST_IMPUTATIONS), whole_number("maxit", maxit, 1, 100_000)
     frame = as_frame(data).copy()
-    names = frame.columns.tolist()
+    names = column_names(frame)
     positions = positions_by_name(names)
     refuse_stack(frame, names)
     columns = encode_table(frame)

@@ -16,6 +16,7 @@ from ctreemi.data.tables import (
     Table,
     as_frame,
     column_array,
+    column_names,
     find_column,
     find_columns,
     frame_of_arrays,
@@ -47,7 +48,7 @@ def impute_new(
     if not isinstance(imputations, Imputations):
         raise TypeError("The imputer must be an Imputations, such as impute returns.")
     frame = as_frame(data)
-    own, given = positions_by_name(imputations.names), positions_by_name(frame.columns.tolist())
+    own, given = positions_by_name(imputations.names), positions_by_name(column_names(frame))
     unknown = set() if outcome is None else set(find_columns(outcome, own, "outcome"))
     plan, fills, seeds, sweeps = _models_of(imputations)
     arrays = [column_array(frame, i).copy() for i in range(frame.shape[1])]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctreemi.checks import number, whole_number
 from ctreemi.data.encoding import encode_table
-from ctreemi.data.tables import Table, as_frame, find_columns, positions_by_name
+from ctreemi.data.tables import Table, as_frame, column_names, find_columns, positions_by_name
 from ctreemi.imputation.association import relevance
 from ctreemi.imputation.fields import names_of
 from ctreemi.imputation.plan import Plan
@@ -32,7 +32,7 @@ def quickpred(
     mincor, minpuc = number("mincor", mincor, 0, 1), number("minpuc", minpuc, 0, 1)
     most = None if most is None else whole_number("most", most, 0)
     frame = as_frame(data)
-    positions = positions_by_name(frame.columns.tolist())
+    positions = positions_by_name(column_names(frame))
     fields = Plan(encode_table(frame), Settings()).fields
     places = [field.position for field in fields]
     always = np.isin(places, find_columns(include, positions, "include"))

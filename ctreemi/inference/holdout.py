@@ -10,7 +10,7 @@ from ctreemi.checks import proportion
 from ctreemi.data.columns import Flags
 from ctreemi.data.design import refuse_stack, reserved_name
 from ctreemi.data.imputations import Imputations
-from ctreemi.data.tables import Table, as_frame, column_or_array
+from ctreemi.data.tables import Table, as_frame, column_names, column_or_array
 from ctreemi.fitting.from_raw import fit_raw
 from ctreemi.inference.confirmation import Confirmation, cluster_numbers, confirm, prune_unconfirmed
 from ctreemi.parallel import Seed, generator, task_seeds
@@ -107,7 +107,7 @@ def _raw_frame(data: Table) -> pd.DataFrame:
             "into the other."
         )
     frame = as_frame(data)
-    refuse_stack(frame, frame.columns.tolist())
+    refuse_stack(frame, column_names(frame))
     return frame
 
 

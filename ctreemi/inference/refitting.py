@@ -23,12 +23,10 @@ _MOST_REFITS = 10_000
 
 def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:
     """The agreement of two partitions of the same rows: 1 if equal, and near 0 by chance."""
-    a, b = (np.unique(labels, return_inverse=True)[1] for labels in (first, second))
-    both, in_a, in_b, total = (
-        np.sum(counts * (counts - 1.0))
-        for labels in (a * len(b) + b, a, b, 0 * a)
-        for counts in [np.unique(labels, return_counts=True)[1]]
-    )
+    a, b = (pd.factorize(np.asarray(labels))[0] for labels in (first, second))
+    pairs = pd.factorize(a * len(b) + b)[0]
+    both, in_a, in_b = (counts @ (counts - 1.0) for counts in map(np.bincount, (pairs, a, b)))
+    total = len(a) * (len(a) - 1.0)
     expected = in_a * in_b / max(total, 1)
     return (
         1.0 if both == in_a == in_b else float((both - expected) / ((in_a + in_b) / 2 - expected))

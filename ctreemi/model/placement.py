@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from ctreemi._core import kernels
 from ctreemi.data.columns import Column, Flags, Floats
 from ctreemi.data.functions import new_values
-from ctreemi.data.tables import Table, as_frame, column_array, find_column, positions_by_name
+from ctreemi.data.tables import (
+    Table,
+    as_frame,
+    column_array,
+    column_names,
+    find_column,
+    positions_by_name,
+)
 from ctreemi.model.structure import Structure
 
 
@@ -31,7 +38,7 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
         index: pd.Index | range = range(len(data))
     else:
         frame = as_frame(data)
-        positions = positions_by_name(frame.columns.tolist())
+        positions = positions_by_name(column_names(frame))
         arrays = {
             v: column_array(frame, find_column(variable.column_name, positions, "The tree"))
             for v, variable in used.items()

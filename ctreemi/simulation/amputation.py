@@ -14,6 +14,7 @@ from ctreemi.data.tables import (
     Table,
     as_frame,
     column_array,
+    column_names,
     find_column,
     find_columns,
     frame_of_arrays,
@@ -53,7 +54,7 @@ def ampute(
     frame, rng, rate = as_frame(data), generator(seed), number("rate", rate, 0, 1)
     mechanism = one_of("mechanism", str(mechanism).lower(), ("mcar", "mar", "mnar"))
     bend = _SHAPES[one_of("shape", shape, _SHAPES)]
-    names, n = frame.columns.tolist(), len(frame)
+    names, n = column_names(frame), len(frame)
     positions = positions_by_name(names)
     encoded = [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
     weights = _weights(causes, positions, mechanism)

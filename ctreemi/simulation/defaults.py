@@ -1,4 +1,7 @@
-"""What `simulate` generates and fits, unless it is given functions of your own."""
+"""What `simulate` generates and fits, unless it is given functions of your own.
+
+A study records a digest of `generate` and `_analyse`, so a change to either stops it from resuming.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ import pandas as pd
 
 from ctreemi.checks import suggestion
 from ctreemi.data.imputations import Imputations
+from ctreemi.data.tables import column_names
 from ctreemi.fitting.calibrated import ctree_mi
 from ctreemi.fitting.ctree import ctree
 from ctreemi.fitting.stack_m import ctree_stacked
@@ -45,7 +49,7 @@ class Sample:
 
     @cached_property
     def imputations(self) -> Imputations:
-        survival = ("y", "event") if "event" in self.data else None
+        survival = ("y", "event") if "event" in column_names(self.data) else None
         return impute(self.data, self.m, survival=survival, seed=self.seed, progress=False)
 
 

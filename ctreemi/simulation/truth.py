@@ -1,6 +1,7 @@
 """Tables drawn from a known tree, and how near a fitted tree comes to it."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,11 +85,14 @@ def draw_table(
         else values
         for name, values in zip(names, x, strict=True)
     ]
-    table = frame_of_arrays(arrays, pd.Index(names), pd.RangeIndex(n))
+    table = frame_of_arrays(arrays, _header(*names), pd.RangeIndex(n))
     outcomes = _outcomes(true_leaves(truth, table)[1], one_of("outcome", outcome, OUTCOMES), rng)
-    return frame_of_arrays(
-        [*arrays, *outcomes.values()], pd.Index([*names, *outcomes]), table.index
-    )
+    return frame_of_arrays([*arrays, *outcomes.values()], _header(*names, *outcomes), table.index)
+
+
+@lru_cache(maxsize=16)
+def _header(*names: str) -> "pd.Index[str]":
+    return pd.Index(names)
 
 
 def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, An
         codes = np.argmax(np.outer(mean, [0, 1, -1]) + rng.gumbel(size=(n, 3)), axis=1)
     else:
         codes = np.digitize(mean + rng.logistic(size=n), [0] if kind == "binary" else [-0.7, 0.7])
-    levels = pd.Index(list("ab" if kind == "binary" else "abc"))
+    levels = _header(*("ab" if kind == "binary" else "abc"))
     return {"y": pd.Categorical.from_codes(codes, levels, ordered=kind == "ordered")}
 
 
