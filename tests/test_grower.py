@@ -184,3 +184,17 @@ def test_every_build_gives_the_same_tree(kind, monkeypatch):
         grown = ctreemi.ctree_stacked(formula, imputations, prune=False).structure
         results.append([array.tobytes() for array in (grown.nodes, grown.routes, grown.tests)])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("effect", [0.3, 0.5, 0.8, 1.5])
+def test_a_maximum_over_three_levels_has_the_tail_of_a_hexagon(effect):
+    """Three components that sum to 0 lie in a plane, where the tail is an integral over angles."""
+    g = np.repeat([0, 1, 2], [20, 30, 50])
+    y = effect * (g == 0) + np.random.default_rng(0).normal(size=100)
+    control = {"teststat": "maximum", "maxdepth": 1}
+    test = ctreemi.ctree("y ~ g", {"y": y, "g": pd.Categorical(g)}, **control).tests.iloc[0]
+    variances, axes = np.linalg.eigh(np.corrcoef(np.eye(3)[g].T))
+    angle = np.linspace(0, np.pi, 5000, endpoint=False)
+    reach = np.abs(axes[:, 1:] * np.sqrt(variances[1:]) @ [np.cos(angle), np.sin(angle)]).max(0)
+    expected = np.exp(-((test["statistic"] / reach) ** 2) / 2).mean()
+    assert test["p_value"] == pytest.approx(expected, rel=0.02)

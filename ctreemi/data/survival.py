@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctreemi.data.columns import Column, Floats
+from ctreemi.data.columns import Column, Floats, Indices
 from ctreemi.data.encoding import look_up
 
 
@@ -23,12 +23,17 @@ def event_indicator(column: Column) -> Column:
     return column
 
 
+def _hazards(position: Indices, event: Floats, weight: Floats) -> Floats:
+    """`position` is the rank of each row's time among the distinct ones."""
+    at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
+    events = np.bincount(position, weight * event)
+    return np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0)
+
+
 def risk_table(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
     """The distinct times, and at each the share of those at risk who have an event."""
     times, position = np.unique(time, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(position, weight)[::-1])[::-1]
-    events = np.bincount(position, weight * event)
-    return times, np.divide(events, at_risk, out=np.zeros(len(times)), where=at_risk > 0)
+    return times, _hazards(position, event, weight)
 
 
 def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -38,8 +43,8 @@ def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, F
 
 
 def log_rank_scores(time: Floats, event: Floats, weight: Floats) -> Floats:
-    times, hazards = nelson_aalen(time, event, weight)
-    return hazards[np.searchsorted(times, time)] - event
+    position = np.unique(time, return_inverse=True)[1]
+    return _hazards(position, event, weight).cumsum()[position] - event
 
 
 def is_survival(outcomes: Sequence[Column]) -> bool:

@@ -5,8 +5,9 @@
 cdef enum:
     # Past this many components, Sidak's bound is used. It errs on the safe side.
     MOST_INTEGRATED = 100
-    DRAWS_PER_BATCH = 64
-    MOST_BATCHES = 2000
+    DRAWS_PER_BATCH = 32
+    MOST_BATCHES = 4000
+    ANGLES = 12
 
 
 cdef double TARGET_ERROR = 1.5e-3  # the standard error of the p-value as it is reported
@@ -41,8 +42,9 @@ cdef inline double draw_by_direction(NormalMaximum* problem, double t) noexcept 
 
 
 cdef inline double draw_by_exceedance(NormalMaximum* problem, double t) noexcept nogil:
-    """1 / (how many components exceed t), given that a random one does. Its mean is the
-    probability over Bonferroni's bound, which keeps the relative error small in the far tail.
+    """Let c components exceed t, given that a random one does. The mean of 1 / c is the
+    probability over Bonferroni's bound. Return the part of it that single components and pairs do
+    not account for, which is 0 unless c > 2.
     """
     cdef Py_ssize_t given = draw_below(&problem.random, problem.size), i, count = 0
     cdef double value
@@ -57,7 +59,17 @@ cdef inline double draw_by_exceedance(NormalMaximum* problem, double t) noexcept
     )
     for i in range(problem.size):
         count += fabs(problem.z[i]) > t
-    return 1.0 / max(count, 1)
+    return 1.0 / count + (count - 3) / 2.0 if count > 2 else 0
+
+
+cdef double both_exceed(double t, double correlation) noexcept nogil:
+    """P(Z_1 > t, Z_2 > t): the integral of exp(-t^2 / (2 sin^2 a)) / pi up to acos(-r) / 2."""
+    cdef double step = acos(min(max(-correlation, -1.0), 1.0)) / (2 * ANGLES), total = 0, sine
+    cdef Py_ssize_t i
+    for i in range(ANGLES if step > 0 else 0):
+        sine = sin((i + 0.5) * step)
+        total += exp(-t * t / (2 * sine * sine))
+    return total * step / M_PI
 
 
 cdef double normal_maximum_tail(
@@ -79,18 +91,26 @@ cdef double normal_maximum_tail(
         for k in range(size):
             problem.loadings[i * size + k] = dot(scratch + i * size, correlation + k * size, size)
     seed_random(&problem.random, 0)
-    cdef double bound = size * single, draw, total = 0, squares = 0, count, mean = 0, slope
+    cdef double bound = size * single, known = 0, draw, total = 0, squares = 0, count, slope
+    cdef double mean = 0
+    cdef bint in_tail = bound < 0.6
+    if in_tail:
+        known, squares = bound, (bound / 3) ** 2  # so that a run of zeros does not end it early
+        for i in range(size):
+            for k in range(i):
+                known -= 2 * both_exceed(t, correlation[i * size + k])
+                known -= 2 * both_exceed(t, -correlation[i * size + k])
     for batch in range(1, MOST_BATCHES + 1):
         for i in range(DRAWS_PER_BATCH):
-            if bound < 0.6:
+            if in_tail:
                 draw = bound * draw_by_exceedance(&problem, t)
             else:
                 draw = draw_by_direction(&problem, t)
             total += draw
             squares += draw * draw
         count = batch * DRAWS_PER_BATCH
-        mean = total / count
-        slope = max(0.1, tests * (1 - sidak(mean, tests - 1)))
-        if batch > 1 and slope * sqrt(max(squares / count - mean * mean, 0) / count) < TARGET_ERROR:
+        mean = known + total / count
+        slope = max(0.1, tests * (1 - sidak(max(mean, single), tests - 1)))
+        if slope * sqrt(max(squares - total * total / count, 0)) / count < TARGET_ERROR:
             break
     return min(max(mean, single), sidak(single, size))
