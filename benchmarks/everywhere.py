@@ -14,8 +14,10 @@ from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from cases import CASES, Case
-from harness import duration, heading, row, run_sections, seconds
+from harness import duration, heading, in_r, ratio, row, run_sections, seconds
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from workload import as_numbers
 
 import ctreemi
@@ -137,6 +139,48 @@ def every_call() -> None:
         row(name, *cells)
 
 
+def against_r(code: str, table: pd.DataFrame, call: Callable[[], object]) -> str:
+    text = {name: "category" for name, dtype in table.dtypes.items() if dtype.kind == "O"}
+    try:
+        peer = in_r(code, table.astype(text), timeout=PATIENCE)["seconds"]
+    except subprocess.TimeoutExpired:
+        return f"R: over {PATIENCE} s"
+    except subprocess.CalledProcessError:
+        return "R fails"
+    return ratio(peer, seconds(call))
+
+
+def against(peer: Callable[[], object], call: Callable[[], object]) -> str:
+    return ratio(seconds(peer, patience=1), seconds(call, patience=1))
+
+
+def beside_peers() -> None:
+    names = ["partykit", "mice", "CART", "Its `predict`", "`read_csv`", "`to_csv`"]
+    heading("The peer's time over ours", ["Case", *names])
+    for title, case in chosen(CASES, "CASES").items():
+        table, control = case.table(), case.control or {}
+        fit = partial(ctreemi.ctree, "y ~ .", table, **control)
+        tree, spelt = fit(), "".join(f", {name} = {value}" for name, value in control.items())
+        x, y = as_numbers(table.iloc[:, :-1]), as_numbers(table[["y"]]).ravel()
+        kind = DecisionTreeClassifier if "classes" in case.outcome else DecisionTreeRegressor
+        cart = kind(max_leaf_nodes=max(tree.n_leaves, 2), min_samples_leaf=7)
+        one_sweep = partial(ctreemi.impute, table, 1, 1, progress=False)
+        with tempfile.TemporaryDirectory() as folder:
+            csv = Path(folder, "table.csv")
+            writing = against(
+                partial(table.to_csv, csv, index=False), partial(ctreemi.write_table, table, csv)
+            )
+            row(
+                title,
+                against_r(f"ctree(y ~ ., data, majority = TRUE{spelt})", table, fit),
+                against_r("mice(data, m = 1, maxit = 1, printFlag = FALSE)", table, one_sweep),
+                against(partial(cart.fit, x, y), fit),
+                against(partial(cart.predict, x), partial(tree.predict, table)),
+                against(partial(pd.read_csv, csv), partial(ctreemi.read_table, csv)),
+                writing,
+            )
+
+
 if __name__ == "__main__":
     plt.switch_backend("agg")
-    run_sections(every_call)
+    run_sections(every_call, beside_peers)

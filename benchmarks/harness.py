@@ -40,7 +40,7 @@ def seconds(
     return statistics.median(times[1:] or times)
 
 
-def in_r(code: str, table: pd.DataFrame, script: str = "peer.R") -> dict[str, Any]:
+def in_r(code: str, table: pd.DataFrame, timeout: float | None = None) -> dict[str, Any]:
     """Time an R expression on the table `data`, as `seconds` does. See peer.R for the result."""
     factors = {
         name: {"levels": list(map(str, column.cat.categories)), "ordered": column.cat.ordered}
@@ -51,7 +51,8 @@ def in_r(code: str, table: pd.DataFrame, script: str = "peer.R") -> dict[str, An
         table.to_csv(Path(folder, "data.csv"), index=False, na_rep="NA")
         Path(folder, "job.json").write_text(json.dumps({"code": code, "factors": factors}))
         rscript = os.environ.get("RSCRIPT", "Rscript")
-        subprocess.run([rscript, str(HERE / script), folder], check=True, stdout=sys.stderr)
+        command = [rscript, str(HERE / "peer.R"), folder]
+        subprocess.run(command, check=True, stdout=sys.stderr, timeout=timeout)
         return json.loads(Path(folder, "result.json").read_text())
 
 

@@ -4,7 +4,8 @@ from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulati
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
 from ctreemi.files.imputations import read_imputations, write_imputations
-from ctreemi.files.tables import read_table, write_table
+from ctreemi.files.output import write_table
+from ctreemi.files.tables import read_table
 from ctreemi.fitting.calibrated import ctree_mi
 from ctreemi.fitting.ctree import ctree
 from ctreemi.fitting.stack_m import (

@@ -15,7 +15,7 @@ from ctreemi import diagnostics, plots
 from ctreemi.data.imputations import Imputations
 from ctreemi.display.wording import p_text
 from ctreemi.files.imputations import read_data
-from ctreemi.files.tables import delimited_text
+from ctreemi.files.output import delimited_text
 from ctreemi.fitting.from_raw import fit_raw
 from ctreemi.fitting.preparation import DEFAULT_M
 from ctreemi.tree import Tree

@@ -27,7 +27,7 @@ def _hazards(position: Indices, event: Floats, weight: Floats) -> Floats:
     """`position` is the rank of each row's time among the distinct ones."""
     at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
     events = np.bincount(position, weight * event)
-    return np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0)
+    return np.asarray(np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0))
 
 
 def risk_table(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -44,7 +44,7 @@ def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, F
 
 def log_rank_scores(time: Floats, event: Floats, weight: Floats) -> Floats:
     position = np.unique(time, return_inverse=True)[1]
-    return _hazards(position, event, weight).cumsum()[position] - event
+    return np.cumsum(_hazards(position, event, weight))[position] - event
 
 
 def is_survival(outcomes: Sequence[Column]) -> bool:

@@ -13,15 +13,10 @@ from ctreemi.data.imputations import Imputations
 from ctreemi.data.long_format import split_long, stack_marker
 from ctreemi.data.tables import Table, as_frame, column_names
 from ctreemi.files.grids import read_text
-from ctreemi.files.tables import (
-    R_ENDINGS,
-    existing_file,
-    r_table,
-    read_r,
-    read_table,
-    with_types,
-    write_table,
-)
+from ctreemi.files.opening import existing_file
+from ctreemi.files.output import write_table
+from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
+from ctreemi.files.tables import read_table, with_types
 from ctreemi.imputation.stored import load_imputations
 from ctreemi.writing import PathLike
 

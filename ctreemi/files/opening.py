@@ -1,0 +1,21 @@
+"""Clear errors for a file that is absent or damaged."""
+
+from pathlib import Path
+from typing import Any
+
+from ctreemi.writing import PathLike
+
+
+def existing_file(path: PathLike) -> Path:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    return Path(path)
+
+
+def parsed(file: Path, read: Any) -> Any:
+    try:
+        return read()
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ValueError(f"Cannot read {file}: {error}") from error
