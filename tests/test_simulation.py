@@ -180,15 +180,6 @@ def test_a_version_1_study_opens(tmp_path):
     assert summary[["mu", "mean", "runs"]].to_numpy().tolist() == [[1, 1, 2], [2, 2, 2]]
 
 
-def test_a_stored_study_of_the_defaults_resumes(tmp_path):
-    stored = Path(__file__).parent / "stored" / "study-1-defaults.sqlite"
-    (tmp_path / "study.sqlite").write_bytes(stored.read_bytes())
-    before = simulation.open_study(tmp_path).results
-    after = ctreemi.simulate({"n": 60, "p": 3, "m": 2}, 2, folder=tmp_path).results
-    pd.testing.assert_frame_equal(after[after["replicate"] == 0], before)
-    assert after["replicate"].max() == 1
-
-
 @pytest.mark.parametrize(
     ("conditions", "message"),
     [

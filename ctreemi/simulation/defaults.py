@@ -1,7 +1,4 @@
-"""What `simulate` generates and fits, unless it is given functions of your own.
-
-A study records a digest of `generate` and `_analyse`, so a change to either stops it from resuming.
-"""
+"""What `simulate` generates and fits, unless it is given functions of your own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -79,7 +76,7 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     )
     complete = both.iloc[:n]
     data = ampute(complete, given["rate"], given["mechanism"], columns=names[:-1], seed=rng)
-    formula = "Surv(y, event) ~ ." if "event" in both else "y ~ ."
+    formula = "Surv(y, event) ~ ." if given["outcome"] == "survival" else "y ~ ."
     return Sample(
         truth, formula, complete, data, both.iloc[n:], given["m"], int(rng.integers(2**63))
     )
