@@ -1,5 +1,7 @@
 """Conditional inference trees from incomplete data, by multiple imputation."""
 
+from importlib import metadata
+
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
@@ -26,6 +28,7 @@ from ctreemi.pooling import pool
 from ctreemi.simulation import ampute, simulate
 from ctreemi.tree import Tree
 
+__version__ = metadata.version("ctreemi")
 __all__ = [
     "Confirmation",
     "CtreemiWarning",

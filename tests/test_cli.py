@@ -101,3 +101,9 @@ def test_the_program_starts_without_the_heavy_libraries(tmp_path):
     )
     assert "Calibrated tree" in done.stdout
     assert {"scipy.stats", "matplotlib", "sklearn"}.isdisjoint(done.stdout.split())
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"ctreemi {ctreemi.__version__}\n"

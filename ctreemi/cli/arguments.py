@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from ctreemi import __version__
 from ctreemi.cli import commands
 from ctreemi.imputation.settings import METHODS
 
@@ -45,6 +46,7 @@ def _complain(message: str) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser("ctreemi", description="Grow one readable tree from incomplete data.")
+    parser.add_argument("--version", action="version", version=f"ctreemi {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[Any], None]) -> Any:
