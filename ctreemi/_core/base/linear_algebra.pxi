@@ -1,12 +1,13 @@
 # Dense algebra on column-major matrices. Every call to BLAS is here.
 
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, sgemm, sgemv
 
 
 cdef enum:
     ROWS_IN_CACHE = 2048
     MOST_COLUMNS_FOR_GEMM = 32  # for so few, its lower overhead outweighs twice the arithmetic
     COLUMNS_PER_PANEL = 16
+    MOST_COLUMNS_FOR_GEMV = 8  # gemm first copies its matrices, which so few do not repay
 
 
 cdef inline void multiply_add(
@@ -15,10 +16,18 @@ cdef inline void multiply_add(
 ) noexcept nogil:
     """total (rows x columns) += factor a b, where the form "T" transposes and "N" does not."""
     cdef double one = 1
-    dgemm(
-        form_a, form_b, &rows, &columns, &inner, &factor, <double*>a, &a_stride, <double*>b,
-        &b_stride, &one, total, &stride,
-    )
+    cdef int step = 1, k
+    if columns > MOST_COLUMNS_FOR_GEMV or form_a[0] != b"T" or form_b[0] != b"N":
+        dgemm(
+            form_a, form_b, &rows, &columns, &inner, &factor, <double*>a, &a_stride, <double*>b,
+            &b_stride, &one, total, &stride,
+        )
+        return
+    for k in range(columns):
+        dgemv(
+            form_a, &inner, &rows, &factor, <double*>a, &a_stride,
+            <double*>b + <Py_ssize_t>k * b_stride, &step, &one, total + k * stride, &step,
+        )
 
 
 cdef inline void multiply_singles(
@@ -26,10 +35,20 @@ cdef inline void multiply_singles(
     int stride, int rows, int columns, int inner,
 ) noexcept nogil:
     cdef float one = 1, zero = 0
-    sgemm(
-        form_a, b"N", &rows, &columns, &inner, &one, <float*>a, &a_stride, <float*>b, &b_stride,
-        &zero, product, &stride,
-    )
+    cdef int step = 1, k
+    if columns > MOST_COLUMNS_FOR_GEMV:
+        sgemm(
+            form_a, b"N", &rows, &columns, &inner, &one, <float*>a, &a_stride, <float*>b, &b_stride,
+            &zero, product, &stride,
+        )
+        return
+    if form_a[0] == b"T":
+        rows, inner = inner, rows
+    for k in range(columns):
+        sgemv(
+            form_a, &rows, &inner, &one, <float*>a, &a_stride, <float*>b + k * b_stride, &step,
+            &zero, product + k * stride, &step,
+        )
 
 
 cdef void add_cross_product(
