@@ -24,7 +24,7 @@ import ctreemi
 from ctreemi import alternatives, diagnostics, plots
 from ctreemi.sklearn import CTreeClassifier, CTreeRegressor, MICEImputer
 
-PATIENCE = 60  # seconds
+PATIENCE = 40  # seconds
 
 
 def chosen(things: dict, variable: str) -> dict:

@@ -3,7 +3,6 @@
 import warnings
 from functools import partial
 
-import numpy as np
 import pandas as pd
 from harness import duration, extra_megabytes, heading, in_r, ratio, row, run_sections, seconds
 from workload import SIZES, Size, complete_table, with_holes
@@ -90,13 +89,5 @@ def threads() -> None:
         row(name, duration(one), duration(two), f"{one / two:.2f}x")
 
 
-def scale() -> None:
-    heading("One imputation at scale", ["n", "p", "Time", "Per cell and sweep"])
-    for n, p in [(10_000, 10), (100_000, 10), (1_000_000, 10), (10_000, 200), (100_000, 200)]:
-        table = table_of(Size(n, p, 1), 4 if p < 100 else 0)
-        own = ours(table, 1)
-        row(f"{n:,}", p, duration(own), f"{own / (5 * np.prod(table.shape)) * 1e9:.0f} ns")
-
-
 if __name__ == "__main__":
-    run_sections(mice, others, threads, scale)
+    run_sections(mice, others, threads)
