@@ -39,6 +39,7 @@ def replicates() -> None:
     )
     for name, count in [("small", 2000), ("medium", 100)]:
         condition = condition_of(name)
+        each(condition, 5)  # R's first run is not timed either
         sample = simulation.generate(condition, np.random.default_rng(1))
         peer, own = in_r(IN_R.format(m=sample.m), sample.data)["seconds"], each(condition, count)
         shown = ", ".join(f"{key} {condition[key]}" for key in ("n", "p", "m", "rate"))
