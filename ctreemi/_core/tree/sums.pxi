@@ -4,6 +4,7 @@
 
 cdef enum:
     LOOKAHEAD = 6
+    ENTRIES_IN_CACHE = 4096
 
 
 cdef inline double* hole_moments(
@@ -59,7 +60,7 @@ cdef inline void prefetch_fills(
 
 
 cdef void sum_numeric(
-    Width* width, const Sample* sample, Node* node, Py_ssize_t v
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef int32_t* aside = sample.aside
     cdef const Column* column = sample.predictors + v
@@ -75,7 +76,7 @@ cdef void sum_numeric(
     cdef double* cross = &single if Width is One else sums + 2
     cdef uint64_t mask
     cdef int j
-    for e in range(node.count):
+    for e in range(start, stop):
         x = values[entries[e].row] - shift
         if not column.complete:
             aside[n_aside] = e
@@ -107,14 +108,15 @@ cdef void sum_numeric(
             add_influence(width, sample, node.origin, entry.row, 0, entry.weight * first, cross)
         total += entry.weight * first
         squares += entry.weight * second
-    sums[0] = total
-    sums[1] = node.reach[v] = squares
+    sums[0] += total
+    sums[1] += squares
+    node.reach[v] = sums[1]
     if Width is One:
-        sums[2] = single
+        sums[2] += single
 
 
 cdef void sum_nominal(
-    Width* width, const Sample* sample, Node* node, Py_ssize_t v
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef int32_t* aside = sample.aside
     cdef const Column* column = sample.predictors + v
@@ -127,7 +129,7 @@ cdef void sum_nominal(
     cdef double discarded = column.levels
     cdef uint64_t mask
     cdef int j
-    for e in range(node.count):
+    for e in range(start, stop):
         level = <Py_ssize_t>replace_nan(column.values[node.entries[e].row], discarded)
         aside[n_aside] = e
         n_aside += level == column.levels
@@ -149,17 +151,28 @@ cdef void sum_nominal(
             )
 
 
-cdef int sum_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
-    fill_zero(hole_moments(sample, node, v), sample.sums_at[v + 1] - sample.sums_at[v])
-    if sample.predictors[v].levels and sample.q == 1:
-        sum_nominal(<One*>NULL, sample, node, v)
-    elif sample.predictors[v].levels:
-        sum_nominal(<Several*>NULL, sample, node, v)
-    elif sample.q == 1:
-        sum_numeric(<One*>NULL, sample, node, v)
-    else:
-        sum_numeric(<Several*>NULL, sample, node, v)
-    return note_work(sample.arena, node.count * (sample.q + sample.m // 4))
+cdef int sum_variables(
+    const Sample* sample, Node* node, Py_ssize_t first, Py_ssize_t count
+) except -1 nogil:
+    """The variables take turns on a block of entries, which is thus read from memory only once."""
+    cdef Py_ssize_t block, start, stop, v
+    fill_zero(
+        hole_moments(sample, node, first), sample.sums_at[first + count] - sample.sums_at[first]
+    )
+    for block in range(node.count // ENTRIES_IN_CACHE + 1):
+        start = block * ENTRIES_IN_CACHE
+        stop = min(start + ENTRIES_IN_CACHE, node.count)
+        for v in range(first, first + count):
+            if sample.predictors[v].levels and sample.q == 1:
+                sum_nominal(<One*>NULL, sample, node, v, start, stop)
+            elif sample.predictors[v].levels:
+                sum_nominal(<Several*>NULL, sample, node, v, start, stop)
+            elif sample.q == 1:
+                sum_numeric(<One*>NULL, sample, node, v, start, stop)
+            else:
+                sum_numeric(<Several*>NULL, sample, node, v, start, stop)
+        note_work(sample.arena, count * (stop - start) * (sample.q + sample.m // 4))
+    return 0
 
 
 cdef inline double observed_weight(
@@ -195,22 +208,28 @@ cdef double first_value(const Node* node, const Column* column) noexcept nogil:
     return 0
 
 
-cdef int centre_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
+cdef int centre_variables(
+    const Sample* sample, Node* node, Py_ssize_t first, Py_ssize_t count
+) except -1 nogil:
     """Take the sums afresh, as centre_outcome does."""
-    node.shift[v] = first_value(node, sample.predictors + v)
-    sum_variable(sample, node, v)
-    if not variable_is_precise(sample, node, v):
-        node.shift[v] += variable_sums(sample, node, v)[0] / observed_weight(sample, node, v)
-        sum_variable(sample, node, v)
+    cdef Py_ssize_t v
+    for v in range(first, first + count):
+        node.shift[v] = first_value(node, sample.predictors + v)
+    sum_variables(sample, node, first, count)
+    for v in range(first, first + count):
+        if not variable_is_precise(sample, node, v):
+            node.shift[v] += variable_sums(sample, node, v)[0] / observed_weight(sample, node, v)
+            sum_variables(sample, node, v, 1)
     return 0
+
+
+cdef inline int centre_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
+    return centre_variables(sample, node, v, 1)
 
 
 cdef int centre_all(const Sample* sample, Node* node) except -1 nogil:
-    cdef Py_ssize_t v
     centre_outcome(sample, node)
-    for v in range(sample.p):
-        centre_variable(sample, node, v)
-    return 0
+    return centre_variables(sample, node, 0, sample.p)
 
 
 cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
@@ -226,12 +245,10 @@ cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
 
 cdef int sum_and_subtract(const Sample* sample, Node* child, Node* parent) except -1 nogil:
     """Take a child's sums, and leave in its parent those of the rest."""
-    cdef Py_ssize_t v
     if sample.q == 1:
         sum_moments(<One*>NULL, sample, child)
     else:
         sum_moments(<Several*>NULL, sample, child)
-    for v in range(sample.p):
-        sum_variable(sample, child, v)
+    sum_variables(sample, child, 0, sample.p)
     add_scaled(parent.sums, -1, child.sums, sample.sums_at[sample.p])
     return 0
