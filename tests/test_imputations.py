@@ -119,3 +119,9 @@ def test_tables_that_do_not_match(other, message):
 def test_bad_long_tables(long, message):
     with pytest.raises(ValueError, match=message):
         Imputations.from_long(long)
+
+
+def test_the_long_form_refuses_a_column_with_one_of_its_own_names():
+    imputations = ctreemi.impute({".id": [3, 1, 4, 1], "x": [1, None, 2, 3]}, 2)
+    with pytest.raises(ValueError, match=r"named '\.id'"):
+        imputations.to_long()

@@ -136,6 +136,7 @@ class Imputations:
             ".imp": np.repeat(np.arange(self.m + 1)[-len(frames) :], self.n),
             ".id": ids.take(np.tile(np.arange(self.n), len(frames))),
         }
+        positions_by_name([*numbers, *self.names])
         return pd.concat([pd.DataFrame(numbers), pd.concat(frames, ignore_index=True)], axis=1)
 
     def save(self, path: PathLike) -> None:
