@@ -10,7 +10,14 @@ from ctreemi._core import kernels
 from ctreemi.checks import listing
 from ctreemi.data.columns import Column, Floats, Variable
 from ctreemi.data.encoding import encode, encode_as
-from ctreemi.data.tables import Array, Table, as_frame, column_array, positions_by_name
+from ctreemi.data.tables import (
+    Array,
+    Table,
+    as_frame,
+    column_array,
+    column_names,
+    positions_by_name,
+)
 
 MOST_IMPUTATIONS = 10_000
 
@@ -28,7 +35,7 @@ def aligned(frame: pd.DataFrame, first: pd.DataFrame, name: str) -> pd.DataFrame
         raise ValueError(f"{name} has {len(frame):,} rows, but imputation 0 has {len(first):,}.")
     if frame.columns.equals(first.columns):
         return frame
-    own, wanted = positions_by_name(list(frame.columns)), positions_by_name(list(first.columns))
+    own, wanted = positions_by_name(column_names(frame)), positions_by_name(column_names(first))
     if lacking := [column for column in wanted if column not in own]:
         raise ValueError(f"{name} lacks the column {listing(lacking)}, which imputation 0 has.")
     if extra := [column for column in own if column not in wanted]:

@@ -18,6 +18,7 @@ from ctreemi.data.tables import (
     Table,
     as_frame,
     column_array,
+    column_names,
     default_names,
     frame_of_arrays,
     positions_by_name,
@@ -60,7 +61,7 @@ class Imputations:
             raise TypeError("frames must be a list of tables. For one stack, call from_long.")
         tables = aligned_frames(frames)
         first = tables[0]
-        positions_by_name(list(first.columns))
+        positions_by_name(column_names(first))
         if original is not None:
             original = aligned(as_frame(original, "original"), first, "The original")
         parts = [compact_column(tables, i, name, original) for i, name in enumerate(first.columns)]

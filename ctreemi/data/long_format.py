@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi.checks import listing
-from ctreemi.data.tables import find_column, positions_by_name
+from ctreemi.data.tables import column_names, find_column, positions_by_name
 
 # The column that numbers the imputations, and the one that numbers the rows, by program.
 LAYOUTS: dict[str, str | None] = {
@@ -38,7 +38,7 @@ def split_long(
     table: pd.DataFrame, imputation: Hashable = None, row: Hashable = None
 ) -> tuple[list[pd.DataFrame], pd.DataFrame | None]:
     """Return the completed tables, and the original if the stack holds it."""
-    positions = positions_by_name(list(table.columns))
+    positions = positions_by_name(column_names(table))
     if imputation is None:
         imputation = next((marker for marker in LAYOUTS if marker in positions), None)
     if imputation is None:
