@@ -3,7 +3,7 @@
 from importlib import metadata
 
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
-from ctreemi.checks import CtreemiWarning, IncompleteWarning, SingleTableWarning
+from ctreemi.checks import CtreemiWarning, IncompleteWarning, ReadingWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
 from ctreemi.files.imputations import read_imputations, write_imputations
 from ctreemi.files.output import write_table
@@ -34,6 +34,7 @@ __all__ = [
     "CtreemiWarning",
     "Imputations",
     "IncompleteWarning",
+    "ReadingWarning",
     "SingleTableWarning",
     "Tree",
     "alternatives",

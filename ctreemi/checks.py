@@ -6,6 +6,7 @@ import inspect
 import numbers
 import warnings
 from collections.abc import Collection, Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from traceback import walk_stack
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 Choice = TypeVar("Choice")
+in_command_line = ContextVar("in_command_line", default=False)
 
 
 class CtreemiWarning(UserWarning):
@@ -25,6 +27,10 @@ class IncompleteWarning(CtreemiWarning):
 
 class SingleTableWarning(CtreemiWarning):
     """A method for several imputations was given one table."""
+
+
+class ReadingWarning(CtreemiWarning):
+    """Part of a file or of new rows was left out, or was read by a guess."""
 
 
 def warn(message: str, category: type[CtreemiWarning]) -> None:
@@ -43,6 +49,11 @@ def suggestion(given: object, known: Iterable[object]) -> str:
     by_spelling = {str(name).lower(): name for name in known}
     close = difflib.get_close_matches(str(given).lower(), by_spelling, n=1)
     return f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
+
+
+def option(name: str) -> str:
+    """An option as the user must type it: a keyword in Python, or a flag in the command line."""
+    return "--" + name.replace("_", "-") if in_command_line.get() else f"the option {name}"
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from ctreemi.checks import listing, one_of, require
+from ctreemi.checks import listing, require
 from ctreemi.data.encoding import label
 from ctreemi.data.tables import column_names, find_column, positions_by_name
 from ctreemi.files.grids import read_delimited, read_workbook
 from ctreemi.files.labelled import READSTAT_KINDS, read_labelled
 from ctreemi.files.opening import existing_file, parsed
 from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
+from ctreemi.files.reading import Reading
 from ctreemi.files.typed_text import Conventions, settle
 from ctreemi.writing import PathLike
 
@@ -40,10 +41,18 @@ def read_table(
     first (an empty list keeps the file's order). `names` are for a file without a header. The other
     options settle what a file leaves ambiguous; an error says when one is needed.
     """
-    file, ending = existing_file(path), Path(path).suffix.lower()
-    conventions = Conventions(decimal and one_of("decimal", decimal, ".,"), dayfirst, merge_case)
+    reading = Reading(
+        missing, nominal, ordered, sheet, names, decimal, dayfirst, merge_case, encoding
+    )
+    return as_described(stored_table(existing_file(path), reading), reading)
+
+
+def stored_table(file: Path, reading: Reading) -> pd.DataFrame:
+    """A file's table, before the user's codes become holes in its columns of numbers."""
+    ending = file.suffix.lower()
+    conventions = Conventions(reading.decimal, reading.dayfirst, reading.merge_case)
     if ending in _WORKBOOKS:
-        table = parsed(file, lambda: read_workbook(file, sheet, conventions))
+        table = parsed(file, lambda: read_workbook(file, reading.sheet, conventions))
     elif ending == ".parquet":
         require("pyarrow", "files")
         table = parsed(file, lambda: pd.read_parquet(file))
@@ -52,10 +61,16 @@ def read_table(
     elif ending in R_ENDINGS:
         table = r_table(read_r(file), file)
     else:
-        table = read_delimited(file, names, encoding, conventions)
-    if missing:
-        table = table.apply(_without_codes, args=(list(missing), conventions))
-    return with_types(table, nominal, ordered)
+        table = read_delimited(file, reading.names, reading.encoding, conventions)
+    return table
+
+
+def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Apply the missing codes, then the labels, and then the types that the user gave."""
+    if reading.missing:
+        conventions = Conventions(reading.decimal, reading.dayfirst, reading.merge_case)
+        table = table.apply(_without_codes, args=(list(reading.missing), conventions))
+    return with_types(table, reading.nominal, reading.ordered)
 
 
 def _without_codes(column: "pd.Series[Any]", codes: list[Any], conventions: Conventions) -> Any:
