@@ -5,8 +5,8 @@ from importlib import metadata
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
 from ctreemi.checks import CtreemiWarning, IncompleteWarning, ReadingWarning, SingleTableWarning
 from ctreemi.data.imputations import Imputations
-from ctreemi.files.imputations import read_imputations, write_imputations
-from ctreemi.files.output import write_table
+from ctreemi.files.imputations import read_imputations
+from ctreemi.files.output import write_imputations, write_table
 from ctreemi.files.tables import read_table
 from ctreemi.fitting.calibrated import ctree_mi
 from ctreemi.fitting.ctree import ctree

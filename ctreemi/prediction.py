@@ -8,11 +8,11 @@ import pandas as pd
 from ctreemi.checks import whole_number
 from ctreemi.data.columns import Floats
 from ctreemi.data.design import ImputedColumns
-from ctreemi.data.encoding import encode
+from ctreemi.data.encoding import encode_column
 from ctreemi.data.functions import matched
 from ctreemi.data.imputations import Imputations
 from ctreemi.data.survival import is_survival, log_rank_scores
-from ctreemi.data.tables import Table, as_frame, column_or_array
+from ctreemi.data.tables import Table, as_frame, column_names, find_column, positions_by_name
 from ctreemi.imputation.new_rows import impute_new
 from ctreemi.model.leaves import leaf_rows
 from ctreemi.model.placement import average_over_leaves, is_matrix, meets_a_hole, read_rows
@@ -56,9 +56,10 @@ def permutation_importance(
     frame, rng = as_frame(data), generator(seed)
     permutations = whole_number("permutations", permutations, 1)
     sources = [y.variable.column_name for y in structure.outcomes]
+    positions = positions_by_name(column_names(frame))
     given = np.array(
         [
-            matched(y.variable, encode(name, column_or_array(frame, name, "The tree"))).values
+            matched(y.variable, encode_column(frame, find_column(name, positions, "The tree"), name)).values
             for y, name in zip(structure.outcomes, sources, strict=True)
         ]
     )

@@ -19,9 +19,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot write {path}: it is not a regular file.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctreemi-") as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctreemi-") as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:  # whose own message names the draft, or no file at all
+        raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from error

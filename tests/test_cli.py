@@ -85,6 +85,35 @@ def test_bad_input_gives_one_line_and_changes_no_file(run, arguments, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_control_keeps_its_case(run):
+    assert "random" in run(*FIT, "--json", "--control", 'missing={"Solar.R":"random"}')
+
+
+def test_a_listed_file_is_an_input_too(run):
+    for k, table in enumerate(ctreemi.impute(AIR, 2, seed=1)):
+        table.to_csv(f"i{k}.csv", index=False)
+    Path("list.dat").write_text("i0.csv\ni1.csv\n", "utf-8")
+    assert "is an input" in run("fit", "list.dat", *FIT[2:], "--report", "i0.csv", status=1)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a POSIX shell and a full device")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "{} demo >&-",
+        "{} demo > /dev/full",
+        "{} impute air.csv -m 200 | head -c 1 > /dev/null",
+        *(f"ulimit -f 8; {{}} impute air.csv -o out.{x}" for x in ("sav", "xlsx", "ctreemi")),
+    ],
+)
+def test_output_that_cannot_be_written_gives_one_line(run, command):
+    line = command.format(f"'{sys.executable}' -B -m ctreemi")
+    done = subprocess.run(line, shell=True, capture_output=True, text=True, check=False)
+    (message,) = done.stderr.splitlines()
+    assert message.startswith("ctreemi: Cannot")
+    assert [path.name for path in Path().iterdir()] == ["air.csv"]
+
+
 def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     assert 'pip install ".[files]"' in run("impute", "air.csv", "-o", "a.sav", status=1)

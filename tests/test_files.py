@@ -225,5 +225,5 @@ def test_a_damaged_file(ending, tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "t.sav").write_text("old")
     with pytest.raises(ValueError, match="Cannot write"):
-        ctreemi.write_table(pd.DataFrame({"a b": [1]}), path)
+        ctreemi.write_table(pd.DataFrame({"1st": [1]}), path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("t.sav", "old")]

@@ -44,7 +44,8 @@ def test_draws_follow_the_distribution_without_the_outcome(foreign):
 def test_unseen_levels_stay_and_an_empty_column_gets_its_type():
     imputer = ctreemi.impute(TRAIN, 2, seed=1)
     new = NEW.head(3).assign(g=["new", None, "b"], o=None, extra=[1, None, 3])
-    table = ctreemi.impute_new(imputer, new, outcome="y")[0]
+    with pytest.warns(ctreemi.ReadingWarning, match="'new' in 1 of 3 rows"):
+        table = ctreemi.impute_new(imputer, new, outcome="y")[0]
     assert table["g"][[0, 2]].tolist() == ["new", "b"]
     assert table["g"][1] in set("abcde")
     assert table["o"].dtype == TRAIN["o"].dtype

@@ -1,9 +1,14 @@
+import datetime
+import decimal
+import fractions
 import json
+import uuid
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from samples import mixed_table, with_holes
 from test_inputs import RECODINGS, TIMES
@@ -75,6 +80,34 @@ def test_saved_imputations_keep_their_types(changes, tmp_path):
         assert loaded[1].astype(object).equals(imputations[1].astype(object))
     else:
         pd.testing.assert_frame_equal(loaded[1], imputations[1], check_exact=True)
+
+
+ODD_COLUMNS = {
+    "bytes": [b"\xff", b"a"],
+    "uuid": [uuid.UUID(int=1), uuid.UUID(int=2)],
+    "fraction": [fractions.Fraction(1, 3), fractions.Fraction(2, 3)],
+    "time": [datetime.time(1), datetime.time(2, 30)],
+    "zoned objects": pd.array(list(pd.date_range("2020", periods=2, tz="Asia/Tokyo")), object),
+    "offset": pd.to_datetime(["2020-01-01 09:00+02:00", "2020-01-02 09:00+02:00"]),
+    "period": pd.period_range("2020-01", periods=2, freq="M"),
+    "interval": pd.cut([1, 3], [0, 2, 4]),
+    "decimal": pd.array([decimal.Decimal("0.10"), 1], pd.ArrowDtype(pa.decimal128(5, 2))),
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_values_are_saved_as_what_they_are(name, tmp_path):
+    table = pd.DataFrame({"x": ODD_COLUMNS[name]}).loc[[0, 1] * 9].assign(y=[np.nan, *range(17)])
+    loaded = saved_and_loaded(ctreemi.impute(table, 1, seed=1), tmp_path).data
+    pd.testing.assert_frame_equal(loaded, table)
+    assert list(map(repr, loaded["x"])) == list(map(repr, table["x"]))
+
+
+def test_a_value_that_cannot_be_saved_is_refused(tmp_path):
+    table = pd.DataFrame({"x": [Path("a"), Path("b")] * 20, "y": [0.0, 1] * 20})
+    for thing in (ctreemi.impute(table, 1), ctreemi.ctree("y ~ x", table)):
+        with pytest.raises(ValueError, match="Column 'x' cannot be saved.*Path"):
+            thing.save(tmp_path / "saved.ctreemi")
 
 
 def test_saved_imputations_keep_their_models(tmp_path):

@@ -54,7 +54,9 @@ def test_new_data_is_matched_by_name():
 def test_unseen_levels_and_holes_go_to_the_larger_child():
     table = pd.DataFrame({"g": ["a"] * 30 + ["b"] * 50, "x": np.arange(80.0)})
     table["y"] = 1.0 * (table["g"] == "b")
-    assert ctreemi.ctree("y ~ g", table).predict({"g": ["new", None, "a"]}).tolist() == [1, 1, 0]
+    with pytest.warns(ctreemi.ReadingWarning, match="'new' in 1 of 3 rows"):
+        found = ctreemi.ctree("y ~ g", table).predict({"g": ["new", None, "a"]})
+    assert found.tolist() == [1, 1, 0]
     assert ctreemi.ctree("y ~ x", table).predict({"x": [None]}).tolist() == [1]
 
 

@@ -1,6 +1,7 @@
 """The command line's arguments, and its handling of errors."""
 
 import argparse
+import contextlib
 import io
 import os
 import sys
@@ -23,20 +24,12 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     setting = in_command_line.set(True)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
-            options.run(options)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        _run(options)
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        _complain(str(error))
-        return 1
+        _complain(str(error) or type(error).__name__)
+        return 141 if isinstance(error, BrokenPipeError) else 1
     except KeyboardInterrupt:
         return 130
     finally:
@@ -44,8 +37,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _run(options: argparse.Namespace) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
+        result = options.run(options)
+    if result is not None:
+        _print(result)
+
+
+def _print(text: str) -> None:
+    if sys.stdout is None:
+        raise OSError("Cannot print the result: standard output is closed.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        print(text.removesuffix("\n"), flush=True)
+    except OSError as error:
+        # Python would try the unwritten rest again on exit, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise type(error)(f"Cannot print the result: {error.strerror}.") from None
+
+
 def _complain(message: str) -> None:
-    print("ctreemi:", *message.split(), file=sys.stderr)
+    if sys.stderr is not None:  # print would take None for standard output
+        with contextlib.suppress(OSError):
+            print("ctreemi:", *message.split(), file=sys.stderr)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -53,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ctreemi {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Callable[[Any], None]) -> Any:
+    def command(run: Callable[[Any], str | None]) -> Any:
         own = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         own.set_defaults(run=run)
         return own
@@ -154,4 +170,4 @@ def _add_reading(parser: Any) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--dayfirst", action=either, help="how to read 01/02/2024")
     add("--merge-case", action=either, help="whether m and M are one label")
-    add("--encoding", help="of a text file that is not UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", help="of a file whose text comes out wrong, such as cp1250")

@@ -1,7 +1,8 @@
-"""What each command does. A docstring here is that command's help."""
+"""What each command does, and the text that it prints. A docstring here is that command's help."""
 
 import contextlib
 import json
+import math
 import re
 from argparse import Namespace
 from collections.abc import Iterable
@@ -12,19 +13,19 @@ import pandas as pd
 
 import ctreemi
 from ctreemi import diagnostics, plots
+from ctreemi.cli.inputs import protect_inputs, read, read_for
 from ctreemi.data.imputations import Imputations
 from ctreemi.display.wording import p_text
-from ctreemi.files.imputations import read_data
-from ctreemi.files.output import delimited_text
+from ctreemi.files.output import check_holes_stay_apart, delimited_text, format_of
 from ctreemi.fitting.from_raw import fit_raw
 from ctreemi.fitting.preparation import DEFAULT_M
 from ctreemi.tree import Tree
 
 
-def fit(options: Namespace) -> None:
+def fit(options: Namespace) -> str:
     """Grow a tree from a file, and print it."""
     quoted, bare = re.findall("`([^`]+)`", options.formula), re.findall(r"[\w.]+", options.formula)
-    data = _read(options, [*quoted, *bare, *options.auxiliary])
+    data = read(options, [*quoted, *bare, *options.auxiliary])
     control = {"alpha": options.alpha, **dict(map(_control, options.control))}
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     if options.method == "ctree":
@@ -39,19 +40,23 @@ def fit(options: Namespace) -> None:
         )
     else:
         tree = ctreemi.ctree_mi(options.formula, data, seed=options.seed, **imputing, **control)
-    _present(tree, data, options)
+    return _present(tree, data, options)
 
 
-def demo(options: Namespace) -> None:
+def demo(options: Namespace) -> str:
     """Grow the tree of New York's 1973 ozone readings."""
-    _protect_inputs(options)
-    _present(ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1), None, options)
+    protect_inputs(options)
+    tree = ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1)
+    return _present(tree, None, options)
 
 
-def impute(options: Namespace) -> None:
+def impute(options: Namespace) -> str | None:
     """Impute a file's holes several times."""
+    saves = options.output is not None and Path(options.output).suffix.lower() == ".ctreemi"
+    if options.output is not None and not saves:
+        format_of(options.output)  # a wrong ending should not wait for the imputation
     imputations = ctreemi.impute(
-        _one_table(_read(options)),
+        _one_table(read(options)),
         DEFAULT_M if options.m is None else options.m,
         options.maxit,
         method=options.method,
@@ -59,17 +64,19 @@ def impute(options: Namespace) -> None:
         n_jobs=options.jobs,
     )
     if options.output is None:
-        print(delimited_text(imputations.to_long(include_original=True)), end="")
-    elif Path(options.output).suffix.lower() == ".ctreemi":
+        check_holes_stay_apart(long := imputations.to_long(include_original=True))
+        return delimited_text(long)
+    if saves:
         imputations.save(options.output)
     else:
         ctreemi.write_imputations(imputations, options.output)
+    return None
 
 
-def predict(options: Namespace) -> None:
+def predict(options: Namespace) -> str | None:
     """Give each row of a file its leaf and its prediction, from a saved tree."""
     tree = _load_tree(options.tree)
-    table = _one_table(_read(options, _columns_of(tree)))
+    table = _one_table(read_for(tree, options))
     imputer = options.imputer and ctreemi.read_imputations(options.imputer)
     parts = [pd.DataFrame({"leaf": tree.apply(table)}, table.index)]
     parts.append(pd.DataFrame(tree.predict(table, imputer)).add_prefix("predicted_"))
@@ -79,17 +86,17 @@ def predict(options: Namespace) -> None:
         parts.append(shares.set_axis(["_".join(["share", *map(str, k)]) for k in keys], axis=1))
     result = pd.concat(parts, axis=1)
     if options.output is None:
-        print(delimited_text(result), end="")
-    else:
-        ctreemi.write_table(result, options.output)
+        return delimited_text(result)
+    ctreemi.write_table(result, options.output)
+    return None
 
 
-def confirm(options: Namespace) -> None:
+def confirm(options: Namespace) -> str:
     """Test a saved tree's splits on other rows."""
     tree = _load_tree(options.tree)
     found = ctreemi.confirm(
         tree,
-        _read(options, _columns_of(tree)),
+        read_for(tree, options),
         options.m,
         options.alpha,
         cluster=options.cluster,
@@ -102,70 +109,30 @@ def confirm(options: Namespace) -> None:
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
-    print(_json(tables, methods=found.report()) if options.json else found)
+    return _json(tables, methods=found.report()) if options.json else str(found)
 
 
-def missing(options: Namespace) -> None:
+def missing(options: Namespace) -> str:
     """Show where a file's holes are, and what predicts them."""
-    data = _read(options)
+    data = read(options)
     if options.plot:
         plots.patterns(data, options.plot)
-    print(diagnostics.hole_counts(data).round(3).to_string())
-    print(f"\n{diagnostics.complete_share(data):.1%} of the rows are complete.\n")
+    lines = [diagnostics.hole_counts(data).round(3).to_string()]
+    lines.append(f"\n{diagnostics.complete_share(data):.1%} of the rows are complete.\n")
     patterns = diagnostics.patterns(data)
     for count, holes in zip(patterns.index[:15], patterns.to_numpy(), strict=False):
-        print(f"{count:>8,} rows lack", ", ".join(map(str, patterns.columns[holes])) or "nothing")
+        lacking = ", ".join(map(str, patterns.columns[holes])) or "nothing"
+        lines.append(f"{count:>8,} rows lack {lacking}")
     try:
         test = diagnostics.little_test(data)
-        print(f"\nLittle's MCAR test: {test.statistic:.1f} on {test.df} df, {p_text(test.p_value)}")
+        result = f"{test.statistic:.1f} on {test.df} df, {p_text(test.p_value)}"
+        lines.append(f"\nLittle's MCAR test: {result}")
     except ValueError as error:
-        print(f"\n{error}")
+        lines.append(f"\n{error}")
     for row in diagnostics.hole_predictors(data).query("p_value < 0.05").to_dict("records"):
-        print(f"Holes in {row['column']} depend on {row['predictor']}, {p_text(row['p_value'])}")
-
-
-def _read(options: Namespace, wanted: Iterable[str] = ()) -> Imputations | pd.DataFrame:
-    _protect_inputs(options)
-    plain = (
-        "missing",
-        "nominal",
-        "sheet",
-        "names",
-        "decimal",
-        "dayfirst",
-        "merge_case",
-        "encoding",
-    )
-    pairs = [given.partition("=") for given in options.ordered]
-    data = read_data(
-        options.file,
-        getattr(options, "original", None),
-        ordered={name: levels.split(",") if levels else [] for name, _, levels in pairs},
-        **{name: getattr(options, name) for name in plain},
-    )
-    if isinstance(data, pd.DataFrame):  # a header in another case still names its column
-        spelling = {name.casefold(): name for name in wanted if name not in data}
-        folded = [str(name).casefold() for name in data]
-        data = data.rename(
-            columns=lambda n: (
-                spelling.get(key, n) if folded.count(key := str(n).casefold()) == 1 else n
-            )
-        )
-    return data
-
-
-def _protect_inputs(options: Namespace) -> None:
-    def paths(*names: str) -> list[Path]:
-        return [Path(path) for name in names if (path := getattr(options, name, None))]
-
-    taken = [*map(Path, getattr(options, "file", ())), *paths("original", "tree", "imputer")]
-    for output in paths("output", "plot", "report", "save"):
-        for other in taken:
-            if output.resolve() == other.resolve() or (
-                output.exists() and other.exists() and output.samefile(other)
-            ):
-                raise ValueError(f"{output} is an input, or is named twice. Choose another name.")
-        taken.append(output)
+        cause = f"{row['predictor']}, {p_text(row['p_value'])}"
+        lines.append(f"Holes in {row['column']} depend on {cause}")
+    return "\n".join(lines)
 
 
 def _one_table(data: Imputations | pd.DataFrame) -> pd.DataFrame:
@@ -181,21 +148,19 @@ def _load_tree(path: str) -> Tree:
     return tree
 
 
-def _columns_of(tree: Tree) -> list[str]:
-    variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]
-    return [str(variable.column_name) for variable in variables]
-
-
 def _control(given: str) -> tuple[str, Any]:
     name, equals, text = given.partition("=")
     if not equals:
         raise ValueError(f"--control takes NAME=VALUE, not {given!r}.")
+    constants = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
+    if text.lower() in constants:
+        return name, constants[text.lower()]
     with contextlib.suppress(ValueError):
-        return name, json.loads(text.lower())
+        return name, json.loads(text)
     return name, text
 
 
-def _present(tree: Tree, data: Any, options: Namespace) -> None:
+def _present(tree: Tree, data: Any, options: Namespace) -> str:
     if options.save:
         tree.save(options.save)
     if options.plot:
@@ -204,9 +169,8 @@ def _present(tree: Tree, data: Any, options: Namespace) -> None:
         ctreemi.write_report(tree, options.report, data)
     if options.json:
         tables = {"splits": tree.splits, "leaves": tree.node_table()}
-        print(_json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report()))
-    else:
-        print(tree)
+        return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
+    return str(tree)
 
 
 def _json(tables: dict[str, pd.DataFrame], **others: Any) -> str:

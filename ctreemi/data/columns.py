@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ctreemi.data.description import NO_DESCRIPTION, Description
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -25,6 +27,7 @@ class Variable(NamedTuple):
     timezone: tzinfo | None = None
     function: str | None = None  # that the formula applied to the column `source`
     source: Hashable = None
+    description: Description = NO_DESCRIPTION  # of the column, before any function
 
     @property
     def is_categorical(self) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ctreemi.checks import IncompleteWarning, listing, warn, whole_number
 from ctreemi.data.columns import Column
-from ctreemi.data.encoding import encode
+from ctreemi.data.encoding import encode_column
 from ctreemi.data.formula import Term, quoted, read_formula
 from ctreemi.data.frames import aligned_frames, compact_column
 from ctreemi.data.functions import apply_function
@@ -20,7 +20,6 @@ from ctreemi.data.tables import (
     Table,
     as_array,
     as_frame,
-    column_array,
     column_names,
     column_or_array,
     find_column,
@@ -53,7 +52,7 @@ def design_of_table(
         formula,
         names,
         reserved + reserved_name(blocks),
-        lambda i: encode(names[i], column_array(frame, i)),
+        lambda i: encode_column(frame, i, names[i]),
     )
     labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
     return Design(formula, outcomes, predictors, len(frame), 1, blocks=labels)

@@ -1,13 +1,16 @@
 """Between a user's column, of any dtype, and the floats that the kernels take."""
 
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from ctreemi.checks import is_number
 from ctreemi.data.columns import Column, Floats, Indices, Variable
+from ctreemi.data.description import Description, descriptions_of
 from ctreemi.data.tables import Array, column_array, column_names, positions_by_name
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
@@ -29,7 +32,28 @@ def encode(name: Hashable, array: Array) -> Column:
 def encode_table(frame: pd.DataFrame) -> list[Column]:
     names = column_names(frame)
     positions_by_name(names)
-    return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
+    return [encode_column(frame, i, name) for i, name in enumerate(names)]
+
+
+def encode_column(frame: pd.DataFrame, position: int, name: Hashable) -> Column:
+    column = encode(name, column_array(frame, position))
+    return described(column, descriptions_of(frame).get(str(name)))
+
+
+def described(column: Column, description: Description | None) -> Column:
+    """Attach as much of a description as still fits the column."""
+    if description is None:
+        return column
+    variable = column.variable
+    codes = dict(description.codes)
+    if variable.is_categorical:
+        held = [codes.get(label(level), level) for level in variable.levels]
+        if not all(label(level) in codes for level in variable.levels):
+            description = description._replace(codes=())
+        description = description.holding(np.array(list(filter(is_number, held)), np.float64))
+    else:
+        description = description._replace(codes=()).holding(column.values)
+    return column._replace(variable=variable._replace(description=description))
 
 
 def arrow_categories(array: Array) -> Array:
@@ -161,6 +185,8 @@ def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) 
     dtype = _dtype_holding(series, variable, values)
     if variable.kind in ("date", "duration"):
         cells = _at_resolution_of(series, cells)
+    elif _holds_decimals(series):
+        cells = _as_decimals(series, values)
     elif dtype == np.object_ and types.infer_dtype(series) in ("integer", "integer-na"):
         cells = cells.convert_dtypes()
     elif variable.is_categorical:
@@ -177,6 +203,8 @@ def _dtype_holding(series: "pd.Series[Any]", variable: Variable, values: Floats)
     has_holes = bool(np.isnan(values).any())
     if isinstance(dtype, np.dtype) and dtype.kind == "b" and has_holes:
         return pd.BooleanDtype()
+    if _holds_decimals(series):
+        return dtype
     if variable.kind == "numeric" and not types.is_float_dtype(dtype) and dtype != np.object_:
         if isinstance(dtype, np.dtype) and has_holes:
             return np.dtype(np.float64)
@@ -187,7 +215,29 @@ def _dtype_holding(series: "pd.Series[Any]", variable: Variable, values: Floats)
     return dtype
 
 
+def _holds_decimals(series: "pd.Series[Any]") -> bool:
+    if series.dtype == np.object_:
+        return types.infer_dtype(series.dropna()) == "decimal"
+    return series.dtype.type is Decimal
+
+
+def _as_decimals(series: "pd.Series[Any]", values: Floats) -> "pd.Series[Any]":
+    """With as many places as the column's own values have."""
+    places = max((-x.as_tuple().exponent for x in series.dropna().unique()), default=0)
+    digits = [None if np.isnan(x) else Decimal(f"{x:.{max(places, 0)}f}") for x in values]
+    return pd.Series(digits, dtype=object)
+
+
 def _at_resolution_of(series: "pd.Series[Any]", cells: "pd.Series[Any]") -> Any:
-    if types.infer_dtype(series.dropna()) == "date":
+    """A column of whole days gets whole days, and likewise for seconds and their parts."""
+    own = series.dropna()
+    if types.infer_dtype(own) == "date":
         return cells.dt.round("D").dt.date
+    seconds = encode(None, own.array).values
+    for unit, length in (("D", 86400), ("s", 1), ("ms", 0.001)):
+        if np.allclose(seconds, np.round(seconds / length) * length, rtol=0, atol=5e-7):
+            zone = getattr(cells.dt, "tz", None)
+            cells = cells.dt.tz_convert("UTC") if zone else cells
+            cells = cells.dt.round(unit).dt.tz_convert(zone) if zone else cells.dt.round(unit)
+            break
     return cells.dt.as_unit(series.dt.unit) if series.dtype != np.object_ else cells

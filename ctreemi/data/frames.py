@@ -9,7 +9,8 @@ import pandas as pd
 from ctreemi._core import kernels
 from ctreemi.checks import listing
 from ctreemi.data.columns import Column, Floats, Variable
-from ctreemi.data.encoding import encode, encode_as
+from ctreemi.data.description import descriptions_of
+from ctreemi.data.encoding import described, encode, encode_as
 from ctreemi.data.tables import (
     Array,
     Table,
@@ -49,13 +50,15 @@ def compact_column(
     """Return the column, and imputation 0 of it in a dtype that can hold all the others."""
     arrays = [column_array(frame, position) for frame in frames]
     variable, copies, template = _encode_together(name, arrays)
+    description = descriptions_of(frames[0]).get(str(name))
     if original is None:
-        return Column(variable, *kernels.compact(copies, len(template))), template
+        column = Column(variable, *kernels.compact(copies, len(template)))
+        return described(column, description), template
     source = column_array(original, position)
     holes = np.asarray(pd.isna(source))
     column = Column(variable, *kernels.compact(copies, len(template), holes))
     _check_observed(encode_as(variable, source), ~holes, column)
-    return column, template
+    return described(column, description or descriptions_of(original).get(str(name))), template
 
 
 def _encode_together(name: Hashable, arrays: list[Array]) -> tuple[Variable, Any, Array]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from ctreemi.data.columns import Column, Floats, Variable
+from ctreemi.data.description import NO_DESCRIPTION, Description
 from ctreemi.data.encoding import decode, encode_as
+from ctreemi.data.matching import recoded, warn_of_unmatched
 from ctreemi.data.survival import event_indicator
 from ctreemi.data.tables import Array
 
@@ -20,7 +22,9 @@ FUNCTIONS = (*_NUMERIC, "factor", "C")
 def apply_function(function: str, column: Column) -> Column:
     name, kind = column.variable.name, column.variable.kind
     if function == "event":
-        column = event_indicator(column)._replace(variable=Variable(name))
+        column = event_indicator(column)._replace(
+            variable=Variable(name, description=column.variable.description)
+        )
     elif function == "Surv":
         if kind != "numeric":
             raise ValueError(f"Surv needs its times as numbers, but column {name!r} is {kind}.")
@@ -46,25 +50,34 @@ def as_nominal(column: Column) -> Column:
     if variable.kind == "numeric" and all(level.is_integer() for level in levels):
         levels = [int(level) for level in levels]
     coded = column.mapped(lambda x: np.where(np.isnan(x), np.nan, np.searchsorted(distinct, x)))
-    return coded._replace(variable=Variable(variable.name, "nominal", levels))
+    return coded._replace(variable=variable._replace(kind="nominal", levels=levels))
 
 
-def new_values(variable: Variable, array: Array) -> Floats:
-    """A predictor's values in new data, from its source column."""
+def new_values(variable: Variable, array: Array, own: Description = NO_DESCRIPTION) -> Floats:
+    """A predictor's values in new data, from its source column and that column's description."""
+    array = recoded(variable, array, own)
     values = encode_as(variable, array)
-    if variable.function in _NUMERIC:
-        return _evaluate(variable.function, values, variable.source)
-    return values
+    warn_of_unmatched(variable, array, values)
+    return _transformed(variable, values)
 
 
 def matched(variable: Variable, column: Column) -> Column:
     """Imputations of a variable's source column, in that variable's own terms."""
+    own = column.variable
+    if variable.function == "event":
+        return event_indicator(column)._replace(variable=variable)
+    values = new_values(variable, decode(own, column.values), own.description)
+    if column.fills is None:
+        return Column(variable, values)
+    cells = recoded(variable, decode(own, column.fills.ravel()), own.description)
+    fills = _transformed(variable, encode_as(variable, cells)).reshape(column.fills.shape)
+    return Column(variable, values, column.rows, fills)
 
-    def convert(values: Floats) -> Floats:
-        return new_values(variable, decode(column.variable, values.ravel())).reshape(values.shape)
 
-    result = event_indicator(column) if variable.function == "event" else column.mapped(convert)
-    return result._replace(variable=variable)
+def _transformed(variable: Variable, values: Floats) -> Floats:
+    if variable.function in _NUMERIC:
+        return _evaluate(variable.function, values, variable.source)
+    return values
 
 
 def source_cut(variable: Variable, cut: float) -> float:

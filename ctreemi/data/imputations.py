@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ctreemi.checks import whole_number
 from ctreemi.data import archive
 from ctreemi.data.columns import Column
+from ctreemi.data.description import NO_DESCRIPTION, describe
 from ctreemi.data.encoding import with_cells
 from ctreemi.data.frames import aligned, aligned_frames, compact_column
 from ctreemi.data.long_format import split_long
@@ -53,6 +54,11 @@ class Imputations:
         self.n = len(template)
         self.origin = origin
         self.has_holes_left = tuple(column.has_holes_left() for column in columns)
+        self.descriptions = {
+            variable.name: variable.description
+            for variable, *_ in columns
+            if variable.description is not NO_DESCRIPTION
+        }
 
     @classmethod
     def from_frames(cls, frames: Iterable[Table], original: Table | None = None) -> Self:
@@ -138,7 +144,8 @@ class Imputations:
             ".id": ids.take(np.tile(np.arange(self.n), len(frames))),
         }
         positions_by_name([*numbers, *self.names])
-        return pd.concat([pd.DataFrame(numbers), pd.concat(frames, ignore_index=True)], axis=1)
+        stack = pd.concat(frames, ignore_index=True)
+        return self._described(pd.concat([pd.DataFrame(numbers), stack], axis=1))
 
     def save(self, path: PathLike) -> None:
         """Write a file for `load`. It holds the whole table."""
@@ -147,9 +154,13 @@ class Imputations:
     def _packed(self) -> dict[str, Any]:
         index, table = self.index, self._template
         return {
-            "table": [archive.pack_array(column_array(table, i)) for i in range(len(self.names))],
+            "table": [
+                archive.pack_array(column_array(table, i), f"Column {name!r}")
+                for i, name in enumerate(self.names)
+            ],
             "index": [
-                archive.pack_array(index.get_level_values(k).array) for k in range(index.nlevels)
+                archive.pack_array(index.get_level_values(k).array, "The index")
+                for k in range(index.nlevels)
             ],
             "index_names": list(index.names),
             "columns": [archive.pack_column(column) for column in self.columns],
@@ -184,4 +195,7 @@ class Imputations:
             else:
                 cells = np.full(len(rows), np.nan) if k is None else fills[:, k]
                 arrays.append(with_cells(array, variable, rows, cells))
-        return frame_of_arrays(arrays, self._template.columns, self.index)
+        return self._described(frame_of_arrays(arrays, self._template.columns, self.index))
+
+    def _described(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return describe(frame, self.descriptions) if self.descriptions else frame

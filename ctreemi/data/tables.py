@@ -1,7 +1,7 @@
 """Whatever a user calls a table, as a pandas frame; and quick access to its columns."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ def as_frame(data: Table, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, Mapping):
         return _frame_of_columns(data)
     if hasattr(data, "to_pandas"):
-        return as_frame(data.to_pandas(), argument)
+        return with_long_integers(as_frame(data.to_pandas(), argument), data.__getitem__)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
     if isinstance(data, np.ndarray) and data.ndim == 2:
@@ -28,6 +28,18 @@ def as_frame(data: Table, argument: str = "data") -> pd.DataFrame:
         f"{argument} must be one table (a pandas or Polars frame, an Arrow table, a dict of "
         f"columns or a two-dimensional array), not {type(data).__name__}."
     )
+
+
+def with_long_integers(frame: pd.DataFrame, source: Callable[[str], Any]) -> pd.DataFrame:
+    """Mend the long ids that a hole turned into floats, from their Arrow or Polars columns."""
+    for position, name in enumerate(column_names(frame)):
+        array = column_array(frame, position)
+        if array.dtype == np.float64 and np.any(np.abs(array) >= 2**53):
+            column = source(name)
+            exact = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+            if pd.api.types.infer_dtype(exact) == "integer":
+                frame.isetitem(position, pd.array(exact))
+    return frame
 
 
 def _frame_of_columns(data: Mapping[Hashable, Any]) -> pd.DataFrame:

@@ -14,7 +14,6 @@ from ctreemi.data.long_format import split_long, stack_marker
 from ctreemi.data.tables import Table, as_frame, column_names
 from ctreemi.files.grids import read_text
 from ctreemi.files.opening import existing_file
-from ctreemi.files.output import write_table
 from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
 from ctreemi.files.tables import read_table, with_types
 from ctreemi.imputation.stored import load_imputations
@@ -56,6 +55,9 @@ def read_data(
     return Imputations.from_frames(
         frames, None if original is None else with_types(as_frame(original).copy(), *types)
     )
+
+
+def files_read(p): return list(map(Path,p))
 
 
 def _read_frames(files: list[Path], options: Mapping[str, Any]) -> Frames:
@@ -140,20 +142,3 @@ def _mice_wide(table: pd.DataFrame) -> Frames | None:
         return None
     blocks = [table[[f"{name}.{k}" for name in names]].set_axis(names, axis=1) for k in numbers]
     return split_long(pd.concat([block.assign(**{".imp": k}) for k, block in enumerate(blocks)]))
-
-
-def write_imputations(imputations: Imputations, path: PathLike) -> None:
-    """Write the original and its imputations as one stack.
-
-    A .sav file gets SPSS's layout, a .dta file Stata's flong, and any other mice's long form.
-    """
-    long = imputations.to_long(include_original=True)
-    ending = Path(path).suffix.lower()
-    if ending == ".sav":
-        long = long.drop(columns=".id").rename(columns={".imp": "Imputation_"})
-    elif ending == ".dta":
-        long = long.rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
-        long["_mi_id"] = np.tile(np.arange(1, imputations.n + 1), imputations.m + 1)
-        incomplete = long.isna().any(axis=1).astype(float).where(long["_mi_m"] == 0)
-        long = pd.concat([long, incomplete.rename("_mi_miss")], axis=1)
-    write_table(long, path)

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from ctreemi._core import kernels
 from ctreemi.data.columns import Column, Floats, Variable
-from ctreemi.data.encoding import decode, encode, encode_as, label
+from ctreemi.data.encoding import decode, encode, encode_as, encode_column, label
+from ctreemi.data.functions import new_values
 from ctreemi.data.imputations import Imputations
+from ctreemi.data.matching import recoded_table
 from ctreemi.data.tables import (
     Array,
     Table,
@@ -47,13 +49,15 @@ def impute_new(
     """
     if not isinstance(imputations, Imputations):
         raise TypeError("The imputer must be an Imputations, such as impute returns.")
-    frame = as_frame(data)
-    own, given = positions_by_name(imputations.names), positions_by_name(column_names(frame))
+    own = positions_by_name(imputations.names)
     unknown = set() if outcome is None else set(find_columns(outcome, own, "outcome"))
+    variables = [c.variable for i, c in enumerate(imputations.columns) if i not in unknown]
+    frame = recoded_table(as_frame(data), variables)
+    given = positions_by_name(column_names(frame))
     plan, fills, seeds, sweeps = _models_of(imputations)
     arrays = [column_array(frame, i).copy() for i in range(frame.shape[1])]
     known = {
-        field.position: encode_as(
+        field.position: new_values(
             field.variable, arrays[find_column(field.variable.name, given, "The imputer")]
         )
         for field in plan.fields
@@ -70,7 +74,7 @@ def impute_new(
                 np.full((missing.sum(), len(seeds)), plan.constants[position]),
             )
         if position not in drawn or plan.settings.methods.get(position, "default") is None:
-            columns.append(encode(name, arrays[i]))
+            columns.append(encode_column(frame, i, name))
             continue
         arrays[i], column = _in_terms_of(imputations.columns[position].variable, arrays[i])
         holes, cells = drawn[position]

@@ -12,6 +12,7 @@ from ctreemi.data.columns import Floats, Indices
 from ctreemi.data.design import ImputedColumns, imputations_or_table
 from ctreemi.data.functions import matched
 from ctreemi.data.imputations import Imputations
+from ctreemi.data.matching import recoded_table
 from ctreemi.data.tables import Table, as_names, column_or_array
 from ctreemi.display.report import confirmation_report
 from ctreemi.display.wording import number_text, p_text
@@ -106,6 +107,7 @@ def confirm(
     outcomes = [outcome.variable for outcome in structure.outcomes]
     clusters = None if cluster is None else cluster_numbers(source, cluster)
     if isinstance(source, pd.DataFrame):
+        source = recoded_table(source, [*outcomes, *predictors.values()])
         source = impute_variables(
             source, outcomes, predictors.values(), auxiliary, m, seed, n_jobs, imputation
         )

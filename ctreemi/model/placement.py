@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ctreemi._core import kernels
 from ctreemi.data.columns import Column, Flags, Floats
+from ctreemi.data.description import NO_DESCRIPTION, Description, descriptions_of
 from ctreemi.data.functions import new_values
 from ctreemi.data.tables import (
     Table,
@@ -36,6 +37,7 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
             )
         arrays = {v: data[:, sources.index(variable.column_name)] for v, variable in used.items()}
         index: pd.Index | range = range(len(data))
+        said: Mapping[str, Description] = {}
     else:
         frame = as_frame(data)
         positions = positions_by_name(column_names(frame))
@@ -43,8 +45,11 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
             v: column_array(frame, find_column(variable.column_name, positions, "The tree"))
             for v, variable in used.items()
         }
-        index = frame.index
-    return {v: new_values(used[v], array) for v, array in arrays.items()}, index
+        index, said = frame.index, descriptions_of(frame)
+    return {
+        v: new_values(variable, arrays[v], said.get(str(variable.column_name), NO_DESCRIPTION))
+        for v, variable in used.items()
+    }, index
 
 
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 """A tree in its saved form."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,11 @@ def pack_tree(
     outcomes = [y if with_rows else Column(y.variable, np.empty(0)) for y in structure.outcomes]
     fields = {field.name: getattr(info, field.name) for field in dataclasses.fields(info)}
     fields.pop("imputations", None)
-    fields |= {"controls": info.controls._asdict(), "origin": info.origin._asdict()}
+    fields |= {
+        "controls": _with_names_for_functions(info.controls._asdict()),
+        "options": _with_names_for_functions(info.options),
+        "origin": info.origin._asdict(),
+    }
     if info.confirmation is not None:
         fields["confirmation"] = info.confirmation._asdict() | {
             "origin": info.confirmation.origin._asdict()
@@ -48,6 +52,17 @@ def pack_tree(
         "info": fields,
         "leaves": [summary._asdict() for summary in summaries],
     }
+
+
+def _with_names_for_functions(settings: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A fitted tree only shows its `ytrafo`, and never calls it again."""
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return _with_names_for_functions(value)
+        return getattr(value, "__name__", type(value).__name__) if callable(value) else value
+
+    return {name: shown(value) for name, value in settings.items()}
 
 
 def unpack_tree(saved: dict[str, Any]) -> tuple[Structure, Info, list[LeafSummary]]:
