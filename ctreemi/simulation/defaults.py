@@ -1,9 +1,10 @@
 """What `simulate` generates and fits, unless it is given functions of your own."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ FACTORS: dict[str, Any] = {
 
 @dataclass
 class Sample:
-    """One replicate's data. Its methods share one set of imputations."""
+    """One replicate's data. Its imputations are made once, for all its copies."""
 
     truth: Truth
     formula: str
@@ -44,8 +45,18 @@ class Sample:
     m: int
     seed: int
 
+    def __deepcopy__(self, copies: dict[int, Any]) -> Self:
+        own = copy.copy(self)
+        for name in ("imputations", "_original"):
+            vars(own).pop(name, None)
+        vars(own).update(copy.deepcopy(vars(own), copies), _original=self)
+        return own
+
     @cached_property
     def imputations(self) -> Imputations:
+        if original := vars(self).get("_original"):
+            shared: Imputations = original.imputations
+            return copy.deepcopy(shared)
         survival = ("y", "event") if "event" in column_names(self.data) else None
         return impute(self.data, self.m, survival=survival, seed=self.seed, progress=False)
 

@@ -1,18 +1,17 @@
 """Running replicates: their seeds, and the rows that each gives."""
 
-import ast
+import copy
 import hashlib
-import inspect
 import json
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ctreemi.data.tables import column_array
 from ctreemi.parallel import single_threaded_blas
+from ctreemi.simulation.defaults import METHODS
 
 Row = tuple[str, int, str, str, float | None, str | None]
 
@@ -39,6 +38,16 @@ class Experiment(NamedTuple):
     def data(self, condition: str, replicate: int) -> Any:
         return self.generate(json.loads(condition), self.stream(condition, replicate))
 
+    def analyse(self, data: Any, condition: str, replicate: int, method: str) -> Any:
+        """Run one method on a copy of the data, so that no other sees what it changes."""
+        analyse = self.methods[method]
+        if not any(analyse is ours for ours in METHODS.values()):  # those change nothing
+            try:
+                data = _own_copy(data)
+            except Exception:  # as for a generator or a connection: the same stream draws it anew
+                data = self.data(condition, replicate)
+        return analyse(data, self.stream(condition, replicate, method))
+
     def run(self, batch: Batch) -> tuple[int, list[Row]]:
         with single_threaded_blas:
             rows = [row for one in batch.replicates for row in self._rows(batch.condition, one)]
@@ -53,10 +62,9 @@ class Experiment(NamedTuple):
                 (condition, replicate, name, "", None, _text(error)) for name in self.methods
             )
             return
-        for name, analyse in self.methods.items():
-            own = data.copy() if isinstance(data, np.ndarray | pd.DataFrame) else data
+        for name in self.methods:
             try:
-                found = analyse(own, self.stream(condition, replicate, name))
+                found = self.analyse(data, condition, replicate, name)
                 named = found if hasattr(found, "items") else {"value": found}
                 values = {str(measure): float(value) for measure, value in named.items()}
                 if not values:
@@ -66,9 +74,10 @@ class Experiment(NamedTuple):
             else:
                 yield from ((condition, replicate, name, *pair, None) for pair in values.items())
 
-    def fingerprint(self) -> dict[str, Any]:
-        methods = {name: _describe(analyse) for name, analyse in self.methods.items()}
-        return {"seed": self.seed, "generate": _describe(self.generate), "analyse": methods}
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        """By the names that a message gives them."""
+        methods = {f"method {name!r}": self.methods[name] for name in sorted(self.methods, key=str)}
+        return {"generate": self.generate, **methods}
 
 
 def condition_key(condition: Mapping[str, Any]) -> str:
@@ -83,15 +92,14 @@ def _text(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _describe(function: Any) -> str:
-    """A function's name and a digest of its code, whatever its comments and layout."""
-    if isinstance(function, partial):
-        given = [*function.args, *function.keywords, *function.keywords.values()]
-        shown = (_describe(one) if callable(one) else repr(one) for one in given)
-        return f"{_describe(function.func)}({', '.join(shown)})"
-    name = getattr(function, "__qualname__", type(function).__qualname__)
-    try:
-        code = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function))))
-    except (OSError, TypeError, SyntaxError):  # it was typed at a prompt, or is compiled
-        return name
-    return f"{name} {hashlib.sha256(code.encode()).hexdigest()[:12]}"
+def _own_copy(data: Any) -> Any:
+    """A deep copy that includes lists and arrays in a frame's cells, which pandas's own shares."""
+    copies: dict[int, Any] = {}
+    own = copy.deepcopy(data, copies)
+    for table in [one for one in copies.values() if isinstance(one, pd.DataFrame | pd.Series)]:
+        frame = table.to_frame() if isinstance(table, pd.Series) else table
+        for position in range(frame.shape[1]):
+            cells = column_array(frame, position)
+            if cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
+                cells[:] = copy.deepcopy(cells, copies)
+    return own

@@ -29,7 +29,7 @@ COMMIT;
 class Store:
     def __init__(self, folder: PathLike | None) -> None:
         """Without a folder, SQLite keeps the results in a temporary file of its own."""
-        self._folder = folder
+        self.folder = folder
         self._database = sqlite3.connect(
             "" if folder is None else Path(folder, FILE_NAME), timeout=60, check_same_thread=False
         )
@@ -43,17 +43,19 @@ class Store:
         if version > VERSION:
             raise ValueError(f"The study in {folder} is from a later version of ctreemi.")
 
-    def claim(self, design: dict[str, Any]) -> None:
-        """Record the design, or check that it is the one recorded."""
-        texts = {name: json.dumps(value, sort_keys=True) for name, value in design.items()}
+    def begin(self, design: dict[str, Any]) -> dict[str, Any] | None:
+        """The design that is recorded already. If there is none, record this one."""
         with self._database:
-            self._database.executemany("INSERT OR IGNORE INTO design VALUES (?, ?)", texts.items())
-        stored = dict(self._database.execute("SELECT name, value FROM design"))
-        if changed := [name for name in texts if stored[name] != texts[name]]:
-            raise ValueError(
-                f"{self._folder} holds a study with a different design: its {changed[0]} was "
-                f"{stored[changed[0]]}. Choose another folder."
-            )
+            self._database.execute("BEGIN IMMEDIATE")  # two runs may start at once
+            rows = self._database.execute("SELECT name, value FROM design").fetchall()
+            if not rows:
+                self.record(design)
+        return {name: json.loads(value) for name, value in rows} or None
+
+    def record(self, design: dict[str, Any]) -> None:
+        texts = [(name, json.dumps(value)) for name, value in design.items()]
+        with self._database:
+            self._database.executemany("INSERT OR REPLACE INTO design VALUES (?, ?)", texts)
 
     def finished(self, condition: str) -> set[int]:
         query = "SELECT DISTINCT replicate FROM results WHERE condition = ?"

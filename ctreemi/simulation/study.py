@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,14 @@ import pandas as pd
 
 from ctreemi.checks import listing, proportion, require, whole_number
 from ctreemi.parallel import Progress, count_workers
-from ctreemi.simulation import defaults
+from ctreemi.simulation import defaults, design
 from ctreemi.simulation.replicates import Batch, Experiment, Row, condition_key
 from ctreemi.simulation.store import FILE_NAME, Store
 from ctreemi.simulation.summary import mean_and_error, performance
 from ctreemi.writing import PathLike
 
 _OWN_COLUMNS = ("replicate", "method", "measure", "value", "error")
+_SUMMARY_COLUMNS = ("mean", "mcse", "runs", "failed")
 _LARGEST_BATCH = 50
 
 
@@ -54,7 +54,10 @@ class Study:
         return self.results.dropna(subset="error").drop(columns=["measure", "value"])
 
     def summary(self) -> pd.DataFrame:
-        """Each measure's mean, by condition and method, with its Monte Carlo error `mcse`."""
+        """Each measure's mean, by condition and method, with its Monte Carlo error `mcse`.
+
+        A factor that is named like one of these columns gets an underscore: `mean_`.
+        """
         return self._by_method(
             lambda _, runs: ((name, *mean_and_error(runs[name].to_numpy())) for name in runs)
         )
@@ -88,9 +91,7 @@ class Study:
         data = self._experiment.data(key, replicate)
         if method is None:
             return data
-        return self._experiment.methods[method](
-            data, self._experiment.stream(key, replicate, method)
-        )
+        return self._experiment.analyse(data, key, replicate, method)
 
     def _by_method(
         self, measure: Callable[..., Iterable[tuple[str, float, float]]]
@@ -104,7 +105,8 @@ class Study:
                 (*levels, *one, len(runs), failed.sum())
                 for one in found or [("", math.nan, math.nan)]
             ]
-        return pd.DataFrame(rows, columns=[*names, "measure", "mean", "mcse", "runs", "failed"])
+        headings = [_heading(name, names) for name in names]
+        return pd.DataFrame(rows, columns=[*headings, "measure", *_SUMMARY_COLUMNS])
 
     def __repr__(self) -> str:
         return f"Study with {len(self.failures):,} failed analyses\n{self.summary()}"
@@ -118,6 +120,7 @@ def simulate(
     *,
     seed: int = 0,
     folder: PathLike | None = None,
+    assume_unchanged: bool = False,
     n_jobs: int = 1,
     client: Any = None,
     progress: bool | None = None,
@@ -129,6 +132,9 @@ def simulate(
     such methods, returns a number or a mapping of measures.
 
     With a `folder`, results are kept as they come, and the same call resumes or extends the study.
+    It is refused if the functions, or values that they use, have changed or cannot be compared;
+    `assume_unchanged=True` resumes it all the same.
+
     It runs in `n_jobs` processes, or on a Dask `client`; the results are the same.
     """
     grid, replicates = _grid(conditions), whole_number("replicates", replicates, 1)
@@ -142,9 +148,8 @@ def simulate(
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
     store = Store(folder)
-    store.claim(
-        experiment.fingerprint() | {"factors": sorted(grid[0]), "release": version("ctreemi")}
-    )
+    if folder is not None:
+        design.claim(store, experiment, list(grid[0]), assume_unchanged)
     finished = {key: store.finished(key) for key in keys}
     left = sum(replicates - sum(r < replicates for r in done) for done in finished.values())
     workers = count_workers(n_jobs) if client is None else max(sum(client.nthreads().values()), 1)
@@ -157,6 +162,8 @@ def simulate(
             bar.advance(count)
     finally:
         bar.close()
+        if folder is not None and left:
+            design.record_end(store, experiment)
     return Study(store, experiment, (keys, replicates))
 
 
@@ -177,6 +184,13 @@ def _grid(conditions: Any) -> list[dict[str, Any]]:
     if clash := [name for name in grid[0] if name in _OWN_COLUMNS]:
         raise ValueError(f"The results have their own column {listing(clash)}. Rename the factor.")
     return grid
+
+
+def _heading(factor: str, factors: list[str]) -> str:
+    heading = factor
+    while heading in _SUMMARY_COLUMNS or (heading != factor and heading in factors):
+        heading += "_"
+    return heading
 
 
 def _batches(finished: Mapping[str, set[int]], replicates: int, size: int) -> Iterator[Batch]:
