@@ -12,6 +12,7 @@ from scipy import special
 from ctreemi._core import kernels
 from ctreemi.checks import listing, number, proportion
 from ctreemi.data.columns import Floats
+from ctreemi.fitted_models import read_fit
 
 _NORMAL_DF = 1e10  # stands in for infinity
 
@@ -165,15 +166,17 @@ def pool(
 
     Give M fitted statsmodels results; or M estimates (numbers, vectors or Series) with their M
     variances or covariance matrices. `df_complete` is the degrees of freedom that the analysis
-    would have without holes: by default the results' `df_resid`, or else infinite.
+    would have without holes: by default the results' own, or else infinite. Terms are matched by
+    name. See docs/imputation.md for each kind of model.
     """
     each = _by_imputation(estimates)
     if covariances is None:
         if not all(hasattr(fit, "params") and hasattr(fit, "cov_params") for fit in each):
             raise ValueError("covariances is needed, unless the estimates are statsmodels results.")
-        if df_complete is None and each:
-            df_complete = min(getattr(fit, "df_resid", math.inf) for fit in each)
-        each, covariances = [fit.params for fit in each], [fit.cov_params() for fit in each]
+        fits = [read_fit(fit) for fit in each]
+        if df_complete is None and fits:
+            df_complete = min(fit.df for fit in fits)
+        each, covariances = [fit.estimates for fit in fits], [fit.covariance for fit in fits]
     spreads = _by_imputation(covariances)
     if len(each) < 2 or len(spreads) != len(each):
         raise ValueError(
@@ -183,8 +186,14 @@ def pool(
     names = series[0].index
     matrices = []
     for k, (one, spread) in enumerate(zip(series, spreads, strict=True)):
-        if len(one) != len(names) or not one.index.isin(names).all():
-            raise ValueError(f"The estimates of imputation {k} have other terms than those of 0.")
+        if one.index.has_duplicates:
+            repeated = listing(one.index[one.index.duplicated()].unique())
+            raise ValueError(f"The estimates of imputation {k} name {repeated} more than once.")
+        if unshared := [*one.index.difference(names, False), *names.difference(one.index, False)]:
+            raise ValueError(
+                f"The estimates of imputation {k} have other terms than those of 0: "
+                f"only one of them has {listing(unshared)}."
+            )
         order = one.index.get_indexer(names)
         matrices.append(_covariance_matrix(spread, one.index, k)[np.ix_(order, order)])
     values = np.array([one.reindex(names) for one in series], np.float64)

@@ -78,3 +78,63 @@ def test_identical_estimates_lose_no_information():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         ctreemi.pool(*arguments)
+
+
+@pytest.fixture(scope="module")
+def clustered():
+    """Twelve groups of five, with 20 events."""
+    rng, group = np.random.default_rng(3), np.repeat(np.arange(12), 5)
+    table = pd.DataFrame(rng.normal(size=(60, 2)), columns=["x", "z"])
+    return table.assign(
+        group=group,
+        y=10 * (rng.normal(size=12)[group] + rng.normal(size=60)),
+        time=np.arange(1.0, 61),
+        event=(table.index % 3 == 0) * 1,
+        kind=rng.integers(3, size=60) * 10,
+    )
+
+
+def test_each_model_s_degrees_of_freedom(clustered):
+    robust = {"cov_type": "cluster", "cov_kwds": {"groups": clustered["group"]}}
+    expected = [
+        (smf.ols("y ~ x", clustered).fit(cov_type="HC3"), 58),
+        (smf.ols("y ~ x", clustered).fit(**robust), 11),
+        (smf.glm("y ~ x", clustered).fit(), 58),
+        (smf.logit("event ~ x", clustered).fit(disp=0, **robust), 11),
+        (smf.gee("y ~ x", "group", clustered).fit(), 11),
+        (smf.gee("y ~ x", "group", clustered).fit(cov_type="naive"), 58),
+        (smf.mixedlm("y ~ x", clustered, groups="group").fit(), 58),
+        (smf.phreg("time ~ x + z", clustered, status="event").fit(), 18),
+        (smf.phreg("time ~ x", clustered, status="event").fit(groups=clustered["group"]), 11),
+    ]
+    for fit, df in expected:
+        assert ctreemi.pool([fit] * 2).df_complete == df
+        assert ctreemi.pool([fit] * 2, df_complete=5).df_complete == 5
+
+
+def test_terms_are_matched_by_name_though_the_results_are_arrays(clustered):
+    first, swapped, other = (
+        smf.phreg(f"time ~ {terms}", clustered, status="event").fit()
+        for terms in ("x + z", "z + x", "x + y")
+    )
+    table = ctreemi.pool([first, swapped]).table
+    assert table.index.tolist() == ["x", "z"]
+    assert_allclose(table[["estimate", "std_error"]].T, [first.params, first.bse])
+    with pytest.raises(ValueError, match="only one of them has 'y', 'z'"):
+        ctreemi.pool([first, other])
+
+
+def test_a_multinomial_model_s_terms_name_their_outcome(clustered):
+    fit = smf.mnlogit("kind ~ x", clustered).fit(disp=0)
+    row = ctreemi.pool([fit] * 2).table.loc[("20", "Intercept")]
+    assert_allclose(row[["estimate", "std_error"]], [fit.params.iloc[0, 1], fit.bse.iloc[0, 1]])
+
+
+def test_a_mixed_model_s_variance_is_that_of_the_analysis_of_variance(clustered):
+    groups = clustered.groupby("group")["y"]
+    between, within = 5 * groups.mean().var(), groups.var().mean()
+    error = np.sqrt(2 * (between**2 / 11 + within**2 / 48)) / 5
+    fit = smf.mixedlm("y ~ 1", clustered, groups="group").fit(gtol=1e-9)
+    table = ctreemi.pool([fit] * 2).table[["estimate", "std_error"]]
+    assert_allclose(table.loc["group Var"], [(between - within) / 5, error], rtol=1e-4)
+    assert_allclose(table.loc["Intercept"], [clustered["y"].mean(), np.sqrt(between / 60)], 1e-4)
