@@ -19,6 +19,7 @@ if not TYPE_CHECKING:
 
 from sklearn import base
 from sklearn.utils import check_random_state, multiclass, validation
+from sklearn.utils._set_output import _get_output_config
 
 __all__ = ["CTreeClassifier", "CTreeRegressor", "MICEImputer"]
 
@@ -138,7 +139,8 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
     """Fills holes with one draw from chained equations that were fitted on the training rows.
 
     It never sees y, so a held-out fold leaks nothing. The parameters are those of `impute`. A frame
-    comes back as a frame. For inference, use `impute` and `pool`: one draw understates the error.
+    comes back as a frame, with its dtypes. For inference, use `impute` and `pool`: one draw
+    understates the error.
     """
 
     def __init__(
@@ -166,4 +168,28 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
     def transform(self, X: Any) -> Any:
         frame = self._frame(X, reset=False)
         filled = impute_new(self.imputations_, frame, outcome=None)[0]
-        return filled if isinstance(X, pd.DataFrame) else filled.to_numpy()
+        # scikit-learn would convert a Polars frame through one array, and so to one dtype.
+        wanted = _get_output_config("transform", self)["dense"]
+        if type(X).__module__.partition(".")[0] == "polars":
+            own = _filled_polars(X, filled)
+            return own.to_pandas() if wanted == "pandas" else own
+        return filled if isinstance(X, pd.DataFrame) or wanted != "default" else filled.to_numpy()
+
+
+def _filled_polars(X: Any, filled: pd.DataFrame) -> Any:
+    """Only the holes are taken from pandas, which has no dtype for some of Polars's columns."""
+    import polars as pl
+
+    columns = []
+    for given, (_, completed) in zip(X, filled.items(), strict=True):
+        column = given.fill_nan(None) if given.dtype.is_float() else given
+        if column.has_nulls():
+            draws = pl.from_pandas(completed)
+            fractional = column.dtype.is_integer() and (completed.dropna() % 1 != 0).any()
+            if fractional or column.dtype == pl.Null:
+                column = column.cast(draws.dtype)
+            # An observed integer may be out of its type's range once it has been a float.
+            draws = pl.select(pl.when(column.is_null()).then(draws)).to_series()
+            column = column.zip_with(column.is_not_null(), draws.cast(column.dtype))
+        columns.append(column)
+    return pl.DataFrame(columns)

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from samples import mixed_table, with_holes
@@ -45,3 +46,51 @@ def test_a_held_out_fold_s_outcomes_change_nothing():
     model = CTreeRegressor(m=3, random_state=0)
     first, second = (cross_val_predict(model, X, y, cv=folds)[250:] for y in (TABLE["y"], spoiled))
     assert_allclose(first, second)
+
+
+def polars_table():
+    rng = np.random.default_rng(1)
+    whole = pl.Series(rng.integers(1, 9, 80))
+    words = pl.Series(rng.choice(["a", "b", "c"], 80))
+    columns = {
+        "single": (whole / 7).cast(pl.Float32),
+        "small": whole.shuffle(1).cast(pl.Int8),
+        "large": whole.shuffle(2) + 2**60,
+        "flag": whole.shuffle(3) > 4,
+        "date": whole.shuffle(4).cast(pl.Date),
+        "moment": (whole.shuffle(5) * 10**9).cast(pl.Datetime("ms", "UTC")),
+        "text": words,
+        "category": words.shuffle(1).cast(pl.Categorical),
+        "enum": words.shuffle(2).cast(pl.Enum(["c", "b", "a"])),
+    }
+    return pl.DataFrame(
+        {name: one.clone().scatter(k, None) for k, (name, one) in enumerate(columns.items())}
+    )
+
+
+@pytest.mark.parametrize("output", ["default", "polars", "pandas"])
+def test_a_polars_frame_keeps_its_dtypes_and_observed_cells(output):
+    table = polars_table()
+    filled = MICEImputer(random_state=0).set_output(transform=output).fit_transform(table)
+    if output == "pandas":
+        pd.testing.assert_frame_equal(
+            filled[9:].reset_index(drop=True), table[9:].to_pandas(), check_categorical=False
+        )
+        assert filled.notna().all(axis=None)
+    else:
+        assert filled.schema == table.schema
+        assert filled[9:].equals(table[9:])
+        assert len(filled.drop_nulls()) == 80
+
+
+def test_fractions_drawn_for_a_polars_integer_are_not_cut_off():
+    table = polars_table()[["small", "single"]]
+    assert MICEImputer(method="norm", random_state=0).fit_transform(table)["small"][1] % 1 != 0
+
+
+def test_a_pandas_frame_keeps_its_dtypes_in_either_output():
+    expected = MICEImputer(random_state=0).set_output(transform="pandas").fit_transform(X)
+    assert expected.dtypes.equals(X.dtypes)
+    filled = MICEImputer(random_state=0).set_output(transform="polars").fit_transform(X)
+    assert filled.schema == pl.from_pandas(X).schema
+    assert filled.equals(pl.from_pandas(expected))
