@@ -144,3 +144,11 @@ def test_arrays_give_the_tree_of_frames():
     )
     expected = ctreemi.ctree_stacked("k ~ .", frames, verbose=False)
     assert_allclose(tree.predict_proba(cube[0, :, :-1]), expected.predict_proba(frames[0]))
+
+
+def test_the_report_credits_the_stacking_and_the_correction_apart():
+    imputations = ctreemi.impute(ctreemi.datasets.airquality(), 3, seed=1)
+    report = ctreemi.ctree_stacked("Ozone ~ .", imputations, verbose=False).report()
+    assert "stacked imputations (Rodgers et al. 2021)" in report
+    assert "Stack/M correction (Sherlock et al. 2026)" in report
+    assert "doi:10.1080/00273171.2026.2661244" in report

@@ -30,8 +30,13 @@ _REFERENCES = {
     "approach for handling missing data in classification and regression trees. Journal of "
     "Behavioral Data Science 1, 127-153.",
     "Rubin 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Sherlock et al. 2026": "Sherlock P, Mansolf M, Hofheimer J, Hockett CW, O'Connor TG, "
+    "Roubinov D, Graff JC, Lai JS, Bush NR, Wright RJ, Chiu YHM (2026). Beyond linear risk: a "
+    "machine learning approach to understanding perinatal depression in context. Multivariate "
+    "Behavioral Research. doi:10.1080/00273171.2026.2661244.",
     "van Buuren and Groothuis-Oudshoorn 2011": "van Buuren S, Groothuis-Oudshoorn K (2011). mice: "
-    "multivariate imputation by chained equations in R. Journal of Statistical Software 45(3).",
+    "multivariate imputation by chained equations in R. Journal of Statistical Software 45(3), "
+    "1-67.",
 }
 _POLICIES = {
     kernels.Policy.MAJORITY: "went to the larger child",
@@ -125,10 +130,11 @@ def _selection(info: Info) -> list[str]:
         ]
     if isinstance(info, StackedInfo):
         return [
-            f"The tree was grown on the stacked imputations (Rodgers et al. 2021) at {level}. Each "
-            f"test statistic was then divided by M = {info.m}, and a split was kept if its node, "
-            "or one below it, stayed significant after Sidak's adjustment. These p-values are "
-            "approximate, and the method splits more often than alpha implies."
+            f"The tree was grown on the stacked imputations (Rodgers et al. 2021) at {level}, and "
+            "pruned by the Stack/M correction (Sherlock et al. 2026): each test statistic was "
+            f"divided by M = {info.m}, and a split was kept if its node, or one below it, stayed "
+            "significant after Sidak's adjustment. These p-values are approximate, and the method "
+            "splits more often than alpha implies."
         ]
     stack = ["The imputations were stacked as independent rows, so the p-values are far too small."]
     return [

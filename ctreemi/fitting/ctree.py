@@ -34,7 +34,7 @@ def ctree(
     follows the policy `missing`: see docs/missing-values.md.
 
     `weights` are case counts, and tests are conditional on `blocks`; each is a column's name or an
-    array. The controls keep partykit's names: see docs/trees.md.
+    array. Most controls keep partykit's names. docs/trees.md lists them, and where results differ.
     """
     if isinstance(data, Imputations | list):
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")

@@ -1,4 +1,4 @@
-"""Stack/M (Rodgers, Jacobucci and Grimm 2021): grow on the stack, then divide each test by M."""
+"""Stack/M (Sherlock et al. 2026): grow on the stack, then divide each test by M."""
 
 import sys
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def ctree_stacked(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """Grow one tree on M imputations by the published Stack/M method, as R's ctreeMI does.
+    """Grow one tree on M imputations by Stack/M (Sherlock et al. 2026), as R's ctreeMI does.
 
     Its p-values are approximate, and it splits more often than `alpha` says.
 
