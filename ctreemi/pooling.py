@@ -14,6 +14,7 @@ from ctreemi.checks import listing, number, proportion
 from ctreemi.data.columns import Floats
 
 _NORMAL_DF = 1e10  # stands in for infinity
+NEGLIGIBLE_VARIANCE = 1e-10  # as a share of the largest
 
 
 class WaldTest(NamedTuple):
@@ -67,13 +68,20 @@ def d1_test(estimates: Floats, within: Floats, df_complete: float = math.inf) ->
     scale = np.sqrt(np.diag(within))
     scale = np.where(scale > 0, scale, np.inf)
     values, vectors = np.linalg.eigh(within / np.outer(scale, scale))
-    independent = values > 1e-10 * values.max(initial=0)
-    k = int(independent.sum())
+    independent = values > NEGLIGIBLE_VARIANCE * values.max(initial=0)
+    z = estimates / scale @ (vectors[:, independent] / np.sqrt(values[independent]))
+    spread = m * np.sum((z - z[0]).var(axis=0))
+    return d1_from_lengths(np.sum(z.mean(axis=0) ** 2), spread, z.shape[1], m, df_complete)
+
+
+def d1_from_lengths(mean: float, spread: float, k: int, m: int, df_complete: float) -> WaldTest:
+    """D1 from squared lengths in the metric of the within covariance, whose rank is k: that of the
+    mean estimate, and the sum of those of the M deviations from it.
+    """
     if k == 0:
         return WaldTest(math.nan, 0, math.nan, math.nan, math.nan)
-    z = estimates / scale @ (vectors[:, independent] / np.sqrt(values[independent]))
-    riv = float((1 + 1 / m) * (z - z[0]).var(axis=0, ddof=1).mean()) if m > 1 else 0.0
-    statistic = float(np.sum(z.mean(axis=0) ** 2) / (k * (1 + riv)))
+    riv = float((1 + 1 / m) * spread / ((m - 1) * k)) if m > 1 else 0.0
+    statistic = float(mean / (k * (1 + riv)))
     df2 = d1_df(k, m, riv, df_complete)
     p_value = float(special.fdtrc(k, min(df2, _NORMAL_DF), statistic))
     return WaldTest(statistic, k, df2, p_value, riv)

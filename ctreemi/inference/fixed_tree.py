@@ -8,9 +8,9 @@ import numpy as np
 from ctreemi._core import kernels
 from ctreemi.data.columns import Column, Floats, Indices
 from ctreemi.data.encoding import label
+from ctreemi.inference.equal_means import differences
 from ctreemi.inference.groups import (
     GroupMeans,
-    differences,
     group_means,
     observed_p_value,
     test_equal_means,
@@ -45,9 +45,41 @@ class Outcome:
         labels: list[str | None] = [label(variable.levels[int(code)]) for code in self._codes]
         self.levels = labels or [None]
 
-    def h(self, imputation: int) -> Floats:
-        values = self._values[imputation, :, None]
+    def varies(self, rows: Indices) -> bool:
+        """Whether the imputations differ in these rows."""
+        values = self._values[:, rows]
+        return bool(np.any(np.abs(values - values[0]) > 0))
+
+    def h(self, imputation: int, rows: Indices) -> Floats:
+        values = self._values[imputation, rows, None]
         return (values == self._codes).astype(np.float64) if len(self._codes) else values
+
+
+class Groups(NamedTuple):
+    """Some rows, divided among subtrees."""
+
+    rows: Indices
+    number: Indices  # m x rows: which subtree holds the row, or -1
+    n_groups: int
+    cluster: Indices | None
+
+    def positions(self) -> list[Indices]:
+        """For each subtree, where in `rows` are those that it holds in some imputation."""
+        n = len(self.rows)
+        is_new = self.number != self.number[0]
+        is_new[0] = True
+        cells = np.unique((self.number * n + np.arange(n))[is_new & (self.number >= 0)])
+        bounds = np.searchsorted(cells, np.arange(1, self.n_groups) * n)
+        return np.split(cells % max(n, 1), bounds)
+
+    def means(self, outcome: Outcome) -> list[GroupMeans]:
+        def in_imputation(j: int) -> GroupMeans:
+            return group_means(self.number[j], outcome.h(j, self.rows), self.n_groups, self.cluster)
+
+        m = len(self.number)
+        if outcome.varies(self.rows) or np.any(self.number != self.number[0]):
+            return [in_imputation(j) for j in range(m)]
+        return [in_imputation(0)] * m
 
 
 class FixedTree:
@@ -64,16 +96,17 @@ class FixedTree:
         observed = kernels.ObservedRows(
             list(data.predictors.values()), data.outcomes, data.auxiliaries, data.n, data.m
         )
-        pending = {0: observed.root_weights}
+        pending = {0: (np.arange(data.n), observed.root_weights)}
         for node in structure.inner_nodes.tolist():
             children = list(structure.children(node))
-            group = self._groups(children)
+            rows, weights = pending.pop(node)
+            groups = self._groups(children, rows)
             v = list(data.predictors).index(structure.nodes["variable"][node])
-            weights = observed.after_split(pending.pop(node), v)
-            for k, child in enumerate(children):
+            weights = observed.after_split(rows, weights, v)
+            for k, (child, own) in enumerate(zip(children, groups.positions(), strict=True)):
                 if structure.nodes["variable"][child] >= 0:
-                    pending[child] = weights * (group[0] == k)
-            sizes, testable = self._sizes(group, len(children))
+                    pending[child] = rows[own], weights[own] * (groups.number[0, own] == k)
+            sizes, testable = self._sizes(groups)
             for outcome in self._outcomes:
                 row: Row = {
                     "node_id": node + 1,
@@ -86,17 +119,17 @@ class FixedTree:
                 if not row["testable"]:
                     yield row, []
                     continue
-                found = self._means(outcome, group, len(children))
+                found = groups.means(outcome)
                 row["p_pooled"] = test_equal_means(found).p_value
                 row["p_observed"] = observed_p_value(
-                    group[0], outcome.h(0), len(children), data.cluster, weights
+                    groups.number[0], outcome.h(0, rows), len(children), groups.cluster, weights
                 )
                 yield row, self._contrasts(outcome, found, children)
 
     def leaves(self) -> Iterator[tuple[Row, list[Row]]]:
         """For each outcome: the omnibus test, and the estimate in each leaf."""
-        leaves = self._structure.leaves
-        sizes, testable = self._sizes(self._groups(leaves.tolist()), len(leaves))
+        leaves, every_row = self._structure.leaves, np.arange(self._data.n)
+        sizes, testable = self._sizes(self._groups(leaves.tolist(), every_row))
         tested = leaves[testable].tolist()
         for outcome in self._outcomes:
             omnibus: Row = {"outcome": outcome.name, "n_leaves": len(tested)}
@@ -111,52 +144,45 @@ class FixedTree:
                 for level in outcome.levels
             }
             if tested:
-                found, k = (
-                    self._means(outcome, self._groups(tested), len(tested)),
-                    len(outcome.levels),
-                )
+                found, k = self._groups(tested, every_row).means(outcome), len(outcome.levels)
                 df = np.repeat(np.mean([one.df for one in found], axis=0), k)
                 keys = [(leaf, level) for leaf in tested for level in outcome.levels]
-                for key, pooled in zip(keys, self._pool(found, np.eye(len(keys)), df), strict=True):
+                variances = [one.covariance.variances() for one in found]
+                estimates = self._pool([one.means for one in found], variances, df)
+                for key, pooled in zip(keys, estimates, strict=True):
                     rows[key] |= pooled
             if len(tested) > 1:
                 omnibus |= test_equal_means(found)._asdict()
             yield omnibus, list(rows.values())
 
-    def _groups(self, subtrees: list[int]) -> Indices:
-        """m x n: which of these subtrees holds the row, or -1."""
-        group = np.full(len(self._structure.nodes) + 1, -1)
-        for k, node in enumerate(subtrees):
-            group[node : self._structure.nodes["end"][node]] = k
-        return np.asarray(group[self._nodes])
+    def _groups(self, subtrees: list[int], rows: Indices) -> Groups:
+        nodes, cluster = self._nodes[:, rows], self._data.cluster
+        number = np.searchsorted(subtrees, nodes, side="right") - 1
+        number[nodes >= self._structure.nodes["end"][subtrees][number]] = -1
+        return Groups(rows, number, len(subtrees), None if cluster is None else cluster[rows])
 
-    def _sizes(self, group: Indices, n_groups: int) -> tuple[Floats, Any]:
-        counts = np.array([np.bincount(one + 1, minlength=n_groups + 1)[1:] for one in group])
+    def _sizes(self, groups: Groups) -> tuple[Floats, Any]:
+        size = groups.n_groups + 1
+        counts = np.array([np.bincount(one + 1, minlength=size)[1:] for one in groups.number])
         testable = (counts.mean(axis=0) >= self._min_node) & (counts.min(axis=0) >= 2)
-        if (cluster := self._data.cluster) is not None:
+        if groups.cluster is not None:
             # One cluster shows nothing of how clusters vary.
-            testable &= [
-                np.ptp(cluster[group[0] == g]) > 0 if testable[g] else False
-                for g in range(n_groups)
-            ]
+            cells = np.unique(groups.cluster * size + groups.number[0] + 1)
+            testable &= np.bincount(cells % size, minlength=size)[1:] > 1
         return counts.mean(axis=0), testable
-
-    def _means(self, outcome: Outcome, group: Indices, n_groups: int) -> list[GroupMeans]:
-        cluster = self._data.cluster
-        return [group_means(one, outcome.h(j), n_groups, cluster) for j, one in enumerate(group)]
 
     def _contrasts(
         self, outcome: Outcome, found: list[GroupMeans], children: list[int]
     ) -> list[Row]:
         keys = [(child + 1, level) for child in children[1:] for level in outcome.levels]
-        pooled = self._pool(found, differences(*found[0].means.shape), welch_df(found))
+        variances = [one.covariance.variances_of_differences() for one in found]
+        pooled = self._pool([differences(one.means) for one in found], variances, welch_df(found))
         return [
             {"node_id": children[0], "outcome": outcome.name, "child": child, "level": level} | one
             for (child, level), one in zip(keys, pooled, strict=True)
         ]
 
-    def _pool(self, found: list[GroupMeans], contrasts: Floats, df: Any) -> list[Row]:
-        estimates = np.array([contrasts @ one.means.ravel() for one in found])
-        variances = np.array([np.sum(contrasts @ one.covariance * contrasts, 1) for one in found])
-        table = rubin_table(estimates, np.maximum(variances, 0), df, self._level)
-        return [{name: table[name][i] for name in ESTIMATES} for i in range(len(contrasts))]
+    def _pool(self, estimates: list[Floats], variances: list[Floats], df: Any) -> list[Row]:
+        flat = np.reshape(estimates, (len(estimates), -1))
+        table = rubin_table(flat, np.maximum(variances, 0).reshape(flat.shape), df, self._level)
+        return [{name: table[name][i] for name in ESTIMATES} for i in range(flat.shape[1])]

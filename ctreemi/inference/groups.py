@@ -1,21 +1,23 @@
 """Comparing the means of h between fixed groups of rows, each with its own variance."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi.data.columns import Floats, Indices
-from ctreemi.pooling import WaldTest, d1_test
+from ctreemi.inference.equal_means import Covariance, d1_of_means, stacked
+from ctreemi.pooling import WaldTest
 
 _SKEWED = 1.0
+_FEW_GROUPS = 8  # for which a sparse matrix costs more than it saves
 
 
 class GroupMeans(NamedTuple):
     means: Floats  # groups x components
-    covariance: Floats  # of the flattened means
+    covariance: Covariance
     df: Floats  # of each group's variance
 
 
@@ -42,40 +44,41 @@ def group_means(
     scores = (h - means[group]) * share[:, None]
     overall = np.atleast_2d(np.cov(h, rowvar=False, aweights=weights))
     inverse_size = np.bincount(group, share**2, n_groups)
-    blocks, borrowed = [], []
-    for g in range(n_groups):
-        own = scores[group == g]
-        block = own.T @ own / max(1 - inverse_size[g], 1e-3)
-        flat = np.diag(block) < 1e-12 * inverse_size[g] * np.diag(overall)
-        borrowed.append(common or flat.any())
-        blocks.append(overall * inverse_size[g] if borrowed[g] else block)
+    blocks = np.stack([_totals(group, scores * one[:, None], n_groups) for one in scores.T], 1)
+    blocks /= np.maximum(1 - inverse_size, 1e-3)[:, None, None]
+    stand_ins = overall * inverse_size[:, None, None]
+    flat = np.diagonal(blocks < 1e-12 * stand_ins, axis1=1, axis2=2)
+    borrowed = flat.any(axis=1) | common
+    blocks[borrowed] = stand_ins[borrowed]
     df = np.where(borrowed, np.sum(1 / inverse_size), 1 / inverse_size) - 1
-    covariance = block_diag(*blocks)
+    shared = np.empty((0, n_groups * k))
     if cluster is not None:
         _, number = np.unique(cluster[used], return_inverse=True)
         count = number.max() + 1
-        sums = _totals(number * n_groups + group, scores, count * n_groups).reshape(count, -1)
         factor = count / max(count - 1, 1) * (len(h) - 1) / (len(h) - n_groups)
-        covariance = factor * sums.T @ sums + covariance * np.repeat(borrowed, k)
+        shared = _cluster_totals(number, group, scores * math.sqrt(factor), n_groups)
+        blocks[~borrowed] = 0
         df = np.bincount(np.unique(number * n_groups + group) % n_groups, minlength=n_groups) - 1.0
-    return GroupMeans(means + origin, covariance, np.maximum(df, 0.1))
+    return GroupMeans(means + origin, Covariance(blocks, shared), np.maximum(df, 0.1))
+
+
+def _cluster_totals(cluster: Indices, group: Indices, scores: Floats, n_groups: int) -> Any:
+    """Clusters x flattened means."""
+    count, k = cluster.max() + 1, scores.shape[1]
+    if n_groups <= _FEW_GROUPS:
+        return _totals(cluster * n_groups + group, scores, count * n_groups).reshape(count, -1)
+    cells = cluster.repeat(k), (group[:, None] * k + np.arange(k)).ravel()
+    return sparse.csr_array((scores.ravel(), cells), shape=(count, n_groups * k))
 
 
 def _totals(cell: Indices, values: Floats, size: int) -> Floats:
     return np.column_stack([np.bincount(cell, column, size) for column in values.T])
 
 
-def differences(n_groups: int, k: int) -> Floats:
-    """The contrasts of the first group less each other one, for means flattened by group."""
-    by_group = np.column_stack([np.ones(n_groups - 1), -np.eye(n_groups - 1)])
-    return np.asarray(np.kron(by_group, np.eye(k)), np.float64)
-
-
 def welch_df(found: list[GroupMeans]) -> float:
     """Welch's (1951) degrees of freedom, which for two groups are Satterthwaite's."""
     n_groups = len(found[0].df)
-    variances = np.mean([np.diag(one.covariance) for one in found], axis=0)
-    by_group = variances.reshape(n_groups, -1).sum(axis=1)
+    by_group = np.mean([one.covariance.variances() for one in found], axis=0).sum(axis=1)
     precision = 1 / np.maximum(by_group, 1e-12 * by_group.max() + 1e-300)
     df = np.mean([one.df for one in found], axis=0)
     return float((n_groups**2 - 1) / (3 * np.sum((1 - precision / precision.sum()) ** 2 / df)))
@@ -83,12 +86,13 @@ def welch_df(found: list[GroupMeans]) -> float:
 
 def test_equal_means(found: list[GroupMeans], doubt: Floats | None = None) -> WaldTest:
     """D1 over the imputations, or Welch's test for one table. `doubt` adds to the error."""
-    contrasts = differences(*found[0].means.shape)
-    estimates = np.array([one.means.ravel() for one in found]) @ contrasts.T
-    within = contrasts @ np.mean([one.covariance for one in found], axis=0) @ contrasts.T
+    alike = all(one is found[0] for one in found)
+    parts = [one.covariance for one in (found[:1] if alike else found)]
+    shared = [part.shared / math.sqrt(len(parts)) for part in parts]
     if doubt is not None:
-        within = within + np.outer(contrasts @ doubt, contrasts @ doubt)
-    test = d1_test(estimates, within, welch_df(found))
+        shared.append(doubt[None])
+    within = Covariance(np.mean([part.blocks for part in parts], axis=0), stacked(shared))
+    test = d1_of_means(np.array([one.means for one in found]), within, welch_df(found))
     return test if test.df1 else test._replace(p_value=1.0)
 
 

@@ -82,21 +82,27 @@ cdef class ObservedRows:
         )
         self.root_weights = export(self.calibrator.row_weights, n, FLOAT64)
 
-    def after_split(self, const double[::1] weights, Py_ssize_t v):
-        """From a node's row weights (0 outside it), those of its children under predictor v."""
+    def after_split(self, const Py_ssize_t[::1] rows, const double[::1] weights, Py_ssize_t v):
+        """From the weights of a node's rows, theirs in its children under predictor v."""
         cdef Calibrator* calibrator = &self.calibrator
-        cdef Py_ssize_t n = self.stack.n, row
-        if len(weights) != n or not 0 <= v < self.stack.p:
+        cdef Py_ssize_t n = self.stack.n, i
+        if not (len(weights) == len(rows) <= n and 0 <= v < self.stack.p):
             raise ValueError("The weights or the predictor do not fit the table.")
         calibrator.rows.count, calibrator.features_loaded = 0, False
-        for row in range(n):
-            if weights[row] > 0:
-                calibrator.rows.entries[calibrator.rows.count] = Entry(1, weights[row], row, 0)
+        for i in range(len(rows)):
+            if not 0 <= rows[i] < n:
+                raise ValueError("The rows do not fit the table.")
+            if weights[i] > 0:
+                calibrator.rows.entries[calibrator.rows.count] = Entry(1, weights[i], rows[i], 0)
                 calibrator.rows.count += 1
         weigh_candidate(calibrator, v)
-        fill_zero(calibrator.row_weights, n)
         pass_weights_down(calibrator)
-        return export(calibrator.row_weights, n, FLOAT64)
+        found = np.zeros(len(rows))
+        cdef double[::1] passed = found
+        for i in range(len(rows)):
+            if weights[i] > 0:
+                passed[i] = calibrator.row_weights[rows[i]]
+        return found
 
 
 WEIGHT_DOUBT = DOUBT_SHARE
