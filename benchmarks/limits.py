@@ -46,7 +46,6 @@ def past_limits(folder: str) -> Iterator[tuple[str, Callable[[], object], str]]:
     monte_carlo = partial(ctreemi.ctree, "y ~ g", wide, testtype="montecarlo")
     yield "5,000 levels in a Monte Carlo test", monte_carlo, "2,000"
     yield "A depth of 10,001", partial(ladder, 10_002), "too deep"
-    yield "A depth of 1,001 in SQL", ladder(1002).to_sql, "depth of 1,000"
     yield "1,002 leaves in a plot", ladder(1002).plot, "200"
     yield "A file that unpacks to 32 GiB", partial(ctreemi.load, oversized_file(folder)), "16 GiB"
 

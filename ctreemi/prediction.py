@@ -1,5 +1,7 @@
 """Averages over the leaves that new rows reach, by the tree's policy or by imputation."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,12 +26,22 @@ def expected(
     structure: Structure, by_leaf: Floats, data: Table, imputer: Imputations | None
 ) -> tuple[Floats, Any]:
     """Each row's average of its leaves' rows of `by_leaf`; and the rows' labels."""
+    return averaged(structure, partial(average_over_leaves, structure, by_leaf), data, imputer)
+
+
+def averaged(
+    structure: Structure,
+    measure: Callable[[dict[int, Floats], int], Floats],
+    data: Table,
+    imputer: Imputations | None,
+) -> tuple[Floats, Any]:
+    """`measure(values, n)` of the rows, averaged over any imputations; and the rows' labels."""
     if imputer is None:
         values, index = read_rows(structure, data)
-        return average_over_leaves(structure, by_leaf, values, len(index)), index
+        return measure(values, len(index)), index
     frame = as_frame(data)
     values = read_rows(structure, frame)[0]
-    found = average_over_leaves(structure, by_leaf, values, len(frame))
+    found = measure(values, len(frame))
     rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
     outcomes = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcomes]
@@ -40,10 +52,7 @@ def expected(
         for variable in [structure.predictors[v]]
     }
     total = sum(
-        average_over_leaves(
-            structure, by_leaf, {v: c.completed(j) for v, c in columns.items()}, new.n
-        )
-        for j in range(new.m)
+        measure({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
     )
     found[rows] = np.asarray(total) / new.m
     return found, range(len(frame)) if is_matrix(data) else frame.index

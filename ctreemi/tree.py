@@ -3,7 +3,7 @@
 import dataclasses
 import html
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from ctreemi.data.imputations import Imputations
 from ctreemi.data.tables import Table
 from ctreemi.display import export, tables, text
 from ctreemi.display.figures import finish
+from ctreemi.display.python_code import as_python
 from ctreemi.display.report import tree_report
+from ctreemi.display.sql import as_sql
 from ctreemi.display.tree_plot import plot_tree
 from ctreemi.model.info import CalibratedInfo, Info, StackedInfo
 from ctreemi.model.leaves import (
@@ -30,12 +32,12 @@ from ctreemi.model.leaves import (
     with_box,
     with_intervals,
 )
-from ctreemi.model.placement import place, read_rows
+from ctreemi.model.placement import leaf_shares, place, read_rows
 from ctreemi.model.stored import pack_tree
 from ctreemi.model.structure import Structure
 from ctreemi.model.survival import Curve
 from ctreemi.parallel import Seed
-from ctreemi.prediction import expected, permutation_importance
+from ctreemi.prediction import averaged, expected, permutation_importance
 from ctreemi.writing import PathLike
 
 
@@ -89,8 +91,10 @@ class Tree:
 
     def leaf_probabilities(self, data: Table, imputer: Imputations | None = None) -> pd.DataFrame:
         """For each row, its share in each leaf, with the leaf ids as the columns."""
-        shares, index = expected(self.structure, np.eye(self.n_leaves), data, imputer)
-        return pd.DataFrame(shares, index, self.structure.leaves + 1)
+        shares, index = averaged(
+            self.structure, partial(leaf_shares, self.structure), data, imputer
+        )
+        return pd.DataFrame(shares, index, self.structure.leaves + 1, copy=False)
 
     def predict(self, data: Table, imputer: Imputations | None = None) -> Any:
         """The mean, the most likely class or the median survival of each row's leaf.
@@ -245,13 +249,20 @@ class Tree:
         """A line for each leaf, and then how each split places a missing value."""
         return export.as_rules(self.structure, self.info, self._shown_summaries)
 
-    def to_sql(self) -> str:
-        """A standard SQL expression for the leaf id, as `apply` gives it."""
-        return export.as_sql(self.structure)
+    def to_sql(self, dialect: str = "standard") -> str:
+        """Return an SQL expression for the leaf id, as `apply` gives it.
+
+        `dialect` is "sqlite", "duckdb", "postgresql", "mariadb" or its synonym "mysql". The
+        default, "standard", runs on the first three, and is a syntax error on MariaDB.
+        docs/trees.md says how each kind of column may be stored. For example:
+
+            connection.execute(f"SELECT {tree.to_sql('sqlite')} AS leaf FROM patients")
+        """
+        return as_sql(self.structure, dialect)
 
     def to_python(self, name: str = "leaf_of") -> str:
         """The source of a function from one row to its leaf id, which needs no library."""
-        return export.as_python(self.structure, name)
+        return as_python(self.structure, name)
 
     def to_graphviz(self) -> str:
         return export.as_graphviz(self.structure, self.info, self._shown_summaries)

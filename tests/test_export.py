@@ -1,9 +1,11 @@
 import sqlite3
 from contextlib import closing
 
+import databases
 import numpy as np
 import pandas as pd
 import pytest
+from limits import ladder
 from samples import mixed_table, with_holes
 
 import ctreemi
@@ -58,6 +60,73 @@ def test_a_deep_tree():
     with closing(sqlite3.connect(":memory:")) as database:
         (leaf,) = database.execute(f"SELECT {tree.to_sql()} FROM (SELECT 3 AS x)").fetchone()
     assert leaf == namespace["deep"]({"x": 3}) == tree.apply({"x": [3]})[0]
+
+
+@pytest.fixture
+def sqlite():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield databases.Database("sqlite", connection)
+
+
+@pytest.mark.parametrize("name", databases.CASES)
+def test_sql_reads_each_kind_of_column(sqlite, name):
+    assert set(databases.disagreements(sqlite, databases.CASES[name])) == {""}
+
+
+def test_sql_on_several_columns_with_holes(sqlite):
+    assert set(databases.surrogate_disagreements(sqlite)) == {""}
+
+
+@pytest.mark.parametrize("name", databases.CASES)
+def test_python_reads_each_kind_of_column(name):
+    tree, rows = databases.fitted(databases.CASES[name])
+    assert tree.n_leaves == len(databases.CASES[name].values)
+    namespace = {}
+    exec(tree.to_python(), namespace)
+    (column,) = rows.columns
+    for values in (rows[column], rows[column].to_numpy()):
+        found = [namespace["leaf_of"]({column: value}) for value in values]
+        assert found == tree.apply(rows).tolist()
+
+
+@pytest.mark.parametrize("dialect", ["standard", "sqlite"])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("days", "01/02/2020"),
+        ("days", 1577836800),
+        ("days", "2020-01-02 09:00 PM"),
+        ("doubles", ""),
+        ("doubles", "NA"),
+        ("durations", 86_400 * 10**9),
+    ],
+)
+def test_sql_stops_at_a_value_that_it_would_misread(sqlite, dialect, name, value):
+    tree, _ = databases.fitted(databases.CASES[name])
+    sqlite.store({databases.NAME: ("", [value])})
+    with pytest.raises(sqlite3.OperationalError, match="overflow"):
+        sqlite.run(f"SELECT {tree.to_sql(dialect)} FROM ctreemi_rows")
+
+
+def test_sql_for_mariadb_has_no_text_that_depends_on_its_settings():
+    sql = databases.fitted(databases.CASES["text"])[0].to_sql("mariadb")
+    assert "CAST(CONVERT(`Odd \"name' ``x``` USING utf8mb4) AS BINARY) IN (" in sql
+    assert "X'615c'" in sql
+    assert sql.isascii()
+    assert "\\" not in sql
+
+
+def test_sql_grows_with_the_leaves_and_not_with_the_depth(sqlite):
+    tree = ladder(3000)
+    sql = tree.to_sql()
+    assert len(sql) < 200 * tree.n_leaves
+    x = [0, 1500, 2999, None]
+    assert sqlite.leaves(sql, {"x": ("REAL", x)}) == tree.apply({"x": x}).tolist()
+
+
+def test_an_unknown_dialect_is_refused():
+    with pytest.raises(ValueError, match="dialect"):
+        ladder(3).to_sql("oracle")
 
 
 def test_graphviz_keeps_labels_as_text():

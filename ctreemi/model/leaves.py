@@ -179,11 +179,13 @@ def merge_summaries(
 
     A merged leaf has no interval, and its box is only its mean.
     """
-    ranges = [tree.nodes[tree.leaves][["members_start", "members_stop"]] for tree in (old, new)]
-    starts = ranges[0]["members_start"]
-    inside = np.array([(start <= starts) & (starts < stop) for start, stop in ranges[1].tolist()])
-    weights = inside * old.nodes["weight"][old.leaves]
-    size, first, single = weights.sum(axis=1), inside.argmax(axis=1), inside.sum(axis=1) == 1
+    starts = old.nodes["members_start"][old.leaves]
+    new_starts = new.nodes["members_start"][new.leaves]
+    order = np.argsort(new_starts)
+    into = order[np.searchsorted(new_starts[order], starts, side="right") - 1]
+    weights = old.nodes["weight"][old.leaves]
+    _, first, n_merged = np.unique(into, return_index=True, return_counts=True)
+    size, single = np.bincount(into, weights), n_merged == 1
     merged = []
     for one in summaries:
         if one.curves is not None or old.prior_factors is not None:
@@ -194,12 +196,13 @@ def merge_summaries(
             else np.where(single[:, None, None], one.bounds[first], np.nan)
         )
         if one.shares is not None:
-            shares = weights @ one.shares / size[:, None]
+            counts = [np.bincount(into, weights * share) for share in one.shares.T]
+            shares = np.column_stack(counts) / size[:, None]
             merged.append(LeafSummary(shares.argmax(axis=1) * 1.0, shares=shares, bounds=bounds))
             continue
-        mean = weights @ one.prediction / size
-        squares = np.maximum(weights - old.m, 0) @ np.nan_to_num(np.asarray(one.sd)) ** 2
-        squares += np.sum(weights * (one.prediction - mean[:, None]) ** 2, axis=1)
+        mean = np.bincount(into, weights * one.prediction) / size
+        within = np.maximum(weights - old.m, 0) * np.nan_to_num(np.asarray(one.sd)) ** 2
+        squares = np.bincount(into, within + weights * (one.prediction - mean[into]) ** 2)
         sd = np.sqrt(squares / np.where(size > old.m, size - old.m, np.nan))
         box = np.where(single[:, None], np.asarray(one.box)[first], mean[:, None])
         merged.append(LeafSummary(mean, sd, box=box, bounds=bounds))

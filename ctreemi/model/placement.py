@@ -86,6 +86,17 @@ def average_over_leaves(
     return np.add.reduceat(parts, np.flatnonzero(np.diff(found["row"], prepend=-1)), axis=0)
 
 
+def leaf_shares(structure: Structure, values: dict[int, Floats], n: int) -> Floats:
+    """Rows x leaves: how much of each row is in each."""
+    leaves, found = structure.leaves, kernels.find_leaves(structure, values, n)
+    shares = np.zeros((n, len(leaves)))
+    if found.dtype == kernels.PLACED:
+        shares[found["row"], np.searchsorted(leaves, found["node"])] = found["weight"]
+    else:
+        shares[np.arange(n), np.searchsorted(leaves, found)] = 1
+    return shares
+
+
 def place_imputed(
     structure: Structure, columns: Mapping[int, Column], n: int, m: int
 ) -> Iterator[NDArray[np.int64]]:
