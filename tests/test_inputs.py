@@ -259,3 +259,12 @@ def test_ctrl_c_stops_a_job_that_would_take_minutes(job):
         signal.signal(signal.SIGALRM, previous)
     # A kernel that ignored the signal would return first, and not be in the traceback.
     assert "threads" in job or any(".pxi" in str(entry.path) for entry in stopped.traceback)
+
+
+def test_a_date_is_placed_alike_in_any_type():
+    stamps = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(500) * 1_234_567, "us")
+    table = pd.DataFrame({"x": stamps.as_unit("us"), "y": np.arange(500.0)})
+    tree = ctreemi.ctree("y ~ x", table)
+    assert_array_equal(tree.apply({"x": stamps.as_unit("ns")}), tree.apply(table))
+    days = pd.DataFrame({"x": pd.date_range("2020", periods=3).date, "y": [0, 5, 9]}).loc[[0, 1, 2] * 30]
+    assert ctreemi.ctree("y ~ factor(x)", days).predict(days).tolist() == days["y"].tolist()

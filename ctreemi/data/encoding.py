@@ -85,11 +85,11 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
         return Column(Variable(name), _floats(series))
     if dtype.kind == "m" or content in ("timedelta", "timedelta64"):
         spans = pd.TimedeltaIndex(series).to_numpy()
-        return Column(Variable(name, "duration"), spans / _SECOND)
+        return Column(Variable(name, "duration"), _in_seconds(spans))
     if dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
         dates = pd.DatetimeIndex(series)
         instants = (dates if dates.tz is None else dates.tz_convert(None)).to_numpy()
-        return Column(Variable(name, "date", timezone=dates.tz), (instants - _EPOCH) / _SECOND)
+        return Column(Variable(name, "date", timezone=dates.tz), _in_seconds(instants - _EPOCH))
     try:
         codes, levels = pd.factorize(series, sort=True)
     except (TypeError, NotImplementedError) as error:
@@ -97,6 +97,14 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
     in_time = isinstance(dtype, pd.PeriodDtype) or types.infer_dtype(levels) == "time"
     variable = Variable(name, "ordered" if in_time else "nominal", tuple(levels.tolist()))
     return Column(variable, _codes_as_floats(codes, len(levels)))
+
+
+def _in_seconds(spans: Array) -> Floats:
+    """Nanoseconds are too many for a float, and would round a time that other units do not."""
+    if spans.dtype != "m8[ns]":
+        return np.asarray(spans / _SECOND)
+    coarse = spans.astype("m8[us]")
+    return np.where(coarse == spans, coarse / _SECOND, spans / _SECOND)
 
 
 def _floats(series: "pd.Series[Any]") -> Floats:
@@ -114,7 +122,10 @@ def encode_as(variable: Variable, array: Array) -> Floats:
     column = encode(name, array)
     if variable.is_categorical:
         if not column.variable.is_categorical:
-            column = encode(name, pd.Categorical(array))
+            # Dates come in several types, and a level is a Timestamp.
+            as_given = column.variable.kind == "numeric"
+            cells = array if as_given else decode(column.variable, column.values)
+            column = encode(name, pd.Categorical(cells))
         return _translate(column, variable.levels)
     if column.variable.is_categorical and variable.kind == "numeric":
         return numbers_of_levels(column)
