@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from ctreemi.checks import in_command_line
 from ctreemi.data.columns import Column
 
 _ID_NAME = re.compile(
@@ -43,16 +44,21 @@ def refuse_numbers_as_text(column: Column) -> None:
     n_numbers = len(levels) - len(strays)
     mostly_numbers = n_numbers >= _MANY_NUMBERS and n_numbers >= 4 * len(strays)
     only_marks = all(str(stray).strip().lower() in _MISSING_MARKS for stray in strays)
-    advice = "or give it the category dtype if these are labels."
+    if in_command_line.get():
+        as_missing, as_numbers = "list it in --missing", "Write them all one way"
+        as_labels = "name the column in --nominal"
+    else:
+        as_missing = "mark it as missing and convert the column to numbers"
+        as_numbers, as_labels = "Convert it to numbers", "give it the category dtype"
     if strays and (mostly_numbers or (only_marks and n_numbers > 1)):
         raise ValueError(
             f"Column {name!r} holds numbers, but was read as text because of the value "
-            f"{strays[0]!r}. Correct that value or mark it as missing and convert the column to "
-            f"numbers, {advice}"
+            f"{strays[0]!r}. Correct that value or {as_missing}, or {as_labels} if these are "
+            "labels."
         )
     fractions = [level for level in levels if re.search("[.,]", str(level))]
     if mostly_numbers and fractions:
         raise ValueError(
             f"Column {name!r} holds numbers as text, such as {fractions[0]!r}. "
-            f"Convert it to numbers, {advice}"
+            f"{as_numbers}, or {as_labels} if these are labels."
         )

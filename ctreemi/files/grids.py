@@ -1,171 +1,262 @@
 """Delimited text and workbooks, in which the table must first be found."""
 
+import bz2
+import contextlib
 import csv
+import datetime
+import gzip
 import io
 import itertools
-import re
+import lzma
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ctreemi.checks import listing, require
+from ctreemi.checks import ReadingWarning, listing, option, require, warn
 from ctreemi.data.encoding import label
+from ctreemi.data.tables import find_column, positions_by_name
+from ctreemi.files.delimited import Dialect, find_dialect, first_rows, lines_of, parse, rows_of
+from ctreemi.files.margins import SAMPLE_ROWS, Margins, Row, may_be_footer
+from ctreemi.files.number_text import decimal_mark, printed_numbers
+from ctreemi.files.opening import parsed
+from ctreemi.files.reading import Reading
 from ctreemi.files.typed_text import (
-    MISSING_MARKS,
-    Conventions,
-    decimal_mark,
-    is_number,
-    settle,
-    unguarded,
+    TextColumn,
+    categorical_names,
+    is_blank,
+    same_numbers,
+    tidy,
+    typed_columns,
+    unclear_mark,
 )
 
-_SAMPLE_LINES = 60
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
 
 
 def read_text(path: Path, encoding: str | None) -> str:
-    import charset_normalizer
+    import chardet
 
-    choices = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    found = charset_normalizer.from_path(path, threshold=1, cp_isolation=choices).best()
-    if found is None:
-        raise ValueError(f"{path} is not text in {listing(choices)}. Give the option encoding.")
-    return str(found).removeprefix("\ufeff")
+    data = path.read_bytes()
+    if unpack := _UNPACK.get(path.suffix.lower()):
+        data = parsed(path, lambda: unpack(data))
+    if encoding is None:
+        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+        encoding = found["encoding"] or "utf-8"
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ValueError(
+            f"{path} is not text in {encoding}. If it is compressed, unpack it. "
+            f"If it is text, give {option('encoding')}."
+        ) from None
 
 
-def read_delimited(
-    path: Path, names: Sequence[str] | None, encoding: str | None, conventions: Conventions
-) -> pd.DataFrame:
-    import clevercsv
+def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
+    text = read_text(path, reading.encoding).removesuffix("\x1a")
+    if "\0" in text:
+        raise ValueError(f"{path} is not text: it has null bytes. If it is compressed, unpack it.")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
+    try:
+        return _read_delimited(path, text, reading)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise ValueError(f"Cannot read {path}, in which a quote may be open: {error}") from None
 
-    text = read_text(path, encoding)
-    lines = list(itertools.islice(io.StringIO(text[:1_000_000], newline=None), _SAMPLE_LINES))
-    if not "".join(lines).strip():
+
+def _read_delimited(path: Path, text: str, reading: Reading) -> pd.DataFrame:
+    dialect = find_dialect(text)
+    if not (top := first_rows(text, dialect)):
         raise ValueError(f"{path} is empty.")
-    # The later lines, since a title would mislead it.
-    body = "".join([line for line in lines if line.strip()][-max(len(lines) // 2, 3) :])
-    dialect = clevercsv.Detector().detect(body, delimiters=",;\t| ")
-    separator = (dialect and dialect.delimiter) or ","
-    quote = "'" if dialect and dialect.quotechar == "'" else '"'
-    rows = list(csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True))
-    header, start = (list(names), 0) if names else _find_header(rows)
-    if conventions.decimal is None:
-        conventions = conventions._replace(decimal=decimal_mark(itertools.chain(*rows[start:])))
-    # A row of separators alone is a spreadsheet's empty row; one of NAs is a case.
-    cells = re.sub(rf"\n[{separator} \t]*{re.escape(separator)}[ \t]*(?=\r?\n|\Z)", "\n", text)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        try:
-            table: Any = pd.read_csv(
-                io.StringIO(cells, newline=None),
-                sep=r"\s+" if separator == " " else separator,
-                quotechar=quote,
-                header=None,
-                names=range(max(len(row) for row in rows[max(start - 1, 0) :]) + 1),
-                index_col=False,
-                skiprows=start,
-                skipinitialspace=True,
-                decimal="," if conventions.decimal == "," != separator else ".",
-                keep_default_na=False,
-                na_values=list(MISSING_MARKS),
-            )
-        except pd.errors.ParserError as error:
-            raise ValueError(f"{path} has rows of unequal length: {str(error).strip()}.") from None
-    filled = 1 + max((i for i in table if table[i].notna().any()), default=0)
-    if filled == len(header) + 1 and (
-        names or all(len(row) == filled for row in rows[start:] if row)
-    ):
-        header.insert(0, ".imp" if names else "")  # Blimp's numbers, or R's row names
-    if filled > len(header):
-        row = int(table.iloc[:, len(header) :].notna().any(axis=1).argmax()) + 1
-        raise ValueError(f"Row {row} of {path} has more cells than the table has names.")
-    return _finish(table, header, conventions)
-
-
-def read_workbook(path: Path, sheet: str | None, conventions: Conventions) -> pd.DataFrame:
-    require("python_calamine", "files")
-    # pandas calls calamine in a way that its newer releases warn of.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        sheets = pd.read_excel(
-            path,
-            None,
-            header=None,
-            dtype=object,
-            engine="calamine",
-            keep_default_na=False,
-            na_values=[""],
-        )
-    if sheet is None:
-        sizes = {name: int(grid.count().sum()) for name, grid in sheets.items()}
-        sheet, *rivals = (name for name, size in sizes.items() if 2 * size >= max(sizes.values()))
-        if rivals:
-            raise ValueError(f"{path} has the sheets {listing(sheets)}. Give the option sheet.")
-    if sheet not in sheets:
-        raise ValueError(f"{path} has no sheet {sheet!r}, only {listing(sheets)}.")
-    grid = sheets[sheet].dropna(how="all")
-    if grid.empty:
-        raise ValueError(f"The sheet {sheet!r} of {path} is empty.")
-    rows = [
-        ["" if pd.isna(x) else label(x) for x in row] for row in grid[:_SAMPLE_LINES].to_numpy()
+    margins = Margins(top, reading)
+    sample = [row for row in top if row.line > margins.last_line]
+    names = _names(margins.header, sample, reading)
+    columns = _sample_columns(sample, len(names), reading)
+    decimal = reading.decimal or decimal_mark(columns)
+    if decimal is None and dialect.separator == ";":
+        _refuse_unclear_points(names, columns, reading)
+    as_text = [
+        k
+        for k, name in enumerate(names)
+        if name in categorical_names(reading) or same_numbers(columns[k])
     ]
-    header, start = _find_header(rows)
-    return _finish(grid[start:], header, conventions)
+    body = text[sum(map(len, itertools.islice(lines_of(text), margins.last_line))) :]
+    table = None
+    if all(len(row.cells) == len(names) for row in sample):
+        with contextlib.suppress(pd.errors.ParserError):  # a long row, which is found below
+            table = parse(body, dialect, len(names), decimal, as_text)
+    if table is None or not _has_only_cases(table, margins.header, dialect):
+        cases = margins.cases(list(rows_of(text, dialect)))
+        _check_widths(path, cases, len(names), dialect.separator == " " or bool(reading.names))
+        lines = list(lines_of(text))
+        body = "".join(line for row in cases for line in lines[row.line - 1 : row.last_line])
+        width = max([len(names), *(len(row.cells) for row in cases)])
+        table = parse(body, dialect, width, decimal, as_text)
+    return _finish(path, table, names, decimal, reading, margins.report())
 
 
-def _find_header(rows: list[list[str]]) -> tuple[list[str], int]:
-    """The first row that names nearly all the columns in use, and where the data begin."""
-    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    widest = max(map(len, filled))
-    needed = max(min(widest - 1, 0.75 * widest), min(widest, 2))
-    for start, own in enumerate(filled):
-        if len(own) >= needed and not rows[start][0].startswith("# "):
-            if all(is_number(rows[start][i]) and "." in rows[start][i] for i in own):
-                break
-            return rows[start], start + 1 + _is_row_of_units(rows[start + 1 :])
-    raise ValueError("The table has no row of column names. Add one, or give the option names.")
+def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
+    notes: list[str] = []
+    grid = [[_sheet_cell(cell) for cell in row] for row in _sheet(path, reading.sheet, notes)]
+    used = [k for k, column in enumerate(zip(*grid, strict=True)) if any(x != "" for x in column)]
+    if not used:
+        raise ValueError(f"The sheet of {path} is empty.")
+    grid = [[row[k] for k in used] for row in grid]
+    rows = [Row(k, k, [label(cell).strip() for cell in row]) for k, row in enumerate(grid, 1)]
+    margins = Margins([row for row in rows if any(row.cells)][:SAMPLE_ROWS], reading)
+    cases = margins.cases(rows)
+    names = _names(margins.header, cases[:SAMPLE_ROWS], reading)
+    _check_widths(path, cases, len(names), exact=True)
+    cells = pd.DataFrame([grid[row.line - 1] for row in cases], None, range(len(used)), object)
+    table = cells.mask(cells == "").apply(_sheet_column)
+    sample = [
+        Row(0, 0, [x if isinstance(x, str) else "" for x in grid[row.line - 1]])
+        for row in cases[:SAMPLE_ROWS]
+    ]
+    decimal = reading.decimal or decimal_mark(_sample_columns(sample, len(names), reading))
+    if typed_as_text := [
+        name
+        for k, name in enumerate(names)
+        if name not in {*categorical_names(reading), *reading.numeric} and _spells_numbers(table[k])
+    ]:
+        notes.append(
+            f"The cells of {listing(typed_as_text)} are text that spells numbers. "
+            f"If they are labels, give {option('nominal')}."
+        )
+    return _finish(path, table, names, decimal, reading, notes + margins.report())
 
 
-def _is_row_of_units(rows: list[list[str]]) -> bool:
-    """Whether the first row has a unit or a description above each column of numbers."""
-    below = [row for row in rows[1:] if len(row) == len(rows[0])]
-    described = False
-    for k, cell in enumerate(rows[0] if len(below) > 2 else ()):
-        if sum(is_number(row[k]) for row in below) > len(below) / 2:
-            if is_number(cell):
-                return False
-            described |= cell.strip() not in MISSING_MARKS
-    return described
+def _sheet(path: Path, name: str | None, notes: list[str]) -> list[list[Any]]:
+    """The cells of the sheet that is named, or else of the one that is much the fullest."""
+    calamine = require("python_calamine", "files")
+    # Newer releases warn that a default about merged cells will change, which is of no concern.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    if name is not None and name not in book.sheet_names:
+        raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
+    sheets: dict[str, list[list[Any]]] = {
+        one: book.get_sheet_by_name(one).to_python(skip_empty_area=False)
+        for one in (book.sheet_names if name is None else [name])
+    }
+    sizes = {one: sum(len(row) - row.count("") for row in rows) for one, rows in sheets.items()}
+    fullest = max(sizes, key=sizes.__getitem__)
+    others = [one for one, size in sizes.items() if size and one != fullest]
+    if any(2 * sizes[one] >= sizes[fullest] for one in others):
+        raise ValueError(f"{path} has the sheets {listing(sheets)}. Give {option('sheet')}.")
+    if others:
+        notes.append(f"Read the sheet {fullest!r}. For {listing(others)}, give {option('sheet')}.")
+    return sheets[fullest]
 
 
-def _finish(table: Any, header: list[str], conventions: Conventions) -> pd.DataFrame:
-    names = [unguarded(name) for name in header]
-    table = table.iloc[:, : len(names)]
-    table = _without_footer(
-        table.loc[:, [bool(n) or table[i].notna().any() for i, n in zip(table, names, strict=True)]]
-    )
-    texts = [i for i in table if not pd.api.types.is_numeric_dtype(table[i])]
-    if len(texts) == table.shape[1] > 1:  # as where the header is repeated on each page
-        table = table[(table.astype(str) != [header[i] for i in table]).any(axis=1)]
-    columns: list[Any] = [settle(table[i].rename(names[i]), conventions) for i in table]
-    if columns and not columns[0].name and columns[0].is_unique:
-        del columns[0]  # row names, as R and pandas write them
-    named = [column.rename(column.name or f"column {k + 1}") for k, column in enumerate(columns)]
-    result: pd.DataFrame = pd.concat(named, axis=1)
-    return result.reset_index(drop=True)
+def _sheet_cell(cell: Any) -> Any:
+    """Numbers and times of day stay as they are. All else is spelled as in a text file."""
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    if isinstance(cell, datetime.timedelta):
+        return str(pd.Timedelta(cell))
+    return str(cell) if isinstance(cell, bool | datetime.date) else cell
 
 
-def _without_footer(table: Any) -> Any:
-    """Drop the notes and totals that end a table of three columns or more."""
-    while len(table) > 1 and table.shape[1] > 2:
-        cells: list[Any] = table.iloc[-1].dropna().tolist()
-        first = cells[0] if cells else None
-        if not isinstance(first, str) or is_number(first):
-            break
-        column = table.iloc[:-1, int(table.iloc[-1].notna().argmax())]
-        is_note = len(cells) == 1 and not re.fullmatch(r"[\w.-]+", first.strip())
-        if not (is_note or _TOTAL.fullmatch(first.strip())) or (column == first).any():
-            break
-        table = table[:-1]
-    return table
+def _sheet_column(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    is_numeric = pd.api.types.infer_dtype(cells) in ("integer", "floating", "mixed-integer-float")
+    return pd.to_numeric(cells) if is_numeric else cells
+
+
+def _spells_numbers(cells: "pd.Series[Any]") -> bool:
+    return pd.api.types.infer_dtype(cells) == "string" and bool(printed_numbers(cells.dropna()))
+
+
+def _names(header: list[str], cases: Sequence[Row], reading: Reading) -> list[str]:
+    names = [" ".join(tidy(name).split()) for name in header]
+    # R's write.table leaves its row names without a name, and Blimp its imputation numbers.
+    one_more = all(len(row.cells) == len(names) + 1 for row in cases)
+    are_row_names = len({row.cells[0] for row in cases}) == len(cases)
+    if one_more and any(row.cells[-1] for row in cases) and (reading.names or are_row_names):
+        return ["", *names]
+    return names
+
+
+def _sample_columns(rows: Sequence[Row], width: int, reading: Reading) -> list[list[str]]:
+    """Each column's cells but its holes, from the rows that are surely cases."""
+    cases = [row for row in rows if not may_be_footer([x for x in row.cells if x]) or width == 1]
+    distinct = (dict.fromkeys(row.at(k) for row in cases) for k in range(width))
+    return [[cell for cell in cells if not is_blank(cell, reading)] for cells in distinct]
+
+
+def _refuse_unclear_points(names: list[str], columns: list[list[str]], reading: Reading) -> None:
+    """Where semicolons separate the cells, 1.250 is as likely to be a whole number."""
+    for name, texts in zip(names, columns, strict=True):
+        numbers = printed_numbers(texts) or []
+        pointed = [number.digits for number in numbers if "." in number.digits]
+        is_open = all(len(number.marks) == 2 for number in numbers)
+        if pointed and is_open and name not in categorical_names(reading):
+            raise unclear_mark(name, pointed[0])
+
+
+def _has_only_cases(table: pd.DataFrame, header: list[str], dialect: Dialect) -> bool:
+    """False if some row may be empty, short, a rule, the header again or a footer."""
+    holes = table.isna().to_numpy()
+    if table.empty or holes.all(axis=1).any() or (dialect.separator == " " and holes[:, -1].any()):
+        return False
+    if may_be_footer(table.iloc[-1].dropna().tolist()):
+        return False
+    # A header or a rule among the cases turns each column under a word into text.
+    named = zip(header, table.dtypes.iloc[-len(header) :], strict=True)
+    return any(dtype.kind in "iuf" and name[:1].isalpha() for name, dtype in named)
+
+
+def _check_widths(path: Path, cases: Sequence[Row], width: int, exact: bool) -> None:
+    """Where spaces separate the cells, or names are given, a short row is wrong as well."""
+    for row in cases:
+        if any(row.cells[width:]) or (exact and len(row.cells) < width):
+            raise ValueError(
+                f"Line {row.line} of {path} has {len(row.cells)} cells, "
+                f"but the table has {width} names."
+            )
+
+
+def _finish(
+    path: Path,
+    table: pd.DataFrame,
+    names: list[str],
+    decimal: str | None,
+    reading: Reading,
+    notes: list[str],
+) -> pd.DataFrame:
+    """Type the columns, name the nameless ones, and report all that was guessed."""
+    shown = [name or f"column {k + 1}" for k, name in enumerate(names)]
+    for name in reading.numeric:
+        find_column(name, positions_by_name(shown), "numeric")
+    columns = {k: table[k] for k, name in enumerate(names) if name or table[k].notna().any()}
+    texts = {
+        k: TextColumn(shown[k], column, reading)
+        for k, column in columns.items()
+        if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "time"
+    }
+    columns.update(zip(texts, typed_columns(list(texts.values()), decimal, notes), strict=True))
+    if 0 in columns and not names[0]:
+        if reading.names:
+            shown[0] = ""
+        elif _are_row_numbers(columns[0]):
+            del columns[0]
+        elif columns[0].is_unique and "rownames" not in names:
+            shown[0] = "rownames"
+    positions_by_name([shown[k] for k in columns])
+    if notes:
+        warn(f"In {path}: " + " ".join(notes), ReadingWarning)
+    return pd.DataFrame({shown[k]: column for k, column in columns.items()}, copy=False)
+
+
+def _are_row_numbers(column: "pd.Series[Any]") -> bool:
+    """As R and pandas write them, from 1 or from 0, in any order."""
+    if column.dtype.kind != "i" or column.min() not in (0, 1):
+        return False
+    return np.array_equal(np.sort(column) - column.min(), np.arange(len(column)))

@@ -1,14 +1,12 @@
 """Writing one table, by its file's ending."""
 
-import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ctreemi.checks import one_of, require
 from ctreemi.files.labelled import write_labelled
-from ctreemi.files.typed_text import FORMULA_START, is_number
+from ctreemi.files.typed_text import guarded
 from ctreemi.writing import PathLike, replacing
 
 
@@ -31,11 +29,6 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which read_table drops."""
-
-    def guarded(cell: Any) -> Any:
-        risky = isinstance(cell, str) and re.match(FORMULA_START, cell) and not is_number(cell)
-        return f"'{cell}" if risky else cell
-
     safe: pd.DataFrame = table.apply(
         lambda c: c.map(guarded, "ignore") if c.dtype.kind in "OU" else c
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ctreemi.checks import one_of
+from ctreemi.checks import one_of, whole_number
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,11 @@ class Reading:
     dayfirst: bool | None = None
     merge_case: bool | None = None
     encoding: str | None = None
+    numeric: Sequence[str] = ()
+    last_year: int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
             one_of("decimal", self.decimal, ".,")
+        if self.last_year is not None:
+            whole_number("last_year", self.last_year, 1800, 2200)

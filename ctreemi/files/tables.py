@@ -15,7 +15,6 @@ from ctreemi.files.labelled import READSTAT_KINDS, read_labelled
 from ctreemi.files.opening import existing_file, parsed
 from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
 from ctreemi.files.reading import Reading
-from ctreemi.files.typed_text import Conventions, settle
 from ctreemi.writing import PathLike
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -50,9 +49,9 @@ def read_table(
 def stored_table(file: Path, reading: Reading) -> pd.DataFrame:
     """A file's table, before the user's codes become holes in its columns of numbers."""
     ending = file.suffix.lower()
-    conventions = Conventions(reading.decimal, reading.dayfirst, reading.merge_case)
+    table: pd.DataFrame
     if ending in _WORKBOOKS:
-        table = parsed(file, lambda: read_workbook(file, reading.sheet, conventions))
+        table = parsed(file, lambda: read_workbook(file, reading))
     elif ending == ".parquet":
         require("pyarrow", "files")
         table = parsed(file, lambda: pd.read_parquet(file))
@@ -61,26 +60,25 @@ def stored_table(file: Path, reading: Reading) -> pd.DataFrame:
     elif ending in R_ENDINGS:
         table = r_table(read_r(file), file)
     else:
-        table = read_delimited(file, reading.names, reading.encoding, conventions)
+        table = read_delimited(file, reading).rename(columns={"": ".imp"})
     return table
 
 
 def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Apply the missing codes, then the labels, and then the types that the user gave."""
     if reading.missing:
-        conventions = Conventions(reading.decimal, reading.dayfirst, reading.merge_case)
-        table = table.apply(_without_codes, args=(list(reading.missing), conventions))
+        table = table.apply(_without_codes, args=(list(reading.missing),))
     return with_types(table, reading.nominal, reading.ordered)
 
 
-def _without_codes(column: "pd.Series[Any]", codes: list[Any], conventions: Conventions) -> Any:
+def _without_codes(column: "pd.Series[Any]", codes: list[Any]) -> Any:
     numbers = [float(code) for code in codes if re.fullmatch(r"-?\d+\.?\d*", str(code))]
     found = column.isin([*map(str, codes), *numbers])
     if not found.any() or pd.api.types.is_bool_dtype(column):
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories(column[found].unique().tolist())
-    return settle(column.mask(found), conventions)
+    return column.mask(found)
 
 
 def with_types(
