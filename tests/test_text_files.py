@@ -36,6 +36,7 @@ SPELLINGS = {
     "single quotes": re.sub(r"([^,\n]+)", r"'\1'", CLEAN),
     "thousands": SEMICOLONS.replace("1234,5", "1.234,50 €"),
     "accounting": CLEAN.replace("1234.5", '"$1,234.50"').replace("-2.25", "($2.25)"),
+    "full-width digits": CLEAN.replace("1234.5", "1234\uff0e\uff15"),
     "empty rows": "\n" + CLEAN.replace("FALSE\n", "FALSE\n,,,\n\n"),
     "row numbers": "," + HEADER + "".join(f"{k},{case}" for k, case in enumerate(CASES)),
     "R's write.table": HEADER + "".join(f"{k},{case}" for k, case in enumerate(CASES, 1)),
@@ -116,6 +117,7 @@ def test_a_case_named_total(read):
         (["1,2", "3", "2,3"], {"decimal": ","}, 1.2),
         (["1,2", "3", "2,3"], {"nominal": ["c"]}, "1,2"),
         (["Aa", "aa"], {"merge_case": False}, "Aa"),
+        (["hid", "hId"], {"merge_case": False}, "hid"),
     ],
 )
 def test_an_ambiguous_column_asks_for_an_option(cells, option, value, read):
@@ -189,6 +191,7 @@ def test_text_that_only_looks_like_a_value(cells, read):
     [
         (["$5", "€5"], "mixes units"),
         (["5%", "0.05"], "mixes units"),
+        ([f"{k}.5 kg" for k in range(10)], "followed by a word"),
         (["13/01/2024", "31/02/2024"], "'31/02/2024' does not fit"),
         (["13/01/2024", "01/13/2024"], "does not fit"),
         (["2024-01-13 10:00", "2024-01-13 10:00Z"], "does not fit"),
@@ -256,6 +259,11 @@ def test_nameless_first_columns(read):
 def test_bad_text(content, message, read):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+def test_a_column_whose_text_comes_late(read):
+    table = read("a,b\n" + "1.50,1\n" * 300_000 + "x,1\n")
+    assert set(table["a"]) == {"1.50", "x"}
 
 
 def test_utf8_however_late_it_shows(read):

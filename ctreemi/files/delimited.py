@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ctreemi.files.margins import SAMPLE_ROWS, Row
 from ctreemi.files.number_text import PLAIN_NUMBER, ZERO_PADDED
 from ctreemi.files.typed_text import HOLES
 
+_NO_SEPARATOR = "\x1f"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 # Before 3.1, pandas gets the last digit of a float wrong unless it is asked.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -53,24 +55,35 @@ def find_dialect(text: str) -> Dialect:
     head = text[:50_000]
     single = '"' not in head and re.search(r"(?m)^'[^'\n]*'[,;\t| ]'", head)
     dialects = [Dialect(separator, "'" if single else '"') for separator in "\t;|, "]
-    return max(dialects, key=lambda one: _evenness(first_rows(head, one), one.separator))
+    scores = {one: _evenness(first_rows(head, one), one.separator) for one in dialects}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] > 0 else Dialect(_NO_SEPARATOR)
 
 
-def _evenness(rows: list[Row], separator: str) -> int:
+def _evenness(rows: list[Row], separator: str) -> float:
     split = [row.cells for row in rows if len(row.cells) > 1]
-    if not split or 3 * len(split) < len(rows):
+    if not split or _is_lone_column(rows, split, separator):
         return 0
-    n_even = max(Counter(map(len, split)).values())
-    # A lone column has no separator, though its labels have spaces or its numbers commas.
+    # A wrong separator leaves quotes within the cells.
+    n_quoted = sum(any('"' in cell for cell in cells) for cells in split)
+    return max(Counter(map(len, split)).values()) * (1 - 0.1 * n_quoted / len(split))
+
+
+def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str) -> bool:
+    """Whether the separator is only part of some labels, or a decimal comma."""
     if separator == " ":
         has_numbers = any(PLAIN_NUMBER.fullmatch(cell) for cells in split for cell in cells)
+        n_even = max(Counter(map(len, split)).values())
         if not has_numbers or n_even < 0.8 * len(rows) - 1:
-            return 0
-        if len(rows[0].cells) == 1 and not all(PLAIN_NUMBER.fullmatch(c[0]) for c in split[1:]):
-            return 0
-    elif len(rows[0].cells) == 1 and all(PLAIN_NUMBER.fullmatch(separator.join(c)) for c in split):
-        return 0
-    return n_even
+            return True
+    if len(rows[0].cells) > 1:
+        return False
+    # The first line is a title only if a header and a block of rows follow.
+    below = list(itertools.dropwhile(lambda row: len(row.cells) == 1, rows))
+    is_block = len(split) >= max(2, 0.8 * len(below) - 1) and split[0] not in split[1:]
+    if separator == " " and any(map(PLAIN_NUMBER.fullmatch, split[0])):
+        return True
+    return not is_block or all(PLAIN_NUMBER.fullmatch(separator.join(cells)) for cells in split)
 
 
 def parse(
@@ -91,25 +104,23 @@ def parse(
             decimal="," if decimal == "," != dialect.separator else ".",
             keep_default_na=False,
             na_values=list(HOLES),
-            low_memory=False,
             **_EXACT_FLOATS,
             **options,
         )
 
-    table: pd.DataFrame = read(dict.fromkeys(as_text, object))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        table: pd.DataFrame = read(dict.fromkeys(as_text, object))
     numbers = {k: table[k].to_numpy() for k in range(width) if table[k].dtype.kind in "iuf"}
-    long = [k for k, x in numbers.items() if x.dtype.kind != "i" and (np.abs(x) >= 2**53).any()]
-    long += [
-        k
-        for k in range(width)
-        if "integer" in pd.api.types.infer_dtype(table[k]) and k not in numbers
-    ]
+    # Ids that a float cannot hold, and columns of which pandas took only a part for numbers.
+    lost = [k for k, x in numbers.items() if x.dtype.kind != "i" and (np.abs(x) >= 2**53).any()]
+    others = (k for k in range(width) if k not in numbers)
+    lost += [k for k in others if pd.api.types.infer_dtype(table[k]) not in ("string", "boolean")]
     codes = []
     if numbers and _has_zero_padding(data, dialect):
         codes = [k for k, x in numbers.items() if np.array_equal(x, x.round(3), equal_nan=True)]
-    if again := sorted({*long, *codes}):
+    if again := sorted({*lost, *codes}):
         for k, texts in read(dict.fromkeys(again, object), usecols=again).items():
-            if k in long or any(map(ZERO_PADDED.fullmatch, texts.dropna().unique())):
+            if k in lost or any(map(ZERO_PADDED.fullmatch, texts.dropna().unique())):
                 table[k] = texts
     return table
 
@@ -117,9 +128,8 @@ def parse(
 def _has_zero_padding(data: bytes, dialect: Dialect) -> bool:
     """Whether some cell is like 07 or begins like 007. A date such as 07/04/2024 is neither."""
     chars = np.frombuffer(b"\n" + data + b"\n\n", np.uint8)
-    is_edge, is_digit = np.zeros((2, 256), bool)
-    is_edge[list(f"{dialect.separator}{dialect.quote}\r\n ".encode())] = True
-    is_digit[list(b"0123456789")] = True
-    zeros = np.flatnonzero(chars == ord("0"))
-    zeros = zeros[is_edge[chars[zeros - 1]]]
-    return bool((is_digit[chars[zeros + 1]] & (is_digit | is_edge)[chars[zeros + 2]]).any())
+    edges = list(f"{dialect.separator}{dialect.quote}\r\n ".encode())
+    is_digit = chars - np.uint8(ord("0")) < 10
+    zeros = 1 + np.flatnonzero((chars[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2])
+    zeros = zeros[np.isin(chars[zeros - 1], edges)]
+    return bool((is_digit[zeros + 2] | np.isin(chars[zeros + 2], edges)).any())

@@ -27,6 +27,7 @@ from ctreemi.files.reading import Reading
 from ctreemi.files.typed_text import (
     TextColumn,
     categorical_names,
+    guarded,
     is_blank,
     same_numbers,
     tidy,
@@ -140,12 +141,12 @@ def _sheet(path: Path, name: str | None, notes: list[str]) -> list[list[Any]]:
     # Newer releases warn that a default about merged cells will change, which is of no concern.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-    if name is not None and name not in book.sheet_names:
-        raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
-    sheets: dict[str, list[list[Any]]] = {
-        one: book.get_sheet_by_name(one).to_python(skip_empty_area=False)
-        for one in (book.sheet_names if name is None else [name])
-    }
+        if name is not None and name not in book.sheet_names:
+            raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
+        sheets: dict[str, list[list[Any]]] = {
+            one: book.get_sheet_by_name(one).to_python(skip_empty_area=False)
+            for one in (book.sheet_names if name is None else [name])
+        }
     sizes = {one: sum(len(row) - row.count("") for row in rows) for one, rows in sheets.items()}
     fullest = max(sizes, key=sizes.__getitem__)
     others = [one for one, size in sizes.items() if size and one != fullest]
@@ -162,6 +163,8 @@ def _sheet_cell(cell: Any) -> Any:
         return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
     if isinstance(cell, datetime.timedelta):
         return str(pd.Timedelta(cell))
+    if isinstance(cell, str) and cell.startswith("'"):
+        return guarded(cell)  # a sheet needs no guard, so this apostrophe is part of the text
     return str(cell) if isinstance(cell, bool | datetime.date) else cell
 
 
@@ -233,6 +236,8 @@ def _finish(
 ) -> pd.DataFrame:
     """Type the columns, name the nameless ones, and report all that was guessed."""
     shown = [name or f"column {k + 1}" for k, name in enumerate(names)]
+    if not (names[0] or "rownames" in names) and table[0].is_unique:
+        shown[0] = "rownames"
     for name in reading.numeric:
         find_column(name, positions_by_name(shown), "numeric")
     columns = {k: table[k] for k, name in enumerate(names) if name or table[k].notna().any()}
@@ -247,8 +252,6 @@ def _finish(
             shown[0] = ""
         elif _are_row_numbers(columns[0]):
             del columns[0]
-        elif columns[0].is_unique and "rownames" not in names:
-            shown[0] = "rownames"
     positions_by_name([shown[k] for k in columns])
     if notes:
         warn(f"In {path}: " + " ".join(notes), ReadingWarning)

@@ -18,7 +18,7 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
-_NOTE = re.compile(r"(sources?|notes?) ?:|[*#†]+ |©|\(\d+ rows?\b", re.IGNORECASE)
+_NOTE = re.compile(r"(sources?|notes?) ?:|[*#†]+ |©|```|\(\d+ rows?\b", re.IGNORECASE)
 _RULE = re.compile(r"[-=_]{3,}")
 
 
@@ -131,7 +131,7 @@ class Margins:
                 f"The table has no row of column names: line {row.line}, {_beginning(row)!r}, "
                 f"looks like a case. Add one, or give {option('names')}."
             )
-        if values and len(values) >= len(words):
+        if values and len(words) < 2:
             self.notes.append(
                 f"Took line {row.line}, {_beginning(row)!r}, for the column names. "
                 f"If it is a case, give {option('names')}."

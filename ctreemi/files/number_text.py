@@ -16,6 +16,7 @@ _PRINTED = re.compile(
 )
 _ACCOUNTING = re.compile(r"([$€£¥]?) ?\((.+)\)|(.+)-")
 _TYPOGRAPHY = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ")
+_TYPOGRAPHY |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # full-width forms
 _CHOICES = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 ZERO_PADDED = re.compile(r"0\d+([.,]\d+)?")

@@ -30,6 +30,8 @@ _SURE_MARK = re.compile(r"\?|\.[a-z_]|n\.a\.|n/a", re.IGNORECASE)
 _MARK = re.compile(rf"{_SURE_MARK.pattern}|-+|[*\u2013\u2014]|\.\.+|na|missing", re.IGNORECASE)
 _DURATION = re.compile(r"-?\d{1,5} days( \+?\d\d:\d\d:\d\d(\.\d+)?)?")
 _FORMULA = re.compile(r"'*([=@\t\r]|[-+].*[\w(])", re.DOTALL)
+_MEASURE = re.compile(rf"{PLAIN_NUMBER.pattern} ?(°|[^\W\d])[^\s\d]*")
+_FEWEST_MEASURES = 10
 _MOST_LABELS = 50
 
 
@@ -133,9 +135,11 @@ class TextColumn:
         if self.name in self.reading.numeric and (printed is None or not have_one_unit(printed)):
             odd = [text for text in texts if not printed_number(text)] or texts
             raise ValueError(f"Column {self.name!r} cannot be numeric: it holds {listing(odd, 3)}.")
-        if printed is None:
-            return None
         stays = f"Column {self.name!r} stays text, since"
+        if printed is None:
+            if len(texts) >= _FEWEST_MEASURES and all(map(_MEASURE.fullmatch, texts)):
+                notes.append(f"{stays} its numbers are followed by a word, as in {texts[0]!r}.")
+            return None
         padded = next(filter(ZERO_PADDED.fullmatch, texts), None)
         if padded and self.name not in self.reading.numeric:
             notes.append(f"{stays} {padded!r} looks like a code. If not, give {option('numeric')}.")
@@ -183,7 +187,7 @@ class TextColumn:
         for key, text in sorted(zip(keys, self.texts, strict=True), key=lambda x: -counts[x[1]]):
             if usual.setdefault(key, text) == text:
                 continue
-            if merge is None and len(key) < 3 and key != "no":  # such as the genotypes Aa and aa
+            if merge is None and _case_may_matter(usual[key], text):
                 raise ValueError(
                     f"Column {self.name!r} holds both {usual[key]!r} and {text!r}. "
                     f"Give {option('merge_case')}, to say whether they are one label."
@@ -232,6 +236,15 @@ def same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
         if text.endswith("0") and text[:-1] in known and re.fullmatch(r"\d+\.\d*[1-9]0", text):
             return text[:-1], text
     return None
+
+
+def _case_may_matter(one: str, other: str) -> bool:
+    """As in the genotypes Aa and aa, or the syllables hid and hId."""
+    if one.split() == other.split():
+        return False
+    usual = (one.lower(), one.upper(), one.title(), one.capitalize())
+    is_short = len(one) < 3 and one.lower() != "no"
+    return is_short or any(text.split() not in map(str.split, usual) for text in (one, other))
 
 
 def _is_quantity(text: str) -> bool:
