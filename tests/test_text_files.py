@@ -266,6 +266,11 @@ def test_a_column_whose_text_comes_late(read):
     assert set(table["a"]) == {"1.50", "x"}
 
 
+def test_spaces_part_columns_but_not_a_lone_column_s_labels(read):
+    assert read("a b c\nu v w\nx y z\nu y z\n").shape == (3, 3)
+    assert read("full name\nAnn Lee\nBo Ek\nCy Ray\n").shape == (3, 1)
+
+
 def test_utf8_however_late_it_shows(read):
     assert read(column(["<65"] * 40_000 + ["≥65"]))["c"].iloc[-1] == "≥65"
 

@@ -16,6 +16,7 @@ from ctreemi.files.margins import SAMPLE_ROWS, Row
 from ctreemi.files.number_text import PLAIN_NUMBER, ZERO_PADDED
 from ctreemi.files.typed_text import HOLES
 
+_BLOCK = 2**17  # bytes, which fit in the processor's cache
 _NO_SEPARATOR = "\x1f"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 # Before 3.1, pandas gets the last digit of a float wrong unless it is asked.
@@ -74,7 +75,8 @@ def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str) -> 
     if separator == " ":
         has_numbers = any(PLAIN_NUMBER.fullmatch(cell) for cells in split for cell in cells)
         n_even = max(Counter(map(len, split)).values())
-        if not has_numbers or n_even < 0.8 * len(rows) - 1:
+        is_grid = n_even == len(rows) > 3 and len(split[0]) > 2
+        if not (has_numbers or is_grid) or n_even < 0.8 * len(rows) - 1:
             return True
     if len(rows[0].cells) > 1:
         return False
@@ -127,9 +129,12 @@ def parse(
 
 def _has_zero_padding(data: bytes, dialect: Dialect) -> bool:
     """Whether some cell is like 07 or begins like 007. A date such as 07/04/2024 is neither."""
-    chars = np.frombuffer(b"\n" + data + b"\n\n", np.uint8)
-    edges = list(f"{dialect.separator}{dialect.quote}\r\n ".encode())
-    is_digit = chars - np.uint8(ord("0")) < 10
-    zeros = 1 + np.flatnonzero((chars[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2])
-    zeros = zeros[np.isin(chars[zeros - 1], edges)]
-    return bool((is_digit[zeros + 2] | np.isin(chars[zeros + 2], edges)).any())
+    padded = np.frombuffer(b"".join([b"\n", data, b"\n\n"]), np.uint8)
+    is_edge = np.isin(np.arange(256), list(f"{dialect.separator}{dialect.quote}\r\n ".encode()))
+    for start in range(0, len(data), _BLOCK):
+        chars = padded[start : start + _BLOCK + 3]
+        is_digit = chars - np.uint8(ord("0")) < 10
+        zeros = 1 + np.flatnonzero((chars[1:-2] == ord("0")) & is_digit[2:-1] & ~is_digit[:-3])
+        if (is_edge[chars[zeros - 1]] & (is_digit[zeros + 2] | is_edge[chars[zeros + 2]])).any():
+            return True
+    return False
