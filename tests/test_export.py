@@ -10,6 +10,7 @@ from samples import mixed_table, with_holes
 
 import ctreemi
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*match none of its levels")
 LABELS = ["it's", 'say "no"', "<b>&", "=1+1", "a\\b\n'); DROP TABLE t; --"]
 NAME = "odd \"name'"
 

@@ -1,6 +1,8 @@
 """New rows are read by the description of the table that a tree was grown on."""
 
 import io
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -41,6 +43,18 @@ def test_codes_and_missing_codes_mean_what_they_meant(tmp_path):
         pd.testing.assert_frame_equal(
             *(ctreemi.confirm(tree, rows, 3, seed=1).splits for rows in (new, table))
         )
+
+
+def test_exports_read_codes_as_the_tree_does(tmp_path):
+    table = labelled(tmp_path)
+    tree, namespace = ctreemi.ctree("y ~ .", table), {}
+    exec(tree.to_python(), namespace)
+    expected = tree.apply(table).tolist()
+    for rows in (CODES, CODES.astype({"sex": int}), table):
+        assert [namespace["leaf_of"](row) for row in rows.to_dict("records")] == expected
+        with closing(sqlite3.connect(":memory:")) as database:
+            rows.to_sql("t", database)
+            assert [x for (x,) in database.execute(f"SELECT {tree.to_sql()} FROM t")] == expected
 
 
 def test_labels_for_a_tree_that_was_grown_on_codes(tmp_path):

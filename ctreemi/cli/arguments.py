@@ -170,4 +170,6 @@ def _add_reading(parser: Any) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--dayfirst", action=either, help="how to read 01/02/2024")
     add("--merge-case", action=either, help="whether m and M are one label")
+    add("--numeric", nargs="+", default=[], metavar="COLUMN", help="quantities with leading zeros")
+    add("--last-year", type=int, metavar="YEAR", help="the latest that a two-digit year can mean")
     add("--encoding", help="of a file whose text comes out wrong, such as cp1250")

@@ -31,7 +31,9 @@ def _make_{name}():
             value -= datetime(1970, 1, 1, tzinfo=value.tzinfo and timezone.utc)
         return value.total_seconds()
 
-    def number(value, cut, at_most, above):
+    def number(value, cut, at_most, above, *missing_codes):
+        if any(low <= float(value) <= high for low, high in missing_codes):
+            return None
         return at_most if float(value) <= cut else above
 
     def time(value, cut, at_most, above):
@@ -86,7 +88,8 @@ def _rule(rule: Cut | Levels) -> str:
     column = _literal(rule.variable.column_name)
     if isinstance(rule, Cut):
         test = "number" if rule.variable.kind == "numeric" else "time"
-        return f"({column}, {test}, {rule.value!r}, {rule.at_most}, {rule.above})"
+        details = ", ".join(map(repr, [rule.value, rule.at_most, rule.above, *rule.holes]))
+        return f"({column}, {test}, {details})"
     if rule.is_of_times:
         return f"({column}, time_level, {rule.by_seconds()!r})"
     # As in the tree, a value matches a level, or else its text matches the level's.

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctreemi._core import kernels
 from ctreemi.data.columns import Variable
-from ctreemi.data.encoding import encode
+from ctreemi.data.encoding import encode, label
 from ctreemi.data.functions import source_cut
 from ctreemi.model.structure import Structure
 
@@ -20,6 +20,14 @@ class Cut(NamedTuple):
     value: float
     at_most: int  # the id of the child
     above: int
+
+    @property
+    def holes(self) -> list[tuple[float, float]]:
+        """The ranges of numbers that are missing codes."""
+        own = self.variable.description
+        codes = [(code, code) for code in own.missing if not isinstance(code, str)]
+        ranges = [*codes, *own.missing_ranges] if self.variable.kind == "numeric" else []
+        return [(max(float(low), -1e308), min(float(high), 1e308)) for low, high in ranges]
 
 
 class Levels(NamedTuple):
@@ -59,10 +67,26 @@ def _rule(structure: Structure, split: Any, ids: list[int]) -> Cut | Levels:
     if variable.is_categorical:
         sides = structure.level_children(split)
         seen = np.flatnonzero(sides >= 0).tolist()
-        return Levels(variable, {_built_in(variable.levels[k]): ids[sides[k]] for k in seen})
+        children = {_built_in(variable.levels[k]): ids[sides[k]] for k in seen}
+        return Levels(variable, children | _by_code(variable, children))
     if math.isinf(split["threshold"]):  # every value goes left, so any cut will do
         return Cut(variable, 0.0, ids[0], ids[0])
     return Cut(variable, source_cut(variable, float(split["threshold"])), ids[0], ids[1])
+
+
+def _by_code(variable: Variable, children: dict[Any, int]) -> dict[str, int]:
+    """A labelled column may hold its codes, as whole numbers or as floats. Where a code is also a
+    label, only the whole column tells which is meant, so the labels alone are exported.
+    """
+    codes = dict(variable.description.codes)
+    if any(label(code) != level and label(code) in codes for level, code in codes.items()):
+        return {}
+    return {
+        text: child
+        for level, child in children.items()
+        if (code := codes.get(level)) is not None
+        for text in ([code] if isinstance(code, str) else [label(code), repr(float(code))])
+    }
 
 
 def _built_in(level: Any) -> Any:

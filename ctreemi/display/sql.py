@@ -89,7 +89,10 @@ class _Writer:
         cut = _double(rule.value)
         # DuckDB and PostgreSQL sort NaN after all numbers.
         above = f"{value} > {cut} AND {value} < 1e308"
-        return [(rule.at_most, f"{value} <= {cut}"), (rule.above, above)]
+        known = "".join(
+            f" AND {value} NOT BETWEEN {_double(low)} AND {_double(high)}" for low, high in rule.holes
+        )
+        return [(rule.at_most, f"{value} <= {cut}{known}"), (rule.above, above + known)]
 
     def _levels(self, rule: Levels) -> tuple[str, dict[str, int]]:
         """The value to compare, and the child for each literal."""

@@ -1,9 +1,12 @@
 """Clear errors for a file that is absent or damaged."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from ctreemi.writing import PathLike
+
+Found = TypeVar("Found")
 
 
 def existing_file(path: PathLike) -> Path:
@@ -12,7 +15,7 @@ def existing_file(path: PathLike) -> Path:
     return Path(path)
 
 
-def parsed(file: Path, read: Any) -> Any:
+def parsed(file: Path, read: Callable[[], Found]) -> Found:
     try:
         return read()
     except (ImportError, MemoryError):

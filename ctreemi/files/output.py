@@ -1,6 +1,5 @@
 """Writing a table, or a stack of imputations, by its file's ending."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from ctreemi.files.excel import write_excel
 from ctreemi.files.parquet import write_parquet
 from ctreemi.files.spss import write_spss
 from ctreemi.files.stata import flong_notes, write_stata
-from ctreemi.files.typed_text import FORMULA_START, MISSING_MARKS, is_number
+from ctreemi.files.typed_text import HOLES, guarded
 from ctreemi.writing import PathLike, replacing
 
 
@@ -98,20 +97,17 @@ def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which read_table drops."""
-
-    def guarded(cell: Any) -> Any:
-        risky = isinstance(cell, str) and re.match(FORMULA_START, cell) and not is_number(cell)
-        return f"'{cell}" if risky else cell
-
     safe = table.copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
         if column.dtype.kind in "OU":
             safe.isetitem(position, column.astype(object).map(guarded, "ignore").array)
         elif column.dtype == np.float32:  # whose shortest digits would be read as another double
             safe.isetitem(position, column.to_numpy(np.float64))
-    return safe.rename(columns=guarded).to_csv(
-        sep=separator, index=False, na_rep="NA", lineterminator="\n"
-    )
+    safe = safe.rename(columns=guarded)
+    text = safe.to_csv(sep=separator, index=False, na_rep="NA", lineterminator="\n")
+    if "\r" in text:  # in a cell, which is quoted only if that ends lines too
+        text = safe.to_csv(sep=separator, index=False, na_rep="NA", lineterminator="\r\n")
+    return text
 
 
 def check_holes_stay_apart(table: pd.DataFrame) -> None:
@@ -119,7 +115,7 @@ def check_holes_stay_apart(table: pd.DataFrame) -> None:
     for name, column in table.items():
         if column.dtype.kind not in "OU":
             continue
-        marks = [x for x in column.dropna().astype(str).unique() if x and x in MISSING_MARKS]
+        marks = [x for x in column.dropna().astype(str).unique() if x and x in HOLES]
         if "NA" in marks:
             raise ValueError(
                 f"Cannot write column {name!r}: its value 'NA' would be a hole in this format. "

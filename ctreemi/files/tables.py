@@ -13,7 +13,6 @@ from ctreemi.files.opening import existing_file, parsed
 from ctreemi.files.parquet import read_parquet
 from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
 from ctreemi.files.reading import Reading
-from ctreemi.files.typed_text import Conventions
 from ctreemi.writing import PathLike
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -31,36 +30,61 @@ def read_table(
     dayfirst: bool | None = None,
     merge_case: bool | None = None,
     encoding: str | None = None,
+    numeric: Sequence[str] = (),
+    last_year: int | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or R file.
 
-    Value labels, the order of levels and declared missing codes are kept. `missing` lists further
-    codes. `nominal` columns become categories, and `ordered` maps a column to its levels, lowest
-    first (an empty list keeps the file's order). `names` are for a file without a header. The other
-    options settle what a file leaves ambiguous; an error says when one is needed.
+    Parameters
+    ----------
+    path
+        Its ending gives the format. Any other ending is delimited text.
+    missing
+        Codes for a hole, besides those that the file declares.
+    nominal
+        Columns to make categories of, whatever they hold.
+    ordered
+        By column, its levels from the lowest. An empty list keeps the file's order.
+    names
+        Of the columns, for a file without a header.
+    sheet, decimal, dayfirst, merge_case, encoding, numeric, last_year
+        These settle what a file leaves open. An error or a `ReadingWarning` says when one is
+        needed, and docs/text-files.md what each means.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With each column's labels and codes in its `attrs`.
+
+    Examples
+    --------
+    >>> table = ctreemi.read_table("survey.csv", missing=[-99], nominal=["region"])
     """
     reading = Reading(
-        missing, nominal, ordered, sheet, names, decimal, dayfirst, merge_case, encoding
+        missing=missing,
+        nominal=nominal,
+        ordered=ordered,
+        sheet=sheet,
+        names=names,
+        decimal=decimal,
+        dayfirst=dayfirst,
+        merge_case=merge_case,
+        encoding=encoding,
+        numeric=numeric,
+        last_year=last_year,
     )
     return as_described(stored_table(existing_file(path), reading), reading)
 
 
 def stored_table(file: Path, reading: Reading) -> pd.DataFrame:
-    """A file's table, before the user's codes become holes in its columns of numbers."""
+    """A file's table, before missing codes become holes among its numbers, and before labels."""
     ending = file.suffix.lower()
-    conventions = Conventions(reading.decimal, reading.dayfirst, reading.merge_case)
     if ending in _WORKBOOKS:
-        table = parsed(file, lambda: read_workbook(file, reading.sheet, conventions))
-    elif ending == ".parquet":
-        table = parsed(file, lambda: read_parquet(file))
-    elif ending in LABELLED_ENDINGS:
-        table = parsed(file, lambda: read_labelled(file, reading.encoding))
-    elif ending in R_ENDINGS:
-        table = r_table(read_r(file), file)
-    else:
-        table = read_delimited(file, reading.names, reading.encoding, conventions)
-    return table
-
-
-def with_types(table, nominal, ordered):
-    return as_described(table, Reading(nominal=nominal, ordered=ordered))
+        return parsed(file, lambda: read_workbook(file, reading))
+    if ending == ".parquet":
+        return parsed(file, lambda: read_parquet(file))
+    if ending in LABELLED_ENDINGS:
+        return parsed(file, lambda: read_labelled(file, reading.encoding))
+    if ending in R_ENDINGS:
+        return r_table(read_r(file), file)
+    return read_delimited(file, reading)
