@@ -12,8 +12,9 @@ from ctreemi.data.formula import Term, quoted, read_formula
 from ctreemi.data.frames import aligned_frames, compact_column
 from ctreemi.data.functions import apply_function
 from ctreemi.data.imputations import Imputations, Origin
-from ctreemi.data.long_format import stack_marker
+from ctreemi.data.long_format import split_stack
 from ctreemi.data.screening import is_identifier, refuse_numbers_as_text
+from ctreemi.data.stacks import quickly_find_stack, refuse_or_warn
 from ctreemi.data.survival import is_survival
 from ctreemi.data.tables import (
     Array,
@@ -60,11 +61,9 @@ def design_of_table(
 
 
 def refuse_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> None:
-    if marker := stack_marker(frame, names):
-        raise ValueError(
-            f"Column {marker!r} shows that this table stacks several imputations, whose rows are "
-            "not independent. Read it with Imputations.from_long, and fit it with ctree_mi."
-        )
+    """Refuse stacked imputations, and warn of a table that could as well be those."""
+    if stack := quickly_find_stack(frame, names):
+        refuse_or_warn(stack, names)
 
 
 def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.DataFrame:
@@ -74,8 +73,10 @@ def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.Data
     if getattr(data, "ndim", None) == 3:
         return Imputations.from_array(data)
     frame = as_frame(data)
-    marker = stack_marker(frame, column_names(frame))
-    return Imputations.from_long(frame, marker) if marker else frame
+    stack = quickly_find_stack(frame, column_names(frame))
+    if stack is None or not stack.is_certain:
+        return frame
+    return Imputations.from_frames(*split_stack(frame, stack.blocks))
 
 
 class ImputedColumns:

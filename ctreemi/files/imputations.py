@@ -1,7 +1,7 @@
 """Imputations as mice, SPSS, Stata, SAS, Amelia, Blimp and Mplus lay them out."""
 
-import re
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,137 +9,148 @@ import numpy as np
 import pandas as pd
 
 from ctreemi.data.archive import is_archive
+from ctreemi.data.description import descriptions_of
+from ctreemi.data.frames import aligned_frames
 from ctreemi.data.imputations import Imputations
-from ctreemi.data.long_format import split_long, stack_marker
-from ctreemi.data.tables import Table, as_frame, column_names
-from ctreemi.files.grids import read_text
+from ctreemi.data.long_format import Frames, data_columns, separate_original, split_blocks
+from ctreemi.data.stacks import NAMELESS, Stack, find_stack
+from ctreemi.data.tables import Table, as_frame
+from ctreemi.files import layouts
 from ctreemi.files.opening import existing_file
 from ctreemi.files.output import write_table
-from ctreemi.files.r_data import R_ENDINGS, r_table, read_r
-from ctreemi.files.tables import read_table, with_types
+from ctreemi.files.r_data import R_ENDINGS, is_table, r_table, read_r
+from ctreemi.files.r_imputations import r_imputations
+from ctreemi.files.reading import Reading
+from ctreemi.files.tables import as_described, stored_table
 from ctreemi.imputation.stored import load_imputations
 from ctreemi.writing import PathLike
 
-Frames = tuple[list[pd.DataFrame], pd.DataFrame | None]  # the completed tables, and the original
+Paths = PathLike | Sequence[PathLike]
 
 
 def read_imputations(
-    path_or_paths: PathLike | Sequence[PathLike], original: PathLike | Table = None, **options: Any
+    path_or_paths: Paths, original: PathLike | Table = None, **options: Any
 ) -> Imputations:
-    """Read imputations from one file, in any layout of docs/files.md, or from one file each.
+    """Read imputations from one file, or from one file each.
 
-    `original`, a file or a table, is the data with its holes, if the files lack it. `options` are
-    those of `read_table`.
+    Parameters
+    ----------
+    path_or_paths
+        A file in any layout of docs/imputation-files.md, or a list with a file for each imputation.
+    original
+        The data with its holes, as a file or a table, if the files lack it.
+    **options
+        Those of `read_table`.
+
+    Returns
+    -------
+    Imputations
+
+    Examples
+    --------
+    >>> imputations = read_imputations("blimp.dat", names=["age", "y"], missing=[999])
     """
-    found = read_data(path_or_paths, original, **options)
+    found = _read(path_or_paths, original, Reading(**options), expects_imputations=True)
     if not isinstance(found, Imputations):
-        raise ValueError(f"{path_or_paths} holds one table, in no known layout of imputations.")
+        raise ValueError(
+            f"{path_or_paths} holds one table: it has no equal blocks that agree on the observed "
+            "cells, as imputations do."
+        )
     return found
 
 
 def read_data(
-    path_or_paths: PathLike | Sequence[PathLike], original: PathLike | Table = None, **options: Any
+    path_or_paths: Paths, original: PathLike | Table = None, **options: Any
 ) -> Imputations | pd.DataFrame:
     """Imputations if the files hold them, and else the one table."""
-    paths: Any = [path_or_paths] if isinstance(path_or_paths, str | Path) else path_or_paths
-    files = [existing_file(path) for path in paths]
+    return _read(path_or_paths, original, Reading(**options), original is not None)
+
+
+def files_read(path_or_paths: Paths) -> list[Path]:
+    """Every file that reading these would open."""
+    files = _as_files(path_or_paths)
+    if len(files) != 1 or not files[0].is_file():
+        return files
+    return [*files, *layouts.mplus_files(files[0]), *layouts.flongsep_files(files[0])]
+
+
+def _as_files(paths: Any) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def _read(
+    paths: Paths, original: PathLike | Table, reading: Reading, expects_imputations: bool
+) -> Imputations | pd.DataFrame:
+    files = [existing_file(file) for file in _as_files(paths)]
     if len(files) == 1 and is_archive(files[0]):
         return load_imputations(files[0])
-    types = options.pop("nominal", ()), options.pop("ordered", None)
-    frames, own = _read_frames(files, options)
-    if len(frames) == 1 and own is None and original is None:
-        return with_types(frames[0], *types)
-    if isinstance(original, str | Path):
-        original = read_table(original, **options)
-    frames = [with_types(frame, *types) for frame in frames]
-    original = own if original is None else original
-    return Imputations.from_frames(
-        frames, None if original is None else with_types(as_frame(original).copy(), *types)
-    )
-
-
-def _read_frames(files: list[Path], options: Mapping[str, Any]) -> Frames:
     if len(files) == 1:
-        files = _listed_files(files[0]) or files
-    if len(files) != 1:
-        return [read_table(file, **options) for file in files], None
-    if files[0].suffix.lower() in R_ENDINGS and isinstance(found := read_r(files[0]), Mapping):
-        return _from_mids(found, files[0])
-    table = read_table(files[0], **options)
-    if "_mi_m" in table and "_mi_id" in table:
-        table = _stata_full(table)
-    if marker := stack_marker(table, column_names(table)):
-        return split_long(table, marker)
-    return _stata_wide(table) or _mice_wide(table) or ([table], None)
+        files = layouts.mplus_files(files[0]) or files
+    if len(files) == 1:
+        frames, own = _from_one_file(files[0], reading, expects_imputations)
+    else:
+        frames, own = _from_tables([stored_table(file, reading) for file in files], reading)
+    if original is None:
+        is_one_table = len(frames) == 1 and own is None
+        return frames[0] if is_one_table else Imputations.from_frames(frames, own)
+    if isinstance(original, str | os.PathLike):
+        original = stored_table(existing_file(Path(original)), reading)
+    return Imputations.from_frames(frames, as_described(as_frame(original).copy(), reading))
 
 
-def _listed_files(file: Path) -> list[Path]:
-    """Mplus writes a file that names the others."""
-    if file.suffix.lower() not in (".dat", ".txt") or file.stat().st_size > 100_000:
-        return []
-    named = [
-        file.parent / line.strip() for line in read_text(file, None).splitlines() if line.strip()
-    ]
-    return named if all(len(one.name) < 200 and one.is_file() for one in named) else []
+def _from_one_file(file: Path, reading: Reading, expects_imputations: bool) -> Frames:
+    if file.suffix.lower() not in R_ENDINGS:
+        table = stored_table(file, reading)
+    elif is_table(found := read_r(file)):
+        table = r_table(found, file)
+    else:
+        tables, imputed = r_imputations(found, file)
+        if imputed is None:
+            return _from_tables(tables, reading)
+        frames = _described_alike(tables, reading)
+        return frames, frames[0].mask(imputed)
+    if "_mi_id" in table and "_mi_m" not in table and (others := layouts.flongsep_files(file)):
+        tables = [table, *(stored_table(other, reading) for other in others)]
+        table = layouts.stacked(tables, "_mi_m")
+    else:
+        table = layouts.from_mlong(table)
+    if tables := layouts.stata_wide_tables(table):
+        return _from_tables(tables, reading)
+    stack = find_stack(table)
+    if stack and (stack.is_certain or expects_imputations):
+        return _from_stack(table, stack, reading)
+    if tables := layouts.numbered_tables(table):
+        # The numbers in names such as bp.1 hint at nothing, but asking for imputations does.
+        index = "(imputation)" if expects_imputations else "(number)"
+        stack = find_stack(layouts.stacked(tables, index))
+        if stack and stack.is_certain and stack.blocks.label_column == tables[0].shape[1]:
+            return _from_tables(tables, reading)
+    return [as_described(table, reading)], None
 
 
-def _from_mids(mids: Mapping[str, Any], file: Path) -> Frames:
-    if not {"data", "imp", "where", "m"} <= set(mids):
-        raise ValueError(f"{file} holds neither a data frame nor a mids object.")
-    original, where = r_table(mids["data"], file), np.asarray(mids["where"], bool)
-    frames = [original.copy() for _ in range(int(mids["m"][0]))]
-    for position, name in enumerate(original):
-        rows = np.flatnonzero(where[:, position])
-        for k, frame in enumerate(frames if len(rows) else ()):
-            cells = mids["imp"][name].iloc[:, k]
-            if cells.notna().any():
-                frame[name] = _replaced(original[name], rows, cells)
-    return frames, original.mask(where)
+def _from_stack(table: pd.DataFrame, stack: Stack, reading: Reading) -> Frames:
+    """Missing codes apply once the columns that number blocks and rows are out of their way."""
+    data = data_columns(table, stack.blocks)
+    described = as_described(data.reset_index(drop=True), reading).set_axis(data.index)
+    return separate_original(split_blocks(described, stack.blocks))
 
 
-def _replaced(column: "pd.Series[Any]", rows: Any, cells: "pd.Series[Any]") -> Any:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        cells = cells.astype(object).astype(column.dtype)
-    elif pd.api.types.is_bool_dtype(column):
-        cells = cells.astype(column.dtype)
-    return pd.concat([column.drop(rows), cells.set_axis(rows)]).sort_index()
+def _from_tables(tables: list[pd.DataFrame], reading: Reading) -> Frames:
+    return separate_original(_described_alike(tables, reading))
 
 
-def _stata_full(table: pd.DataFrame) -> pd.DataFrame:
-    """The style mlong repeats only the incomplete rows; flong repeats them all."""
-    original = table[table["_mi_m"] == 0]
-    blocks = [
-        pd.concat([block, original[~original["_mi_id"].isin(block["_mi_id"])].assign(_mi_m=number)])
-        for number, block in table.groupby("_mi_m")
-    ]
-    return pd.concat(blocks)
-
-
-def _stata_wide(table: pd.DataFrame) -> Frames | None:
-    found = {name: re.fullmatch(r"_(\d+)_(.+)", str(name)) for name in table}
-    copies = {name: (int(m[1]), m[2]) for name, m in found.items() if m and m[2] in table}
-    if not copies:
-        return None
-    original = table.drop(columns=[*copies, "_mi_miss"], errors="ignore")
-    return [
-        original.assign(
-            **{source: table[name] for name, (k, source) in copies.items() if k == number}
-        )
-        for number in sorted({k for k, _ in copies.values()})
-    ], original
-
-
-def _mice_wide(table: pd.DataFrame) -> Frames | None:
-    """Every column is name.1 to name.M, and name.0 if the original is there."""
-    found = [re.fullmatch(r"(.+)\.(\d+)", str(name)) for name in table]
-    pairs = [(m[1], int(m[2])) for m in found if m]
-    names, numbers = list(dict.fromkeys(name for name, _ in pairs)), sorted({k for _, k in pairs})
-    if min(len(names), len(numbers)) < 2 or not len(found) == len(pairs) == len(names) * len(
-        numbers
-    ):
-        return None
-    blocks = [table[[f"{name}.{k}" for name in names]].set_axis(names, axis=1) for k in numbers]
-    return split_long(pd.concat([block.assign(**{".imp": k}) for k, block in enumerate(blocks)]))
+def _described_alike(tables: list[pd.DataFrame], reading: Reading) -> list[pd.DataFrame]:
+    """Whether labelled codes make a category depends on the values, so all tables decide it."""
+    tables = aligned_frames(
+        [table.drop(columns=list(NAMELESS), errors="ignore") for table in tables]
+    )
+    if not descriptions_of(tables[0]):
+        return [as_described(table.copy(), reading) for table in tables]
+    stack = pd.concat(tables, ignore_index=True)
+    stack.attrs = tables[0].attrs
+    stack = as_described(stack, reading)
+    blocks = np.arange(len(stack)).reshape(len(tables), -1)
+    return [stack.take(rows).set_axis(tables[0].index) for rows in blocks]
 
 
 def write_imputations(imputations: Imputations, path: PathLike) -> None:

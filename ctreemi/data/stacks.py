@@ -1,0 +1,287 @@
+"""Finding a stack of imputations in a table, by its content."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctreemi.checks import ReadingWarning, in_command_line, warn
+from ctreemi.data.blocks import (
+    Blocks,
+    blocks_by_column,
+    blocks_by_position,
+    grouped_rows,
+    matched_by,
+    matched_by_any,
+    repeats_of_last,
+    sample_of,
+)
+from ctreemi.data.columns import Indices
+from ctreemi.data.stack_evidence import (
+    Hint,
+    Verdict,
+    blocks_agree,
+    cells_of,
+    column_evidence,
+    hint_of,
+    is_design,
+    weigh,
+)
+from ctreemi.data.stack_screen import FEWEST_CASES, rows_may_repeat, value_codes
+from ctreemi.data.tables import column_array, column_names, positions_by_name
+
+# Names that only programs give, in lower case: of the imputations' column, and of the rows'.
+PROGRAM_NAMES: dict[str, str | None] = {
+    ".imp": ".id",
+    "_imp": "_id",
+    "_mi_m": "_mi_id",
+    "_mj": "_mi",
+    "imputation_": None,
+    "_imputation_": None,
+}
+NAMELESS = ("", "Unnamed: 0")
+_MOST_CANDIDATES = 12  # balanced columns, of which a large design has hundreds
+
+
+class Stack(NamedTuple):
+    blocks: Blocks
+    is_certain: bool  # if not, the blocks could as well be repeated measures
+
+
+def quickly_find_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> Stack | None:
+    """As `find_stack`, but rows in no order are examined only if a name hints at imputations."""
+    hinted = _hinted(tuple(names))
+    if not hinted and not rows_may_repeat(frame):
+        return None
+    return _likeliest(frame, chain(_numbered_blocks(frame, hinted), _sorted_blocks(frame)))
+
+
+def find_stack(frame: pd.DataFrame) -> Stack | None:
+    hinted = _hinted(tuple(column_names(frame)))
+    others = [position for position in range(frame.shape[1]) if position not in hinted]
+    numbered = _numbered_blocks(frame, [*hinted, *others])
+    return _likeliest(frame, chain(numbered, _sorted_blocks(frame)))
+
+
+def refuse_or_warn(stack: Stack, names: Sequence[Hashable]) -> None:
+    """Tell a caller that needs one table what it was given."""
+    index, (count, cases) = stack.blocks.label_column, stack.blocks.rows.shape
+    name = None if index is None else names[index]
+    blocks = f"{count:,} blocks of {cases:,} rows" + (
+        "" if name is None else f", by column {name!r}"
+    )
+    if stack.is_certain:
+        raise ValueError(
+            f"This table stacks several imputations ({blocks}), whose rows are not independent. "
+            "Read it with Imputations.from_long, and fit it with ctree_mi."
+        )
+    if in_command_line.get():
+        remedy = "number them in a column named Imputation_"
+    else:
+        remedy = "read them with Imputations.from_long, and fit them with ctree_mi"
+    warn(
+        f"This table has {blocks}, which repeat most of their cells. It is taken as "
+        f"{count * cases:,} independent rows. If the blocks are imputations, {remedy}.",
+        ReadingWarning,
+    )
+
+
+@lru_cache(maxsize=64)
+def _hinted(names: tuple[Hashable, ...]) -> list[int]:
+    hinted = [i for i, name in enumerate(names) if hint_of([name]) is Hint.IMPUTATIONS]
+    return sorted(hinted, key=lambda i: str(names[i]).lower() not in PROGRAM_NAMES)
+
+
+def _likeliest(frame: pd.DataFrame, candidates: Iterator[Blocks]) -> Stack | None:
+    doubtful = None
+    for blocks in candidates:
+        verdict = _verdict(frame, blocks)
+        if verdict is Verdict.STACK:
+            return Stack(blocks, True)
+        if verdict is Verdict.EITHER and doubtful is None:
+            doubtful = Stack(blocks, False)
+    return doubtful
+
+
+def _numbered_blocks(frame: pd.DataFrame, candidates: list[int]) -> Iterator[Blocks]:
+    if len(frame) < 2:
+        return
+    names, tried = column_names(frame), 0
+    repeats: list[int] = []
+    for index in candidates:
+        if str(names[index]).lower() in PROGRAM_NAMES:
+            if 1 < len(np.unique(value_codes(column_array(frame, index)))) < len(frame):
+                yield named_blocks(frame, index)
+            continue
+        if tried < _MOST_CANDIDATES and (blocks := blocks_by_column(frame, index)):
+            tried += 1
+            repeats = repeats or _repeats(frame)
+            yield matched_by_any(frame, blocks, repeats)
+        elif hint_of([names[index]]) is Hint.IMPUTATIONS:
+            _refuse_unmatched_blocks(frame, index)
+
+
+def _sorted_blocks(frame: pd.DataFrame) -> Iterator[Blocks]:
+    layouts = list(blocks_by_position(frame)) if rows_may_repeat(frame) else []
+    if layouts:
+        cases, repeats = {blocks.rows.shape[1] for blocks in layouts}, _repeats(frame)
+        yield from _numbered_blocks(frame, [i for i, n in enumerate(repeats) if n in cases])
+        yield from layouts
+
+
+def _repeats(frame: pd.DataFrame) -> list[int]:
+    return [repeats_of_last(column_array(frame, i)) for i in range(frame.shape[1])]
+
+
+def named_blocks(frame: pd.DataFrame, index: int, row_id: int | None = None) -> Blocks:
+    """The blocks of a column that is known to number imputations."""
+    names = column_names(frame)
+    positions_by_name(names)
+    groups = grouped_rows(column_array(frame, index)) if len(frame) else {}
+    sizes = {label: len(rows) for label, rows in groups.items()}
+    if not sizes or (len(set(sizes.values())) > 1 and pd.isna(column_array(frame, index)).any()):
+        raise ValueError(f"Column {names[index]!r} must number the imputation of every row.")
+    first = next(iter(sizes))
+    for label, size in sizes.items():
+        if size != sizes[first]:
+            raise ValueError(
+                f"Imputation {label} has {size:,} rows, but imputation {first} has "
+                f"{sizes[first]:,}, by column {names[index]!r}."
+            )
+    blocks = Blocks(np.stack(list(groups.values())), list(groups), index)
+    if row_id is None:
+        usual = PROGRAM_NAMES.get(str(names[index]).lower())
+        row_id = next((i for i, name in enumerate(names) if str(name).lower() == usual), None)
+    if row_id is None:
+        return matched_by_any(frame, blocks, _repeats(frame))
+    rows = matched_by(frame, row_id, blocks.rows)
+    if rows is None:
+        pairs = (blocks.rows[[0, k]] for k in range(len(groups)))
+        odd = next(
+            (k for k, pair in enumerate(pairs) if matched_by(frame, row_id, pair) is None), 0
+        )
+        raise ValueError(
+            f"The row ids of imputation {blocks.labels[odd]} repeat, or match no others."
+        )
+    return blocks._replace(rows=rows, row_id=row_id)
+
+
+def _verdict(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
+    names, (count, cases) = column_names(frame), blocks.rows.shape
+    name = None if blocks.label_column is None else names[blocks.label_column]
+    is_declared = str(name).lower() in PROGRAM_NAMES
+    if is_declared and (blocks.row_id is not None or cases < 2 * FEWEST_CASES):
+        return Verdict.STACK
+    if not is_declared and blocks.rows.size > 5_000 and not _sample_agrees(frame, blocks):
+        return Verdict.TABLE
+    markers = block_markers(frame, blocks)
+    if blocks.label_column is None and markers:
+        return Verdict.TABLE  # they were weighed as that column's blocks
+    left_out = {*markers, *row_counters(frame)}
+    columns = [
+        column_evidence(frame, i, blocks.rows) for i in range(len(names)) if i not in left_out
+    ]
+    long_labels = [label for label in blocks.labels[:2] if len(str(label)) > 2]
+    hint = hint_of([name, *(names[i] for i in markers), *long_labels])
+    if is_declared:
+        if blocks_agree(columns, cases) or not any(one.varying > 0.5 for one in columns):
+            return Verdict.STACK
+        raise _unmatched(name)
+    verdict = weigh(columns, count, cases, hint)
+    if verdict is Verdict.TABLE and blocks.label_column is not None and hint is Hint.IMPUTATIONS:
+        _refuse_unmatched_blocks(frame, blocks.label_column)
+    if blocks.label_column is None and cases < 2.5 * FEWEST_CASES:
+        verdict = min(verdict, Verdict.EITHER)
+    if verdict is Verdict.EITHER and hint is not Hint.IMPUTATIONS:
+        is_interleaved = blocks.rows[1, 0] == 1
+        # Copies of a table, equal clusters and values such as 0, 6, 12 have likelier causes.
+        if blocks.label_column is None and (
+            is_interleaved or not any(one.varying for one in columns)
+        ):
+            return Verdict.TABLE
+        if not _counts_up(blocks.labels):
+            return Verdict.TABLE
+    return verdict
+
+
+def _sample_agrees(frame: pd.DataFrame, blocks: Blocks) -> bool:
+    rows = sample_of(blocks.rows)
+    columns = (column_evidence(frame, i, rows) for i in range(frame.shape[1]))
+    return any(one.agreement > 0.4 * one.room > 0 for one in columns)
+
+
+def _counts_up(labels: list[Hashable]) -> bool:
+    """Whether they run up from 0 or 1, as numbers or at the end of a text."""
+    texts = [str(label).removesuffix(".0") for label in labels[1:]]
+    return any(
+        all(text.endswith(str(k)) for k, text in enumerate(texts, second)) for second in (1, 2)
+    )
+
+
+def block_markers(frame: pd.DataFrame, blocks: Blocks) -> list[int]:
+    """The index, and any column that names the blocks again in other words."""
+    markers = [] if blocks.label_column is None else [blocks.label_column]
+    if blocks.rows.shape[1] >= FEWEST_CASES:
+        for position in range(frame.shape[1]):
+            if position != blocks.label_column and _marks(frame, position, blocks.rows):
+                markers.append(position)
+    return markers
+
+
+def _marks(frame: pd.DataFrame, position: int, rows: Indices) -> bool:
+    for some in (rows[:, :FEWEST_CASES], rows):
+        cells = cells_of(frame, position, some)
+        if (cells != cells[:, :1]).any() or len(set(cells[:, 0])) < len(rows) or cells.min() < 0:
+            return False
+    return True
+
+
+def row_counters(frame: pd.DataFrame) -> list[int]:
+    """Columns that name or count the rows of the whole stack, as exporting it often adds."""
+    counters = []
+    for position, name in enumerate(column_names(frame)):
+        array = column_array(frame, position)
+        if name in NAMELESS:
+            if len(np.unique(value_codes(array))) == len(frame):
+                counters.append(position)
+        elif array.dtype.kind in "fiu" and len(frame) >= 2 * FEWEST_CASES:
+            numbers = pd.Series(array, copy=False).to_numpy(np.float64, na_value=np.nan)
+            if numbers.max() == numbers.min() + len(frame) - 1 < np.inf and (
+                np.array_equal(np.sort(numbers), numbers.min() + np.arange(len(frame)))
+            ):
+                counters.append(position)
+    return counters
+
+
+def _refuse_unmatched_blocks(frame: pd.DataFrame, index: int) -> None:
+    """Refuse a stack that was filtered or sorted: its blocks share rows that none has twice."""
+    array = column_array(frame, index)
+    if not FEWEST_CASES <= repeats_of_last(array) <= 0.6 * len(frame):
+        return
+    by_label = grouped_rows(array)
+    groups, sizes = list(by_label.values()), [len(rows) for rows in by_label.values()]
+    if not _counts_up(list(by_label)) or min(sizes[-2:]) < max(0.7 * max(sizes[-2:]), FEWEST_CASES):
+        return
+    rows, left_out = np.concatenate(groups[-2:]), {index, *row_counters(frame)}
+    kept = [i for i in range(frame.shape[1]) if i not in left_out]
+    cells = pd.DataFrame(
+        {i: cells_of(frame, i, rows) for i in kept if not is_design(frame, i, groups[-1])}
+    )
+    if cells.empty:
+        return
+    size = len(groups[-2])
+    within = cells.iloc[:size].duplicated().sum() + cells.iloc[size:].duplicated().sum()
+    between = cells.duplicated().sum() - within
+    if between >= FEWEST_CASES + 3 * within and between >= min(size, len(rows) - size) / 10:
+        raise _unmatched(frame.columns[index])
+
+
+def _unmatched(name: Hashable) -> ValueError:
+    return ValueError(
+        f"Column {name!r} seems to number imputations, but they do not hold the same cases in the "
+        "same order. Keep every case in each, with a row id; or, if this is one table, rename "
+        "that column."
+    )
