@@ -68,7 +68,9 @@ def permutation_importance(
     positions = positions_by_name(column_names(frame))
     given = np.array(
         [
-            matched(y.variable, encode_column(frame, find_column(name, positions, "The tree"), name)).values
+            matched(
+                y.variable, encode_column(frame, find_column(name, positions, "The tree"), name)
+            ).values
             for y, name in zip(structure.outcomes, sources, strict=True)
         ]
     )

@@ -266,5 +266,7 @@ def test_a_date_is_placed_alike_in_any_type():
     table = pd.DataFrame({"x": stamps.as_unit("us"), "y": np.arange(500.0)})
     tree = ctreemi.ctree("y ~ x", table)
     assert_array_equal(tree.apply({"x": stamps.as_unit("ns")}), tree.apply(table))
-    days = pd.DataFrame({"x": pd.date_range("2020", periods=3).date, "y": [0, 5, 9]}).loc[[0, 1, 2] * 30]
+    days = pd.DataFrame({"x": pd.date_range("2020", periods=3).date, "y": [0, 5, 9]}).loc[
+        [0, 1, 2] * 30
+    ]
     assert ctreemi.ctree("y ~ factor(x)", days).predict(days).tolist() == days["y"].tolist()

@@ -76,7 +76,9 @@ def by_own_library(path):
 def decoded(column, meta, ending):
     """By the origins and units in SPSS's and Stata's manuals."""
     display = meta.original_variable_types[column.name]
-    if display.startswith(("DATE", "EDATE", "%td")) or (display.startswith("%tc") and display[3:5] != "HH"):
+    if display.startswith(("DATE", "EDATE", "%td")) or (
+        display.startswith("%tc") and display[3:5] != "HH"
+    ):
         origin = datetime.datetime(*((1582, 10, 14) if ending == "sav" else (1960, 1, 1)))
     elif display.startswith(("TIME", "%tc")):
         origin = datetime.timedelta(0)
@@ -127,7 +129,9 @@ def test_a_table_arrives(ending, seed, tmp_path):
 def test_any_pair_of_formats(first, second, tmp_path):
     table = random_table(ENDINGS.index(first) * 6 + ENDINGS.index(second))
     ctreemi.write_table(table, tmp_path / f"a.{first}")
-    ctreemi.write_table(ctreemi.read_table(tmp_path / f"a.{first}"), path := tmp_path / f"b.{second}")
+    ctreemi.write_table(
+        ctreemi.read_table(tmp_path / f"a.{first}"), path := tmp_path / f"b.{second}"
+    )
     found = by_own_library(path)
     assert_holds(found, table)
 
@@ -138,7 +142,9 @@ def test_any_pair_of_formats(first, second, tmp_path):
 def test_imputing_changes_no_observed_cell(ending, method, tmp_path):
     table = random_table(40).replace("x" * 300, "x")
     ctreemi.impute(table, 2, method=method, seed=1).save(tmp_path / "i.ctreemi")
-    ctreemi.write_imputations(ctreemi.load(tmp_path / "i.ctreemi"), path := tmp_path / f"i.{ending}")
+    ctreemi.write_imputations(
+        ctreemi.load(tmp_path / "i.ctreemi"), path := tmp_path / f"i.{ending}"
+    )
     found, n = by_own_library(path), len(table)
     assert_holds({name: list(found[name])[:n] for name in table}, table)
     for name, column in table.items():

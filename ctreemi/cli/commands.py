@@ -5,7 +5,6 @@ import json
 import math
 import re
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 

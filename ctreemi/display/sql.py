@@ -90,7 +90,8 @@ class _Writer:
         # DuckDB and PostgreSQL sort NaN after all numbers.
         above = f"{value} > {cut} AND {value} < 1e308"
         known = "".join(
-            f" AND {value} NOT BETWEEN {_double(low)} AND {_double(high)}" for low, high in rule.holes
+            f" AND {value} NOT BETWEEN {_double(low)} AND {_double(high)}"
+            for low, high in rule.holes
         )
         return [(rule.at_most, f"{value} <= {cut}{known}"), (rule.above, above + known)]
 

@@ -27,7 +27,9 @@ TRUTH_LABELS = ((0, "False"), (1, "True"))
 def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Apply the missing codes, then the value labels, and then the types that the user gave."""
     if "" in table:  # the column that `names` left over
-        table = table.drop(columns="") if table[""].is_unique else table.rename(columns={"": ".imp"})
+        table = (
+            table.drop(columns="") if table[""].is_unique else table.rename(columns={"": ".imp"})
+        )
     positions, said = positions_by_name(column_names(table)), dict(descriptions_of(table))
     nominal = {find_column(name, positions, option("nominal")) for name in reading.nominal}
     ordered = {

@@ -84,9 +84,7 @@ def _read_delimited(path: Path, text: str, reading: Reading) -> pd.DataFrame:
     if decimal is None and dialect.separator == ";":
         _refuse_unclear_points(names, columns, reading)
     as_text = [
-        k
-        for k, name in enumerate(names)
-        if reading.holds_labels(name) or same_numbers(columns[k])
+        k for k, name in enumerate(names) if reading.holds_labels(name) or same_numbers(columns[k])
     ]
     body = text[sum(map(len, itertools.islice(lines_of(text), margins.last_line))) :]
     table = None
@@ -125,7 +123,9 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     if typed_as_text := [
         name
         for k, name in enumerate(names)
-        if not reading.holds_labels(name) and name not in reading.numeric and _spells_numbers(table[k])
+        if not reading.holds_labels(name)
+        and name not in reading.numeric
+        and _spells_numbers(table[k])
     ]:
         notes.append(
             f"The cells of {listing(typed_as_text)} are text that spells numbers. "

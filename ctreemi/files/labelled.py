@@ -71,7 +71,10 @@ def _description(
     return Description(
         label=meta.column_names_to_labels.get(name),
         value_labels=tuple((codes[code], text) for code, text in labels.items()),
-        missing=(*(as_code(low) for low, high in ranges if low == high), *(codes[x] for x in letters)),
+        missing=(
+            *(as_code(low) for low, high in ranges if low == high),
+            *(codes[x] for x in letters),
+        ),
         missing_ranges=tuple((low, high) for low, high in ranges if low != high),
         measure=None if measure == "unknown" else measure,
         formats=((program, display),) if display and not is_text else (),
