@@ -197,6 +197,9 @@ def ordinary_tables():
         "an experiment that counts successes": design.assign(y=rng.integers(0, 2, N)),
         "a flag named imp": MIDS[0].assign(imp=np.repeat([0, 1], 60)),
         "rows repeated as weights": pd.concat([MIDS[0]] * 3),
+        "rows repeated unevenly": MIDS[0].take(
+            np.repeat(range(N), [2] * 80 + [1] + [2] * 38 + [3])
+        ),
         "sorted answers": pd.DataFrame(
             rng.integers(0, 2, (600, 4)), columns=list("abcy")
         ).sort_values(list("abcy")),

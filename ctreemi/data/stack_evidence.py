@@ -140,6 +140,25 @@ def blocks_agree(columns: list[ColumnEvidence], cases: int) -> bool:
     return agreement * cases >= 2 and agreement >= 0.4 * sum(one.room for one in measured)
 
 
+def _agree_beyond_doubt(columns: list[ColumnEvidence], cases: int) -> bool:
+    """Not by being sorted, and by some four standard errors more than chance gives."""
+    telling = [c for c in columns if not (c.is_sorted or c.is_design or c.always_varies)]
+    agreement, room = sum(c.agreement for c in telling), sum(c.room for c in telling)
+    return blocks_agree(telling, cases) and agreement**2 * cases >= 8 * room
+
+
+def runs_are_uneven(frame: pd.DataFrame, rows: Indices) -> bool:
+    """Whether cases vary only by running into their neighbours, as in resampled rows."""
+    for position in range(frame.shape[1]):
+        cells = cells_of(frame, position, rows)
+        varies = (cells != cells[0]).any(axis=0)
+        joined = cells[-1, :-1] == cells[0, 1:]
+        touches = np.append(joined, False) | np.append(False, joined)
+        if varies.any() and not varies.all() and touches[varies].mean() < 0.5:
+            return False
+    return True
+
+
 def weigh(columns: list[ColumnEvidence], blocks: int, cases: int, hint: Hint) -> Verdict:
     """docs/imputation-files.md has these rules as a table."""
     if not blocks_agree(columns, cases):
@@ -150,7 +169,7 @@ def weigh(columns: list[ColumnEvidence], blocks: int, cases: int, hint: Hint) ->
     exact = any(one.has_exact_repeats for one in varying)
     if hint is Hint.IMPUTATIONS:
         return Verdict.STACK if filled or exact or not has_outcome else Verdict.EITHER
-    if cases < FEWEST_CASES or not blocks_agree([c for c in columns if not c.is_sorted], cases):
+    if cases < FEWEST_CASES or not _agree_beyond_doubt(columns, cases):
         return Verdict.TABLE
     if filled and all(one.varies_only_in_holes for one in varying):
         # A visit at which nothing changes but that a hole is filled is no visit.

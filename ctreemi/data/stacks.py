@@ -21,6 +21,7 @@ from ctreemi.data.blocks import (
 )
 from ctreemi.data.columns import Indices
 from ctreemi.data.stack_evidence import (
+    ColumnEvidence,
     Hint,
     Verdict,
     blocks_agree,
@@ -28,6 +29,7 @@ from ctreemi.data.stack_evidence import (
     column_evidence,
     hint_of,
     is_design,
+    runs_are_uneven,
     weigh,
 )
 from ctreemi.data.stack_screen import FEWEST_CASES, rows_may_repeat, value_codes
@@ -43,6 +45,8 @@ PROGRAM_NAMES: dict[str, str | None] = {
     "_imputation_": None,
 }
 NAMELESS = ("", "Unnamed: 0")
+_FEWEST_WITHOUT_INDEX = 20  # cases
+_MOST_ROWS_UNSAMPLED = 5_000
 _MOST_CANDIDATES = 12  # balanced columns, of which a large design has hundreds
 
 
@@ -170,41 +174,49 @@ def named_blocks(frame: pd.DataFrame, index: int, row_id: int | None = None) -> 
 
 
 def _verdict(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
+    if blocks.label_column is None:
+        return _verdict_without_index(frame, blocks)
     names, (count, cases) = column_names(frame), blocks.rows.shape
-    name = None if blocks.label_column is None else names[blocks.label_column]
-    is_declared = str(name).lower() in PROGRAM_NAMES
-    if is_declared and (blocks.row_id is not None or cases < 2 * FEWEST_CASES):
+    name = names[blocks.label_column]
+    if str(name).lower() in PROGRAM_NAMES:
+        if blocks.row_id is None and cases >= 2 * FEWEST_CASES:
+            columns = _evidence(frame, blocks)
+            if not blocks_agree(columns, cases) and any(one.varying > 0.5 for one in columns):
+                raise _unmatched(name)
         return Verdict.STACK
-    if not is_declared and blocks.rows.size > 5_000 and not _sample_agrees(frame, blocks):
-        return Verdict.TABLE
-    markers = block_markers(frame, blocks)
-    if blocks.label_column is None and markers:
-        return Verdict.TABLE  # they were weighed as that column's blocks
-    left_out = {*markers, *row_counters(frame)}
-    columns = [
-        column_evidence(frame, i, blocks.rows) for i in range(len(names)) if i not in left_out
-    ]
     long_labels = [label for label in blocks.labels[:2] if len(str(label)) > 2]
-    hint = hint_of([name, *(names[i] for i in markers), *long_labels])
-    if is_declared:
-        if blocks_agree(columns, cases) or not any(one.varying > 0.5 for one in columns):
-            return Verdict.STACK
-        raise _unmatched(name)
-    verdict = weigh(columns, count, cases, hint)
-    if verdict is Verdict.TABLE and blocks.label_column is not None and hint is Hint.IMPUTATIONS:
-        _refuse_unmatched_blocks(frame, blocks.label_column)
-    if blocks.label_column is None and cases < 2.5 * FEWEST_CASES:
-        verdict = min(verdict, Verdict.EITHER)
-    if verdict is Verdict.EITHER and hint is not Hint.IMPUTATIONS:
-        is_interleaved = blocks.rows[1, 0] == 1
-        # Copies of a table, equal clusters and values such as 0, 6, 12 have likelier causes.
-        if blocks.label_column is None and (
-            is_interleaved or not any(one.varying for one in columns)
-        ):
-            return Verdict.TABLE
-        if not _counts_up(blocks.labels):
-            return Verdict.TABLE
+    hint = hint_of([*(names[i] for i in block_markers(frame, blocks)), *long_labels])
+    verdict = Verdict.TABLE
+    if blocks.rows.size <= _MOST_ROWS_UNSAMPLED or _sample_agrees(frame, blocks):
+        verdict = weigh(_evidence(frame, blocks), count, cases, hint)
+    if hint is Hint.IMPUTATIONS:
+        if verdict is Verdict.TABLE:
+            _refuse_unmatched_blocks(frame, blocks.label_column)
+    elif verdict is Verdict.EITHER and not _counts_up(blocks.labels):
+        return Verdict.TABLE
     return verdict
+
+
+def _verdict_without_index(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
+    """Copies of a table and clusters of rows are common, so this asks for more."""
+    count, cases = blocks.rows.shape
+    is_by_case = blocks.rows[1, 0] == 1
+    # Blocks that some column marks were weighed with it as their index.
+    if block_markers(frame, blocks) or (is_by_case and runs_are_uneven(frame, blocks.rows)):
+        return Verdict.TABLE
+    columns = _evidence(frame, blocks)
+    verdict = weigh(columns, count, cases, Hint.NOTHING)
+    if cases < _FEWEST_WITHOUT_INDEX:
+        verdict = min(verdict, Verdict.EITHER)
+    if verdict is Verdict.EITHER and (is_by_case or not any(one.varying for one in columns)):
+        return Verdict.TABLE
+    return verdict
+
+
+def _evidence(frame: pd.DataFrame, blocks: Blocks) -> list[ColumnEvidence]:
+    left_out = {*block_markers(frame, blocks), *row_counters(frame)}
+    kept = (position for position in range(frame.shape[1]) if position not in left_out)
+    return [column_evidence(frame, position, blocks.rows) for position in kept]
 
 
 def _sample_agrees(frame: pd.DataFrame, blocks: Blocks) -> bool:
