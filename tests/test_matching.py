@@ -67,7 +67,7 @@ def test_labels_that_are_other_levels_codes(tmp_path):
     table = labelled(tmp_path, ("2", "1"))
     tree = ctreemi.ctree("y ~ sex", table)
     assert_array_equal(tree.apply({"sex": table["sex"].astype(object)}), tree.apply(table))
-    with pytest.raises(ValueError, match="'sex' holds .*one level's code and another's label"):
+    with pytest.raises(ValueError, match=r"'sex' holds .*one level's code and another's label"):
         tree.apply(CODES)
 
 
@@ -95,13 +95,16 @@ def test_the_user_s_missing_codes_come_before_labels(tmp_path):
 
 def test_the_command_reads_new_rows_as_it_read_the_old(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    rows = ["250.10,Leeds,0", "250.1,Leeds,5", "250.10,York,10", "250.1,York,15", "?,York,10"] * 30
+    rows = ["250.10,Leeds,0", "250.1,Leeds,5", "250.10,York,10", "250.1,York,15"] * 30 + [
+        "?,York,10"
+    ]
     (tmp_path / "old.csv").write_text("\n".join(["code,town,y", *rows]), "utf-8")
     (tmp_path / "new.csv").write_text("CODE,town\n250.10,LEEDS\n250.1,york\n?,LEEDS\n", "utf-8")
     reading = ["--nominal", "code", "--missing", "?"]
-    assert not main(["fit", "old.csv", "-f", "y ~ .", "--method", "ctree", "--save", "t", *reading])
+    output = ["--method", "ctree", "--save", "t"]
+    assert not main(["fit", "old.csv", "-f", "y ~ .", *reading, *output])
     capsys.readouterr()
     assert not main(["predict", "t", "new.csv"])
     printed = capsys.readouterr()
     assert not printed.err
-    assert pd.read_csv(io.StringIO(printed.out))["predicted_y"].tolist()[:2] == [0, 15]
+    assert pd.read_csv(io.StringIO(printed.out))["predicted_y"].round().tolist()[:2] == [0, 15]

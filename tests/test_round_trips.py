@@ -124,6 +124,7 @@ def test_a_table_arrives(ending, seed, tmp_path):
     pd.testing.assert_frame_equal(table, before)
 
 
+@pytest.mark.filterwarnings("ignore:.*'zip' stays text")
 @pytest.mark.parametrize("second", ENDINGS)
 @pytest.mark.parametrize("first", ENDINGS)
 def test_any_pair_of_formats(first, second, tmp_path):

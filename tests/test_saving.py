@@ -106,7 +106,7 @@ def test_values_are_saved_as_what_they_are(name, tmp_path):
 def test_a_value_that_cannot_be_saved_is_refused(tmp_path):
     table = pd.DataFrame({"x": [Path("a"), Path("b")] * 20, "y": [0.0, 1] * 20})
     for thing in (ctreemi.impute(table, 1), ctreemi.ctree("y ~ x", table)):
-        with pytest.raises(ValueError, match="Column 'x' cannot be saved.*Path"):
+        with pytest.raises(ValueError, match=r"Column 'x' cannot be saved.*Path"):
             thing.save(tmp_path / "saved.ctreemi")
 
 

@@ -100,11 +100,13 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
 
 
 def _in_seconds(spans: Array) -> Floats:
-    """Nanoseconds are too many for a float, and would round a time that other units do not."""
-    if spans.dtype != "m8[ns]":
-        return np.asarray(spans / _SECOND)
-    coarse = spans.astype("m8[us]")
-    return np.where(coarse == spans, coarse / _SECOND, spans / _SECOND)
+    """Rounded once, so that all units agree: a float cannot count a date's nanoseconds."""
+    seconds: Floats = spans / _SECOND
+    if spans.dtype == "m8[ns]":
+        large = np.abs(seconds) > 2**53 / 1e9
+        whole, rest = np.divmod(spans[large].astype(np.int64), 10**9)
+        seconds[large] = whole + rest / 1e9
+    return seconds
 
 
 def _floats(series: "pd.Series[Any]") -> Floats:

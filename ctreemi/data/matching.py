@@ -102,8 +102,9 @@ def warn_of_unmatched(variable: Variable, array: Array, values: Floats) -> None:
         return
     strays = pd.Series(array.take(rows)).dropna()
     if len(strays):
+        examples = listing(map(label, strays.unique().tolist()))
         warn(
-            f"Column {variable.column_name!r} holds {listing(map(label, strays.unique().tolist()))} in "
+            f"Column {variable.column_name!r} holds {examples} in "
             f"{len(strays):,} of {len(values):,} rows. These match none of its levels "
             f"({listing(variable.levels)}), and count as holes.",
             ReadingWarning,

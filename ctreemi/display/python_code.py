@@ -23,7 +23,7 @@ def _make_{name}():
             value = value.to_numpy()
         if hasattr(value, "dtype"):  # of NumPy
             if value.dtype.name.endswith("[ns]"):
-                return value.item() / 1e9 if value.item() % 1000 else value.item() / 10**9
+                return value.item() / 10**9
             value = value.item()
         if isinstance(value, date):
             if not isinstance(value, datetime):

@@ -183,16 +183,7 @@ def _double(value: float) -> str:
 
 
 def _last_nanosecond(cut: float) -> int:
-    """The latest instant whose seconds, as a float, are at most the cut.
-
-    Dates are counted in nanoseconds or in coarser units, and the two round differently.
-    """
-
-    def last(per_second: int) -> int:
-        reach = 4 * math.ceil(math.ulp(cut) * per_second)
-        near = range(-reach, reach + 1)
-        centre = round(Fraction(cut) * per_second)
-        past = bisect.bisect_right(near, cut, key=lambda step: float(centre + step) / per_second)
-        return centre + near[past - 1]
-
-    return max(last(10**9), 1000 * last(10**6))
+    """The latest instant whose seconds, as a float, are at most the cut."""
+    reach, centre = 4 * math.ceil(math.ulp(cut) * 1e9), round(Fraction(cut) * 10**9)
+    near = range(centre - reach, centre + reach + 1)
+    return near[bisect.bisect_right(near, cut, key=lambda instant: instant / 10**9) - 1]

@@ -16,11 +16,12 @@ from ctreemi.data.long_format import Frames, data_columns, separate_original, sp
 from ctreemi.data.stacks import NAMELESS, Stack, find_stack
 from ctreemi.data.tables import Table, as_frame
 from ctreemi.files import layouts
+from ctreemi.files.describing import as_described
 from ctreemi.files.opening import existing_file
 from ctreemi.files.r_data import R_ENDINGS, is_table, r_table, read_r
 from ctreemi.files.r_imputations import r_imputations
 from ctreemi.files.reading import Reading
-from ctreemi.files.tables import as_described, stored_table
+from ctreemi.files.tables import stored_table
 from ctreemi.imputation.stored import load_imputations
 from ctreemi.writing import PathLike
 

@@ -18,7 +18,7 @@ def existing_file(path: PathLike) -> Path:
 def parsed(file: Path, read: Callable[[], Found]) -> Found:
     try:
         return read()
-    except (ImportError, MemoryError):
+    except (ImportError, MemoryError, Warning):
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(f"Cannot read {file}: {error}") from error
