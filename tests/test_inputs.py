@@ -148,8 +148,7 @@ NUMBERS_AS_TEXT = TABLE["x"].map(str)
         ({"id": range(400)}, r"'id' looks like an id.*\. - id"),
         ({"my notes": [f"note {i}" for i in range(400)]}, r"\. - `my notes`"),
         ({"y": np.nan}, "no row with a value of 'y'"),
-        ({".imp": np.arange(400) // 200}, "'.imp' shows that this table stacks"),
-        ({"imp": np.arange(400) // 200}, "'imp' shows that this table stacks"),
+        ({".imp": np.arange(400) // 200}, "'.imp' seems to number imputations"),
     ],
 )
 def test_bad_columns_are_named(changes, message):

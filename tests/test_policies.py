@@ -156,6 +156,8 @@ def test_imputations_with_holes_left_give_the_tree_of_their_stack(control):
     limits = {"minsplit": 60, "minbucket": 21, "mincatsize": 3 * control.get("mincatsize", 0)}
     if "blocks" in control:
         limits["blocks"] = np.tile(control["blocks"], 3)
-    assert_same_tree(
-        tree, ctreemi.ctree("y ~ .", pd.concat(frames), testtype="univariate", **control | limits)
-    )
+    with pytest.warns(ctreemi.checks.ReadingWarning, match="3 blocks"):
+        literal = ctreemi.ctree(
+            "y ~ .", pd.concat(frames), testtype="univariate", **control | limits
+        )
+    assert_same_tree(tree, literal)

@@ -6,6 +6,7 @@ from samples import OUTCOMES, assert_same_tree, formula_for, mixed_table, with_h
 from scipy import stats
 
 import ctreemi
+from ctreemi.checks import ReadingWarning
 
 
 def imputed(kind="numeric", m=5, n=200):
@@ -15,7 +16,9 @@ def imputed(kind="numeric", m=5, n=200):
 def literal_tree(formula, frames):
     m = len(frames)
     stack = pd.concat(frames)
-    return ctreemi.ctree(formula, stack, testtype="univariate", minsplit=20 * m, minbucket=7 * m)
+    limits = {"minsplit": 20 * m, "minbucket": 7 * m}
+    with pytest.warns(ReadingWarning, match=f"{m} blocks"):
+        return ctreemi.ctree(formula, stack, testtype="univariate", **limits)
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)

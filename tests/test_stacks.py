@@ -107,7 +107,6 @@ LABELS = {
     "draw": ["8", "9", "10", "11"],
     "set": ["Original data", "imp1", "imp2", "imp3"],
     "k": [0, 1, 2, 3],
-    None: [0, 1, 2, 3],
 }
 
 
@@ -120,7 +119,7 @@ def by_case(stack):
 @pytest.mark.parametrize("sort", [pd.DataFrame.copy, by_case])
 def test_any_index_in_either_order(name, original, sort, tmp_path):
     stack = LONG if original else LONG[LONG[".imp"] > 0]
-    index = {name: np.take(LABELS[name], stack[".imp"])} if name else {}
+    index = {name: np.take(LABELS[name], stack[".imp"])}
     row_id = {"id": stack[".id"]} if name in ("imputation", "k") else {}
     stack = sort(stack.drop(columns=[".imp", ".id"]).assign(**index, **row_id))
     assert_same_imputations(imputations_or_table(stack), original)
@@ -131,11 +130,29 @@ def test_any_index_in_either_order(name, original, sort, tmp_path):
     assert_same_imputations(read_data(path, ordered=STAGES), original)
 
 
+@pytest.mark.parametrize("original", [True, False])
+@pytest.mark.parametrize("sort", [pd.DataFrame.copy, by_case])
+def test_a_stack_with_no_index_is_never_passed_in_silence(original, sort, tmp_path):
+    stack = sort(pd.concat([MIDS.data, *MIDS] if original else MIDS))
+    stack.to_csv(path := tmp_path / "stack.csv", index=False)
+    for read in (lambda: imputations_or_table(stack), lambda: read_data(path, ordered=STAGES)):
+        with pytest.warns(ReadingWarning, match=f"{3 + original} blocks of 120 rows"):
+            assert_same_imputations(read(), original)
+    with pytest.warns(ReadingWarning, match=r"independent rows.*from_long"):
+        ctreemi.ctree("y ~ age", stack)
+
+
 def test_shuffled_rows_are_matched_by_their_id(tmp_path):
     stack = LONG.rename(columns={".imp": "k", ".id": "id"}).sample(frac=1, random_state=0)
     stack.to_csv(path := tmp_path / "stack.csv", index=False)
     assert_same_imputations(read_data(path, ordered=STAGES))
     assert_same_imputations(imputations_or_table(stack.rename(columns={"k": "Draw"})))
+
+
+def test_a_tiny_stack_that_is_named_as_one():
+    stack = ctreemi.impute({"x": [1, 2, None]}, 3, method="norm", seed=1).to_long()
+    found = imputations_or_table(stack.rename(columns={".imp": "imputation", ".id": "id"}))
+    assert (found.m, as_lists(found.data)) == (3, {"x": [1, 2, "hole"]})
 
 
 def test_only_the_added_row_number_is_dropped():

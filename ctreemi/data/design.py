@@ -14,7 +14,7 @@ from ctreemi.data.functions import apply_function
 from ctreemi.data.imputations import Imputations, Origin
 from ctreemi.data.long_format import split_stack
 from ctreemi.data.screening import is_identifier, refuse_numbers_as_text
-from ctreemi.data.stacks import quickly_find_stack, refuse_or_warn
+from ctreemi.data.stacks import quickly_find_stack, refuse_or_warn, warn_if_unnumbered
 from ctreemi.data.survival import is_survival
 from ctreemi.data.tables import (
     Array,
@@ -76,6 +76,7 @@ def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.Data
     stack = quickly_find_stack(frame, column_names(frame))
     if stack is None or not stack.is_certain:
         return frame
+    warn_if_unnumbered(stack)
     return Imputations.from_frames(*split_stack(frame, stack.blocks))
 
 

@@ -11,15 +11,15 @@ from ctreemi.checks import option
 from ctreemi.data.blocks import Blocks
 from ctreemi.data.columns import Indices
 from ctreemi.data.encoding import label
-from ctreemi.data.stack_evidence import cells_of, coded_holes
-from ctreemi.data.stacks import (
+from ctreemi.data.index_columns import (
     NAMELESS,
     PROGRAM_NAMES,
     block_markers,
-    find_stack,
     named_blocks,
     row_counters,
 )
+from ctreemi.data.stack_evidence import cells_of, coded_holes
+from ctreemi.data.stacks import find_stack
 from ctreemi.data.tables import column_array, column_names, find_column, positions_by_name
 
 Frames = tuple[list[pd.DataFrame], pd.DataFrame | None]  # the completed tables, and the original

@@ -102,10 +102,8 @@ def column_evidence(frame: pd.DataFrame, position: int, rows: Indices) -> Column
         varying=varying,
         agreement=np.count_nonzero(one == other) / len(highest) - share * chance,
         room=share * (1 - chance),
-        is_design=not varies.any() and is_design(frame, position, rows[-1]),
-        is_sorted=bool(np.mean(one[1:] == other[:-1]) > (1 + chance) / 2)
-        if len(one) > 1
-        else False,
+        is_design=not varies.any() and is_design(frame, position, rows[fullest_last[-1]]),
+        is_sorted=bool(np.sum(one[1:] == other[:-1]) > len(one) * (1 + chance) / 2),
         varies_only_in_holes=bool(
             holes.any()
             and (cells[1:] >= 0).all()
@@ -161,9 +159,12 @@ def runs_are_uneven(frame: pd.DataFrame, rows: Indices) -> bool:
 
 def weigh(columns: list[ColumnEvidence], blocks: int, cases: int, hint: Hint) -> Verdict:
     """docs/imputation-files.md has these rules as a table."""
+    varying = [one for one in columns if one.varying]
+    is_faithful = all(one.varies_only_in_holes for one in varying)
+    if hint is Hint.IMPUTATIONS and is_faithful and any(one.agreement > 0 for one in columns):
+        return Verdict.STACK  # however few the cases
     if not blocks_agree(columns, cases):
         return Verdict.TABLE
-    varying = [one for one in columns if one.varying]
     has_outcome = any(one.always_varies or one.drifts for one in varying)
     filled = [one for one in columns if one.varies_only_in_holes]
     exact = any(one.has_exact_repeats for one in varying)
@@ -171,7 +172,7 @@ def weigh(columns: list[ColumnEvidence], blocks: int, cases: int, hint: Hint) ->
         return Verdict.STACK if filled or exact or not has_outcome else Verdict.EITHER
     if cases < FEWEST_CASES or not _agree_beyond_doubt(columns, cases):
         return Verdict.TABLE
-    if filled and all(one.varies_only_in_holes for one in varying):
+    if filled and is_faithful:
         # A visit at which nothing changes but that a hole is filled is no visit.
         return Verdict.STACK
     if has_outcome:

@@ -14,12 +14,17 @@ from ctreemi.data.blocks import (
     blocks_by_column,
     blocks_by_position,
     grouped_rows,
-    matched_by,
     matched_by_any,
     repeats_of_last,
     sample_of,
 )
-from ctreemi.data.columns import Indices
+from ctreemi.data.index_columns import (
+    PROGRAM_NAMES,
+    block_markers,
+    named_blocks,
+    repeats_by_column,
+    row_counters,
+)
 from ctreemi.data.stack_evidence import (
     ColumnEvidence,
     Hint,
@@ -33,18 +38,8 @@ from ctreemi.data.stack_evidence import (
     weigh,
 )
 from ctreemi.data.stack_screen import FEWEST_CASES, rows_may_repeat, value_codes
-from ctreemi.data.tables import column_array, column_names, positions_by_name
+from ctreemi.data.tables import column_array, column_names
 
-# Names that only programs give, in lower case: of the imputations' column, and of the rows'.
-PROGRAM_NAMES: dict[str, str | None] = {
-    ".imp": ".id",
-    "_imp": "_id",
-    "_mi_m": "_mi_id",
-    "_mj": "_mi",
-    "imputation_": None,
-    "_imputation_": None,
-}
-NAMELESS = ("", "Unnamed: 0")
 _FEWEST_WITHOUT_INDEX = 20  # cases
 _MOST_ROWS_UNSAMPLED = 5_000
 _MOST_CANDIDATES = 12  # balanced columns, of which a large design has hundreds
@@ -77,7 +72,8 @@ def refuse_or_warn(stack: Stack, names: Sequence[Hashable]) -> None:
     blocks = f"{count:,} blocks of {cases:,} rows" + (
         "" if name is None else f", by column {name!r}"
     )
-    if stack.is_certain:
+    # A stack with no index may be meant: methodologists fit it to compare with Stack/M.
+    if stack.is_certain and name is not None:
         raise ValueError(
             f"This table stacks several imputations ({blocks}), whose rows are not independent. "
             "Read it with Imputations.from_long, and fit it with ctree_mi."
@@ -91,6 +87,17 @@ def refuse_or_warn(stack: Stack, names: Sequence[Hashable]) -> None:
         f"{count * cases:,} independent rows. If the blocks are imputations, {remedy}.",
         ReadingWarning,
     )
+
+
+def warn_if_unnumbered(stack: Stack) -> None:
+    """Tell a caller that takes it as imputations, if not even their number was given."""
+    if stack.blocks.label_column is None:
+        count, cases = stack.blocks.rows.shape
+        warn(
+            f"This table has {count:,} blocks of {cases:,} rows, which repeat most of their cells. "
+            "They are taken as imputations. To be sure, number them in a column named Imputation_.",
+            ReadingWarning,
+        )
 
 
 @lru_cache(maxsize=64)
@@ -122,7 +129,7 @@ def _numbered_blocks(frame: pd.DataFrame, candidates: list[int]) -> Iterator[Blo
             continue
         if tried < _MOST_CANDIDATES and (blocks := blocks_by_column(frame, index)):
             tried += 1
-            repeats = repeats or _repeats(frame)
+            repeats = repeats or repeats_by_column(frame)
             yield matched_by_any(frame, blocks, repeats)
         elif hint_of([names[index]]) is Hint.IMPUTATIONS:
             _refuse_unmatched_blocks(frame, index)
@@ -131,46 +138,9 @@ def _numbered_blocks(frame: pd.DataFrame, candidates: list[int]) -> Iterator[Blo
 def _sorted_blocks(frame: pd.DataFrame) -> Iterator[Blocks]:
     layouts = list(blocks_by_position(frame)) if rows_may_repeat(frame) else []
     if layouts:
-        cases, repeats = {blocks.rows.shape[1] for blocks in layouts}, _repeats(frame)
+        cases, repeats = {blocks.rows.shape[1] for blocks in layouts}, repeats_by_column(frame)
         yield from _numbered_blocks(frame, [i for i, n in enumerate(repeats) if n in cases])
         yield from layouts
-
-
-def _repeats(frame: pd.DataFrame) -> list[int]:
-    return [repeats_of_last(column_array(frame, i)) for i in range(frame.shape[1])]
-
-
-def named_blocks(frame: pd.DataFrame, index: int, row_id: int | None = None) -> Blocks:
-    """The blocks of a column that is known to number imputations."""
-    names = column_names(frame)
-    positions_by_name(names)
-    groups = grouped_rows(column_array(frame, index)) if len(frame) else {}
-    sizes = {label: len(rows) for label, rows in groups.items()}
-    if not sizes or (len(set(sizes.values())) > 1 and pd.isna(column_array(frame, index)).any()):
-        raise ValueError(f"Column {names[index]!r} must number the imputation of every row.")
-    first = next(iter(sizes))
-    for label, size in sizes.items():
-        if size != sizes[first]:
-            raise ValueError(
-                f"Imputation {label} has {size:,} rows, but imputation {first} has "
-                f"{sizes[first]:,}, by column {names[index]!r}."
-            )
-    blocks = Blocks(np.stack(list(groups.values())), list(groups), index)
-    if row_id is None:
-        usual = PROGRAM_NAMES.get(str(names[index]).lower())
-        row_id = next((i for i, name in enumerate(names) if str(name).lower() == usual), None)
-    if row_id is None:
-        return matched_by_any(frame, blocks, _repeats(frame))
-    rows = matched_by(frame, row_id, blocks.rows)
-    if rows is None:
-        pairs = (blocks.rows[[0, k]] for k in range(len(groups)))
-        odd = next(
-            (k for k, pair in enumerate(pairs) if matched_by(frame, row_id, pair) is None), 0
-        )
-        raise ValueError(
-            f"The row ids of imputation {blocks.labels[odd]} repeat, or match no others."
-        )
-    return blocks._replace(rows=rows, row_id=row_id)
 
 
 def _verdict(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
@@ -231,41 +201,6 @@ def _counts_up(labels: list[Hashable]) -> bool:
     return any(
         all(text.endswith(str(k)) for k, text in enumerate(texts, second)) for second in (1, 2)
     )
-
-
-def block_markers(frame: pd.DataFrame, blocks: Blocks) -> list[int]:
-    """The index, and any column that names the blocks again in other words."""
-    markers = [] if blocks.label_column is None else [blocks.label_column]
-    if blocks.rows.shape[1] >= FEWEST_CASES:
-        for position in range(frame.shape[1]):
-            if position != blocks.label_column and _marks(frame, position, blocks.rows):
-                markers.append(position)
-    return markers
-
-
-def _marks(frame: pd.DataFrame, position: int, rows: Indices) -> bool:
-    for some in (rows[:, :FEWEST_CASES], rows):
-        cells = cells_of(frame, position, some)
-        if (cells != cells[:, :1]).any() or len(set(cells[:, 0])) < len(rows) or cells.min() < 0:
-            return False
-    return True
-
-
-def row_counters(frame: pd.DataFrame) -> list[int]:
-    """Columns that name or count the rows of the whole stack, as exporting it often adds."""
-    counters = []
-    for position, name in enumerate(column_names(frame)):
-        array = column_array(frame, position)
-        if name in NAMELESS:
-            if len(np.unique(value_codes(array))) == len(frame):
-                counters.append(position)
-        elif array.dtype.kind in "fiu" and len(frame) >= 2 * FEWEST_CASES:
-            numbers = pd.Series(array, copy=False).to_numpy(np.float64, na_value=np.nan)
-            if numbers.max() == numbers.min() + len(frame) - 1 < np.inf and (
-                np.array_equal(np.sort(numbers), numbers.min() + np.arange(len(frame)))
-            ):
-                counters.append(position)
-    return counters
 
 
 def _refuse_unmatched_blocks(frame: pd.DataFrame, index: int) -> None:

@@ -12,8 +12,9 @@ from ctreemi.data.archive import is_archive
 from ctreemi.data.description import descriptions_of
 from ctreemi.data.frames import aligned_frames
 from ctreemi.data.imputations import Imputations
+from ctreemi.data.index_columns import NAMELESS
 from ctreemi.data.long_format import Frames, data_columns, separate_original, split_blocks
-from ctreemi.data.stacks import NAMELESS, Stack, find_stack
+from ctreemi.data.stacks import Stack, find_stack, warn_if_unnumbered
 from ctreemi.data.tables import Table, as_frame
 from ctreemi.files import layouts
 from ctreemi.files.opening import existing_file
@@ -130,6 +131,7 @@ def _from_one_file(file: Path, reading: Reading, expects_imputations: bool) -> F
 
 def _from_stack(table: pd.DataFrame, stack: Stack, reading: Reading) -> Frames:
     """Missing codes apply once the columns that number blocks and rows are out of their way."""
+    warn_if_unnumbered(stack)
     data = data_columns(table, stack.blocks)
     described = as_described(data.reset_index(drop=True), reading).set_axis(data.index)
     return separate_original(split_blocks(described, stack.blocks))

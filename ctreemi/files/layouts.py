@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi.data.description import describe, descriptions_of
-from ctreemi.data.stacks import NAMELESS
+from ctreemi.data.index_columns import NAMELESS
 from ctreemi.files.grids import read_text
 
 
