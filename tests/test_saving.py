@@ -157,3 +157,14 @@ def test_damaged_and_later_files_are_refused(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="not a readable"):
             ctreemi.load(path)
+
+
+def test_files_with_descriptions_open():
+    """Tree 2 and imputations 3."""
+    tree = ctreemi.load(STORED / "tree-2.ctreemi")
+    imputations = ctreemi.load(STORED / "imputations-3.ctreemi")
+    assert imputations.data["Month"].cat.categories.tolist() == ["spring", "summer", "autumn"]
+    codes = {"Month": [0, 1, 2], "Temp": [999, 70, 90]}
+    labels = {"Month": ["spring", "summer", "autumn"], "Temp": [None, 70, 90]}
+    assert tree.apply(codes).tolist() == tree.apply(labels).tolist()
+    assert ctreemi.impute_new(imputations, codes, outcome="Ozone")[0]["Temp"][0] < 100
