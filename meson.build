@@ -57,5 +57,8 @@ install_subdir(
   'ctreemi',
   install_dir: py.get_install_dir(),
   exclude_files: ['_core/cpu.pyx', '_core/kernels.pyx', '_core/portable.h'],
-  exclude_directories: ['_core/base', '_core/calibration', '_core/impute', '_core/tree'],
+  exclude_directories: [
+    '_core/api', '_core/base', '_core/fitted', '_core/grow', '_core/impute', '_core/influence',
+    '_core/node', '_core/select', '_core/split', '_core/table', '_core/tests',
+  ],
 )
