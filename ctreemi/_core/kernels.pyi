@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from enum import IntEnum, IntFlag
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,6 @@ _Records: TypeAlias = NDArray[Any]
 _Seeds: TypeAlias = NDArray[np.uint64]
 _Column: TypeAlias = tuple[Any, _Floats, NDArray[np.intp] | None, _Floats | None]
 
-CHECK: np.dtype[Any]
 ENTRY: np.dtype[Any]
 NODE: np.dtype[Any]
 PLACED: np.dtype[Any]
@@ -19,23 +18,50 @@ TEST: np.dtype[Any]
 VERDICT: np.dtype[Any]
 WEIGHT_DOUBT: float
 
-def grow(
-    predictors: Sequence[_Column],
-    outcomes: Sequence[_Column],
-    n: int,
-    m: int,
-    weights: _Floats | None,
-    controls: Any,
-    auxiliaries: Sequence[_Column] | None = None,
-    extras: tuple[int, Sequence[str], _Floats | None, NDArray[np.int32] | None] | None = None,
-) -> tuple[
-    _Records, NDArray[np.int32], _Records, _Records, _Records | None, _Records, int, float
-]: ...
+class Grown(NamedTuple):
+    nodes: _Records
+    routes: NDArray[np.int32]
+    surrogates: _Records
+    tests: _Records
+    members: _Records
+    outcome_rank: int
+    weight: float
+
+class Corrected(NamedTuple):
+    verdicts: _Records
+    nodes: _Records
+    n_splits_before: int
+    n_splits_after: int
+
+class Columns:
+    n: int
+    m: int
+    count: int
+    def __init__(self, sources: Sequence[_Column], n: int, m: int) -> None: ...
+
+class SelectorKind: ...
+class TestSelector(SelectorKind): ...
+
+class CalibratedSelector(SelectorKind):
+    def __init__(self, auxiliaries: Columns) -> None: ...
+
+class TreeGrower:
+    def __init__(
+        self,
+        predictors: Columns,
+        outcomes: Columns,
+        controls: Any,
+        selector: SelectorKind,
+        policies: Sequence[str] | None = None,
+        prior_factors: _Floats | None = None,
+        blocks: NDArray[np.int32] | None = None,
+    ) -> None: ...
+    def grow(self, weights: Sequence[_Floats | None], seeds: Sequence[int]) -> list[Grown]: ...
+    def test_node(self, weights: _Floats | None = None, seed: int = 0) -> _Records: ...
+
 def prune(nodes: _Records, keep: NDArray[np.bool_]) -> _Records: ...
 def multiple_imputation_df(k: float, m: float, riv: float) -> float: ...
-def prune_stack_m(
-    nodes: _Records, tests: _Records, m: float, alpha: float
-) -> tuple[_Records, _Records, int, int]: ...
+def prune_stack_m(nodes: _Records, tests: _Records, m: float, alpha: float) -> Corrected: ...
 def chi_square_p_values(statistics: _Floats, df: _Floats, tests: _Floats) -> _Floats: ...
 def find_leaves(structure: Any, values: dict[int, _Floats], n: int) -> NDArray[Any]: ...
 def compact(
@@ -48,11 +74,9 @@ class ObservedRows:
     root_weights: _Floats
     def __init__(
         self,
-        predictors: Sequence[_Column],
-        outcomes: Sequence[_Column],
-        auxiliaries: Sequence[_Column],
-        n: int,
-        m: int,
+        predictors: Columns,
+        outcomes: Columns,
+        auxiliaries: Columns,
     ) -> None: ...
     def after_split(self, rows: NDArray[np.intp], weights: _Floats, v: int) -> _Floats: ...
 

@@ -3,16 +3,12 @@
 meson.build compiles the whole once for each instruction set.
 """
 
-cimport numpy as cnp
+from cpython.object cimport PyObject
 from cython cimport floating
 
-import numpy as np
-
-cnp.import_array()
-
+include "base/types.pxi"
 include "base/vectors.pxi"
 include "base/memory.pxi"
-include "api/arrays.pxi"
 include "base/random.pxi"
 include "base/distributions.pxi"
 include "base/whitening.pxi"
@@ -20,38 +16,67 @@ include "base/sorting.pxi"
 include "base/linear_algebra.pxi"
 include "base/minimiser.pxi"
 
+include "table/types.pxi"
 include "table/columns.pxi"
+
+include "influence/types.pxi"
+include "influence/fixed.pxi"
+include "influence/sides.pxi"
+
+include "node/types.pxi"
 include "node/sample.pxi"
-include "api/controls.pxi"
 include "node/moments.pxi"
 include "node/sums.pxi"
 include "node/spread.pxi"
+include "node/partition.pxi"
+include "node/packing.pxi"
+
+include "tests/types.pxi"
 include "tests/views.pxi"
 include "tests/normal_maximum.pxi"
 include "tests/statistics.pxi"
+include "tests/blocks.pxi"
+include "tests/tester.pxi"
+include "tests/ranking.pxi"
+
+include "split/types.pxi"
 include "split/criterion.pxi"
 include "split/cuts.pxi"
+include "split/blocked_cuts.pxi"
 include "split/subsets.pxi"
-include "tests/blocks.pxi"
-include "fitted/records.pxi"
 include "split/splitter.pxi"
-include "select/permutation.pxi"
-include "tests/ranking.pxi"
-include "grow/surrogates.pxi"
-include "node/partition.pxi"
-include "node/packing.pxi"
-include "fitted/policies.pxi"
 include "split/subsample.pxi"
+
+include "fitted/types.pxi"
+include "fitted/records.pxi"
+include "fitted/policies.pxi"
+include "fitted/predict.pxi"
+include "fitted/stack_m.pxi"
+
+include "select/types.pxi"
+include "select/selector.pxi"
+include "select/greedy.pxi"
+include "select/permutation.pxi"
+include "select/by_test.pxi"
 include "select/holes.pxi"
 include "select/observed.pxi"
 include "select/pooled.pxi"
 include "select/calibrated.pxi"
-include "select/selector.pxi"
+
+include "grow/types.pxi"
+include "grow/surrogates.pxi"
 include "grow/grower.pxi"
+
+include "api/types.pxi"
+include "api/arrays.pxi"
+include "api/columns.pxi"
+include "api/controls.pxi"
+include "api/selectors.pxi"
 include "api/grower.pxi"
-include "fitted/stack_m.pxi"
-include "fitted/predict.pxi"
+include "api/pruning.pxi"
+include "api/predict.pxi"
 include "api/compact.pxi"
+include "api/distributions.pxi"
 
 include "impute/field.pxi"
 include "impute/layout.pxi"

@@ -36,7 +36,7 @@ class Design(NamedTuple):
     m: int
     origin: Origin = Origin()
     blocks: Array | None = None  # each row's label
-    auxiliaries: list[Column] | None = None  # a list asks for the calibrated tree
+    auxiliaries: Sequence[Column] = ()
 
 
 def reserved_name(given: Any) -> tuple[str, ...]:

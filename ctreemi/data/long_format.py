@@ -24,7 +24,6 @@ from ctreemi.data.tables import column_array, column_names, find_column, positio
 
 Frames = tuple[list[pd.DataFrame], pd.DataFrame | None]  # the completed tables, and the original
 
-LAYOUTS = (".imp", "Imputation_", "_Imputation_", "_mi_m", "imp")
 # SPSS, SAS, Amelia and Blimp add no row id, so an id beside these columns is the user's own.
 _WITHOUT_ROW_ID = ("imputation_", "_imputation_", "imp", "")
 _ROW_ID = re.compile(r"[\W_]*(row|case|obs|mi)?[\W_]*(id|row|number|no)[\W_\d]*", re.IGNORECASE)

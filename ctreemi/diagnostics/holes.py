@@ -12,8 +12,6 @@ from ctreemi.imputation.plan import Plan
 from ctreemi.imputation.settings import Settings
 from ctreemi.model.controls import Controls
 
-_ONLY_TESTS = Controls(alpha=0, minsplit=0)
-
 
 def incomplete_table(data: Table) -> pd.DataFrame:
     return data.data if isinstance(data, Imputations) else as_frame(data)
@@ -57,13 +55,14 @@ def hole_predictors(data: Table) -> pd.DataFrame:
     columns = encode_table(frame)
     usable = [field.position for field in Plan(columns, Settings()).fields]
     tests = np.full((len(columns), len(columns)), np.nan, kernels.TEST)
+    predictors = kernels.Columns([columns[i] for i in usable], len(frame), 1)
     for position, column in enumerate(columns):
-        others, missing = [i for i in usable if i != position], np.isnan(column.values)
-        if missing.any():
+        if (missing := np.isnan(column.values)).any():
+            # The column itself cannot be tested, since no row that has it lacks it.
             outcome = Column(Variable(column.variable.name), missing.astype(np.float64))
-            predictors = [columns[i] for i in others]
-            for root in kernels.grow(predictors, [outcome], len(frame), 1, None, _ONLY_TESTS)[3]:
-                tests[position, others] = root
+            outcomes = kernels.Columns([outcome], len(frame), 1)
+            grower = kernels.TreeGrower(predictors, outcomes, Controls(), kernels.TestSelector())
+            tests[position, usable] = grower.test_node()
     order = np.lexsort((-tests["statistic"], tests["p_value"]))
     tests = np.take_along_axis(tests, order, axis=1)
     tested = np.nonzero(~np.isnan(tests["statistic"]))

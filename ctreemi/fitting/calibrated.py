@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ctreemi._core import kernels
 from ctreemi.checks import proportion
 from ctreemi.data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
 from ctreemi.data.imputations import Imputations
@@ -69,9 +70,14 @@ def fit_calibrated(
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
     options = {"m": design.m, "alpha": alpha, **control}
-    design = design._replace(auxiliaries=design.auxiliaries or [])
+    selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m))
     structure, info = grow(
-        design, on_the_stack(controls, design.m), options, CalibratedInfo, seed=seed
+        design,
+        on_the_stack(controls, design.m),
+        options,
+        CalibratedInfo,
+        seed=seed,
+        selector=selector,
     )
     info.controls, info.imputations = controls, made
     return Tree(structure, info)

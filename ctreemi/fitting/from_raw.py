@@ -38,5 +38,5 @@ def fit_raw(
     if not stacked:
         return fit_calibrated(design, alpha, control, seed, imputations), imputations
     scale_minsize = control.pop("scale_minsize", True)
-    tree = fit_stacked(design._replace(auxiliaries=None), alpha, scale_minsize, True, control, seed)
+    tree = fit_stacked(design, alpha, scale_minsize, True, control, seed)
     return tree, imputations

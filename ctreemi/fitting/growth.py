@@ -23,7 +23,7 @@ from ctreemi.model.structure import Records, Structure
 from ctreemi.parallel import Seed, task_seeds
 
 AnyInfo = TypeVar("AnyInfo", bound=Info)
-_CHECKED_TEST = np.dtype(kernels.TEST.descr + kernels.CHECK.descr)
+_BY_TEST = kernels.TestSelector()
 
 
 def grow(
@@ -33,6 +33,7 @@ def grow(
     info_type: type[AnyInfo],
     weights: Floats | None = None,
     seed: Seed = None,
+    selector: kernels.SelectorKind = _BY_TEST,
 ) -> tuple[Structure, AnyInfo]:
     n, m, p = design.n, design.m, len(design.predictors)
     predictors, outcomes, scores = design.predictors, design.outcomes, {}
@@ -46,26 +47,30 @@ def grow(
     if controls.priors is not None:
         priors = prior_factors(controls.priors, design.outcomes, m, weights)
     stream = int(task_seeds(seed, 1)[0]) if controls.draws_at_random else 0
-    extras = None
-    if stream or controls.missing != "majority" or design.blocks is not None:
-        class_priors = priors if outcomes[0].variable.kind == "nominal" else None
-        extras = stream, _policies(controls, predictors), class_priors, _blocks(design, controls)
-    nodes, routes, surrogates, tests, checks, members, rank, total = kernels.grow(
-        predictors, outcomes, n, m, weights, controls, design.auxiliaries, extras
+    outcome_columns = kernels.Columns(outcomes, n, m)
+    grower = kernels.TreeGrower(
+        kernels.Columns(predictors, n, m),
+        outcome_columns,
+        controls,
+        selector,
+        _policies(controls, predictors),
+        priors if outcomes[0].variable.kind == "nominal" else None,
+        _blocks(design, controls),
     )
-    if total == 0:
+    (grown,) = grower.grow([weights], [stream])
+    if grown.weight == 0:
         names = listing(outcome.variable.name for outcome in design.outcomes)
         needs = "" if weights is None else " and a positive weight"
         raise ValueError(f"The table has no row with a value of {names}{needs}.")
     if scores or controls.intersplit:
-        for splits in (nodes, surrogates):
+        for splits in (grown.nodes, grown.surrogates):
             _adjust_cuts(splits, design.predictors, scores, controls.intersplit)
     structure = Structure(
-        nodes,
-        routes,
-        surrogates,
-        tests if checks is None else _side_by_side(tests, checks),
-        members,
+        grown.nodes,
+        grown.routes,
+        grown.surrogates,
+        grown.tests,
+        grown.members,
         tuple([column.variable for column in predictors]),
         # The values may be a view of the user's table.
         tuple([Column(y.variable, y.values.copy(), y.rows, y.fills) for y in design.outcomes]),
@@ -74,12 +79,20 @@ def grow(
         priors,
     )
     if weights is None:
-        n_dropped = n * m - round(total)
+        n_dropped = n * m - round(grown.weight)
     else:
         n_dropped = int(np.isnan([y.values for y in outcomes]).any(axis=0).sum())
     blocked = design.blocks is not None
     info = info_type(
-        design.formula, controls, options, m, n, n_dropped, rank, design.origin, blocked
+        design.formula,
+        controls,
+        options,
+        m,
+        n,
+        n_dropped,
+        grown.outcome_rank,
+        design.origin,
+        blocked,
     )
     return structure, info
 
@@ -116,7 +129,9 @@ def _check_impurity(splitstat: str, outcomes: list[Column]) -> None:
         raise ValueError("splitstat='entropy' needs a nominal outcome.")
 
 
-def _policies(controls: Controls, predictors: list[Column]) -> list[str]:
+def _policies(controls: Controls, predictors: list[Column]) -> list[str] | None:
+    if controls.missing == "majority":
+        return None
     if isinstance(controls.missing, str):
         return [controls.missing] * len(predictors)
     named = by_variable(controls.missing, predictors, "missing")
@@ -150,12 +165,6 @@ def _blocks(design: Design, controls: Controls) -> NDArray[np.int32] | None:
                 "be tested. Leave it out of the formula."
             )
     return blocks.astype(np.int32)
-
-
-def _side_by_side(tests: Records, checks: Records) -> Records:
-    floats = [records[..., None].view(np.float64) for records in (tests, checks)]
-    both: Records = np.concatenate(floats, axis=-1).view(_CHECKED_TEST)[..., 0]
-    return both
 
 
 def _adjust_cuts(

@@ -138,16 +138,14 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
 
 
 def _correct(grown: Structure, info: Info) -> Tree:
-    verdicts, nodes, before, after = kernels.prune_stack_m(
-        grown.nodes, grown.tests, info.m, info.alpha
-    )
+    corrected = kernels.prune_stack_m(grown.nodes, grown.tests, info.m, info.alpha)
     return Tree(
-        grown._replace(nodes=nodes),
+        grown._replace(nodes=corrected.nodes),
         StackedInfo(
             **vars(info),
-            n_splits_before=before,
-            n_splits_after=after,
+            n_splits_before=corrected.n_splits_before,
+            n_splits_after=corrected.n_splits_after,
             grown=grown,
-            verdicts=verdicts,
+            verdicts=corrected.verdicts,
         ),
     )

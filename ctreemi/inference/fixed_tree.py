@@ -93,9 +93,8 @@ class FixedTree:
     def splits(self) -> Iterator[tuple[Row, list[Row]]]:
         """For each split and outcome: its tests, and the contrasts of its children."""
         data, structure = self._data, self._structure
-        observed = kernels.ObservedRows(
-            list(data.predictors.values()), data.outcomes, data.auxiliaries, data.n, data.m
-        )
+        parts = list(data.predictors.values()), data.outcomes, data.auxiliaries
+        observed = kernels.ObservedRows(*(kernels.Columns(part, data.n, data.m) for part in parts))
         pending = {0: (np.arange(data.n), observed.root_weights)}
         for node in structure.inner_nodes.tolist():
             children = list(structure.children(node))

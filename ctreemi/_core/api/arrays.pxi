@@ -1,4 +1,4 @@
-# Between NumPy arrays and pointers. Every shape is checked here, as nothing below does so.
+# Between NumPy arrays and pointers.
 
 cdef void* borrow(
     Workspace workspace, object array, int type_number, Py_ssize_t size
@@ -32,5 +32,12 @@ cdef cnp.ndarray export(const void* memory, Py_ssize_t count, object dtype):
     return array
 
 
-cdef object FLOAT64 = np.dtype(np.float64)
-cdef object INT32 = np.dtype(np.int32)
+cdef const int32_t* borrow_codes(
+    Workspace workspace, object array, Py_ssize_t size, Py_ssize_t limit
+) except? NULL:
+    cdef const int32_t* codes = <const int32_t*>borrow(workspace, array, cnp.NPY_INT32, size)
+    cdef Py_ssize_t i
+    for i in range(size):
+        if not 0 <= codes[i] < limit:
+            raise ValueError(f"The code {codes[i]} is not below {limit}.")
+    return codes

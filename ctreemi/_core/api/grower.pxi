@@ -1,102 +1,154 @@
-# The grower's entries from Python.
+# Growing trees, from Python.
 
 cdef enum:
     MOST_LEVEL_SUMS = 1000000
 
 
-cdef int read_sample(
-    Workspace workspace, predictors, outcomes, Py_ssize_t n, Py_ssize_t m, Sample* sample
-) except -1:
-    if not outcomes or n < 0 or m < 1 or n * ((m + 63) // 64) >= 1LL << 31:
-        raise ValueError("A tree needs an outcome, an imputation and fewer than 2**31 rows.")
-    sample.arena, sample.n, sample.m = &workspace.arena, n, m
-    sample.p, sample.n_outcomes = len(predictors), len(outcomes)
-    sample.outcomes = read_columns(workspace, outcomes, n, m)
-    sample.predictors = read_columns(workspace, predictors, n, m)
-    lay_out_moments(sample)
-    cdef Py_ssize_t v
-    for v in range(sample.p):
-        if sample.predictors[v].levels * sample.q > MOST_LEVEL_SUMS:
+cdef Sample* read_sample(Arena* arena, Columns predictors, Columns outcomes) except NULL:
+    if not outcomes.count:
+        raise ValueError("A tree needs an outcome.")
+    outcomes.check_fits(predictors)
+    cdef Table table = make_table(predictors.columns, predictors.n, predictors.m, predictors.count)
+    cdef Influence influence = fixed_influence(outcomes.columns, outcomes.count)
+    cdef Sample* sample = <Sample*>reserve(arena, NULL, sizeof(Sample))
+    cdef Py_ssize_t v, levels
+    init_sample(sample, arena, &table, &influence)
+    for v in range(table.p):
+        levels = table.predictors[v].levels
+        if levels * sample.q > MOST_LEVEL_SUMS:
             raise ValueError(
-                f"Column {predictors[v].variable.name!r} has {sample.predictors[v].levels:,} "
-                f"levels, and with this outcome the limit is {MOST_LEVEL_SUMS // sample.q:,}."
+                f"Column {predictors.sources[v].variable.name!r} has {levels:,} levels, and with "
+                f"this outcome the limit is {MOST_LEVEL_SUMS // sample.q:,}."
             )
-    return 0
+    return sample
 
 
-def grow(
-    predictors, outcomes, Py_ssize_t n, Py_ssize_t m, weights, controls, auxiliaries=None,
-    extras=None,
-):
-    """Grow a tree; a calibrated one if `auxiliaries` is a list, even an empty one.
+cdef class TreeGrower:
+    """Grows trees of one kind on one table. Several threads may use it at once.
 
-    Return its nodes, routes, surrogates, tests, checks and members, h's rank and the total weight.
+    `policies` names one for each predictor, `prior_factors` has one for each class, and `blocks`
+    numbers each row's from 0.
     """
-    cdef Workspace workspace = Workspace()
-    cdef Grower* grower = <Grower*>allocate_zeroed(&workspace.arena, sizeof(Grower))
-    cdef Sample* sample = &grower.sample
-    read_sample(workspace, predictors, outcomes, n, m, sample)
-    read_controls(workspace, controls, extras, sample, &grower.controls)
-    cdef const double* counts = NULL
-    if weights is not None:
-        counts = borrow_doubles(workspace, weights, n)
-    cdef Column* others = NULL
-    cdef Py_ssize_t n_others = 0
-    if auxiliaries is not None:
-        grower.controls.selection = CALIBRATED
-        others, n_others = read_columns(workspace, auxiliaries, n, m), len(auxiliaries)
-    with nogil:
-        init_grower(grower)
-        if grower.controls.selection == CALIBRATED:
-            init_calibrator(&grower.calibrator, sample, &grower.controls, others, n_others)
-        grow_tree(grower, counts)
-    cdef Py_ssize_t n_tests = grower.n_tested_nodes * sample.p
-    shape = grower.n_tested_nodes, sample.p
-    return (
-        export(grower.arranged, grower.n_records, NODE),
-        export(grower.rules.routes, grower.rules.n_routes, INT32),
-        export(grower.rules.surrogates, grower.rules.n_surrogates, SURROGATE),
-        export(grower.tests, n_tests, TEST).reshape(shape),
-        None if auxiliaries is None else export(grower.checks, n_tests, CHECK).reshape(shape),
-        export(grower.members, grower.n_members, ENTRY),
-        grower.outcome_rank,
-        grower.arranged[0].weight,
-    )
+
+    cdef Workspace workspace
+    cdef Columns predictors, outcomes
+    cdef SelectorKind kind
+    cdef Controls controls
+
+    def __cinit__(
+        self, Columns predictors not None, Columns outcomes not None, controls,
+        SelectorKind selector not None, policies=None, prior_factors=None, blocks=None,
+    ):
+        self.workspace, self.kind = Workspace(), selector
+        self.predictors, self.outcomes = predictors, outcomes
+        selector.check_fits(predictors)
+        read_controls(controls, &self.controls)
+        if policies is not None:
+            codes = np.array([POLICIES[name] for name in policies], np.int32)
+            self.controls.policies = borrow_codes(
+                self.workspace, codes, predictors.count, len(POLICIES)
+            )
+        if prior_factors is not None and outcomes.count:
+            self.controls.prior_factors = borrow_doubles(
+                self.workspace, prior_factors, max(outcomes.columns.levels, 2)
+            )
+        if blocks is not None:
+            self.controls.n_blocks = blocks.max() + 1
+            self.controls.blocks = borrow_codes(
+                self.workspace, blocks, predictors.n, self.controls.n_blocks
+            )
+
+    def grow(self, weights, seeds):
+        """Return a Grown for each seed. `weights` has the rows' counts, or None, for each."""
+        cdef Workspace workspace = Workspace()
+        cdef Grower* grower = self.start(&workspace.arena)
+        cdef const double* counts
+        cdef uint64_t seed
+        trees = []
+        for own, seed in zip(weights, seeds, strict=True):
+            counts = self.borrow_weights(workspace, own)
+            with nogil:
+                grow_tree(grower, counts, seed)
+            trees.append(self.export_tree(grower))
+        return trees
+
+    def test_node(self, weights=None, uint64_t seed=0):
+        """The test of each predictor, on the rows that have a weight."""
+        cdef Workspace workspace = Workspace()
+        cdef Grower* grower = self.start(&workspace.arena)
+        cdef const double* counts = self.borrow_weights(workspace, weights)
+        cdef Test* tests
+        if grower.selector.test == NULL:
+            raise TypeError("This selector makes its tests only while it grows a tree.")
+        with nogil:
+            tests = test_root(grower, counts, seed)
+        return export(tests, self.predictors.count, TEST)
+
+    cdef Grower* start(self, Arena* arena) except NULL:
+        cdef Sample* sample = read_sample(arena, self.predictors, self.outcomes)
+        cdef Grower* grower = <Grower*>allocate_zeroed(arena, sizeof(Grower))
+        cdef Fitted* fitted = <Fitted*>allocate_zeroed(arena, sizeof(Fitted))
+        with nogil:
+            init_grower(grower, sample, self.kind.make(sample, &self.controls, fitted))
+        return grower
+
+    cdef const double* borrow_weights(self, Workspace workspace, weights) except? NULL:
+        if weights is None:
+            return NULL
+        return borrow_doubles(workspace, weights, self.predictors.n)
+
+    cdef object export_tree(self, const Grower* grower):
+        cdef const Fitted* fitted = grower.fitted
+        cdef Py_ssize_t p = self.predictors.count, width = 3 + fitted.n_notes, i
+        cdef cnp.ndarray tests = np.empty((fitted.n_tested_nodes, p), self.kind.test_dtype)
+        cdef double* cells = <double*>cnp.PyArray_DATA(tests)
+        for i in range(fitted.n_tested_nodes * p):
+            memcpy(cells + i * width, fitted.tests + i, sizeof(Test))
+            copy_values(cells + i * width + 3, fitted.notes + i * fitted.n_notes, fitted.n_notes)
+        return Grown(
+            export(fitted.records, fitted.n_records, NODE),
+            export(fitted.routes, fitted.n_routes, INT32),
+            export(fitted.surrogates, fitted.n_surrogates, SURROGATE),
+            tests,
+            export(fitted.members, fitted.n_members, ENTRY),
+            grower.root_spread.rank,
+            fitted.records[0].weight,
+        )
 
 
 cdef class ObservedRows:
     """The calibrated tree's row weights, for following a tree that is already grown."""
 
     cdef Workspace workspace
-    cdef Sample stack
+    cdef tuple held
     cdef Calibrator calibrator
     cdef readonly object root_weights
 
-    def __cinit__(self, predictors, outcomes, auxiliaries, Py_ssize_t n, Py_ssize_t m):
-        self.workspace = Workspace()
-        read_sample(self.workspace, predictors, outcomes, n, m, &self.stack)
-        lay_out_sums(&self.stack)
+    def __cinit__(
+        self, Columns predictors not None, Columns outcomes not None, Columns auxiliaries not None
+    ):
+        self.workspace, self.held = Workspace(), (predictors, outcomes, auxiliaries)
+        auxiliaries.check_fits(predictors)
         init_calibrator(
-            &self.calibrator, &self.stack, &self.calibrator.controls,
-            read_columns(self.workspace, auxiliaries, n, m), len(auxiliaries),
+            &self.calibrator, read_sample(&self.workspace.arena, predictors, outcomes),
+            &self.calibrator.controls, auxiliaries.columns, auxiliaries.count,
         )
-        self.root_weights = export(self.calibrator.row_weights, n, FLOAT64)
+        self.root_weights = export(self.calibrator.root_weights, predictors.n, FLOAT64)
 
     def after_split(self, const Py_ssize_t[::1] rows, const double[::1] weights, Py_ssize_t v):
         """From the weights of a node's rows, theirs in its children under predictor v."""
         cdef Calibrator* calibrator = &self.calibrator
-        cdef Py_ssize_t n = self.stack.n, i
-        if not (len(weights) == len(rows) <= n and 0 <= v < self.stack.p):
+        cdef Py_ssize_t n = calibrator.sample.table.n, i
+        if not (len(weights) == len(rows) <= n and 0 <= v < calibrator.sample.table.p):
             raise ValueError("The weights or the predictor do not fit the table.")
-        calibrator.rows.count, calibrator.features_loaded = 0, False
+        calibrator.rows.count, calibrator.features_loaded, calibrator.candidate_of = 0, False, -1
         for i in range(len(rows)):
             if not 0 <= rows[i] < n:
                 raise ValueError("The rows do not fit the table.")
             if weights[i] > 0:
                 calibrator.rows.entries[calibrator.rows.count] = Entry(1, weights[i], rows[i], 0)
                 calibrator.rows.count += 1
-        weigh_candidate(calibrator, v)
-        pass_weights_down(calibrator)
+        pass_weights_down(calibrator, v)
         found = np.zeros(len(rows))
         cdef double[::1] passed = found
         for i in range(len(rows)):

@@ -60,7 +60,7 @@ cdef double f_tail(double statistic, double df1, double df2) noexcept nogil:
     return 1 - front * beta_fraction(b, a, odds / (1 + odds)) / b
 
 
-cpdef double multiple_imputation_df(double k, double m, double riv) noexcept nogil:
+cdef double pooled_df(double k, double m, double riv) noexcept nogil:
     """The denominator df of a pooled test of k quantities (Li, Raghunathan and Rubin 1991)."""
     cdef double t = k * (m - 1)
     if riv < 1e-12:

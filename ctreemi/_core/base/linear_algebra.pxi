@@ -120,8 +120,8 @@ cdef void solve_transposed(
 
 
 cdef Py_ssize_t factor_independent(
-    double* matrix, Py_ssize_t size, const double* floors, int32_t* kept, double* scratch
-) noexcept nogil:
+    Arena* arena, double* matrix, Py_ssize_t size, const double* floors, int32_t* kept
+) except -1 nogil:
     """Cholesky's factor of the columns whose residual sum of squares exceeds their floor.
 
     List those in `kept`, return their count, and leave L in `matrix` as count x count.
@@ -129,6 +129,7 @@ cdef Py_ssize_t factor_independent(
     cdef Py_ssize_t count = 0, applied = 0, i, j
     cdef double* column
     cdef double scale
+    cdef double* factors = take_doubles(arena, size)
     for j in range(size):
         column = matrix + j * size + j
         if j and j % COLUMNS_PER_PANEL == 0 and size > MOST_COLUMNS_FOR_GEMM:
@@ -138,9 +139,9 @@ cdef Py_ssize_t factor_independent(
             )
             applied = count
         for i in range(applied, count):
-            scratch[i] = -matrix[kept[i] * size + j]
+            factors[i] = -matrix[kept[i] * size + j]
         add_columns(
-            column, size - j, matrix + j, size, kept + applied, scratch + applied, count - applied
+            column, size - j, matrix + j, size, kept + applied, factors + applied, count - applied
         )
         if not column[0] > floors[j]:
             fill_zero(column, size - j)
@@ -150,7 +151,9 @@ cdef Py_ssize_t factor_independent(
                 column[i] *= scale
             kept[count] = j
             count += 1
-    for j in range(count if count < size else 0):
-        for i in range(j, count):
-            matrix[j * count + i] = matrix[kept[j] * size + kept[i]]
+    if count < size:
+        for j in range(count):
+            for i in range(j, count):
+                matrix[j * count + i] = matrix[kept[j] * size + kept[i]]
+    give_back(arena, factors)
     return count

@@ -1,45 +1,16 @@
-# The memory of one kernel call, and its chance to be interrupted.
-
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-
-
-cdef struct Block:
-    Block* previous
-    Block* next
-    size_t capacity
-    size_t padding  # keeps what follows aligned as malloc does
-
-
-cdef struct Arena:
-    Block blocks  # the sentinel of a circular list
-    int64_t work  # done since signals were last checked, in cells
-    int64_t progress  # done since then, in the units of `report`
-    PyObject* report  # None, or a function of the progress
-
+# Memory that lasts for a call, scratch that lasts for a function, and the chance to be interrupted.
 
 cdef enum:
     WORK_BETWEEN_SIGNAL_CHECKS = 20000000
 
 
-cdef class Workspace:
-    """Owns all that a call allocates or points into, so that no error path can leak."""
-
-    cdef Arena arena
-    cdef list arrays
-
-    def __cinit__(self, report=None):
-        self.arena.blocks.previous = self.arena.blocks.next = &self.arena.blocks
-        self.arrays = [report]
-        self.arena.report = <PyObject*>report
-
-    def __dealloc__(self):
-        cdef Block* block = self.arena.blocks.next
-        cdef Block* following
-        while block != &self.arena.blocks:
-            following = block.next
-            free(block)
-            block = following
+cdef void free_arena(Arena* arena) noexcept nogil:
+    cdef Block* block = arena.blocks.next
+    cdef Block* following
+    while block != &arena.blocks:
+        following = block.next
+        free(block)
+        block = following
 
 
 cdef inline void* reserve(Arena* arena, void* memory, size_t size) except NULL nogil:
@@ -85,17 +56,43 @@ cdef inline void* allocate_zeroed(Arena* arena, size_t size) except NULL nogil:
     return memset(reserve(arena, NULL, size), 0, size)
 
 
+cdef inline void* take(Arena* arena, size_t size) except NULL nogil:
+    cdef Scratch* scratch = &arena.scratch
+    if scratch.n_taken == MOST_TAKEN:
+        with gil:
+            raise SystemError("A kernel did not give its scratch back.")
+    scratch.buffers[scratch.n_taken] = reserve(arena, scratch.buffers[scratch.n_taken], size)
+    scratch.n_taken += 1
+    return scratch.buffers[scratch.n_taken - 1]
+
+
+cdef inline double* take_doubles(Arena* arena, Py_ssize_t count) except NULL nogil:
+    return <double*>take(arena, count * sizeof(double))
+
+
+cdef inline double* take_zeros(Arena* arena, Py_ssize_t count) except NULL nogil:
+    return <double*>memset(take_doubles(arena, count), 0, count * sizeof(double))
+
+
+cdef inline int32_t* take_ints(Arena* arena, Py_ssize_t count) except NULL nogil:
+    return <int32_t*>take(arena, count * sizeof(int32_t))
+
+
+cdef inline int give_back(Arena* arena, const void* first) noexcept nogil:
+    """Return a buffer, and all that were taken after it."""
+    cdef Scratch* scratch = &arena.scratch
+    cdef void* buffer = NULL
+    while buffer != first:
+        scratch.n_taken -= 1
+        buffer = scratch.buffers[scratch.n_taken]
+        forbid_access(buffer, (<Block*>buffer - 1).capacity)
+    return 0
+
+
 cdef inline int note_work(Arena* arena, int64_t cells) except -1 nogil:
     """Let Ctrl-C through, a few dozen times a second."""
     arena.work += cells
     if arena.work > WORK_BETWEEN_SIGNAL_CHECKS:
-        check_in(arena)
-    return 0
-
-
-cdef int check_in(Arena* arena) except -1 with gil:
-    PyErr_CheckSignals()
-    if <object>arena.report is not None:
-        (<object>arena.report)(arena.progress)
-    arena.work = arena.progress = 0
+        arena.check_in(arena)
+        arena.work = arena.progress = 0
     return 0

@@ -9,21 +9,15 @@ cdef enum:
 cdef double DECREMENT_TOLERANCE = 2e-3
 
 
-cdef struct Objective:
-    void* problem
-    Py_ssize_t size
-    # Returns 0 if x is outside the domain.
-    int (*gradient)(void* problem, const double* x, double* gradient) except -1 nogil
-    # Multiplies by an approximate inverse Hessian.
-    void (*precondition)(void* problem, double* vector) noexcept nogil
-
-
-cdef inline Py_ssize_t minimiser_scratch(Py_ssize_t size) noexcept nogil:
-    return (5 + 3 * REMEMBERED_STEPS) * size
-
-
-cdef int minimise(const Objective* objective, double* x, double* scratch) except -1 nogil:
+cdef int minimise(Arena* arena, const Objective* objective, double* x) except -1 nogil:
     """Move x, which is in the domain, to the minimum. Return whether it got there."""
+    cdef double* scratch = take_doubles(arena, (5 + 3 * REMEMBERED_STEPS) * objective.size)
+    cdef bint converged = descend(objective, x, scratch)
+    give_back(arena, scratch)
+    return converged
+
+
+cdef int descend(const Objective* objective, double* x, double* scratch) except -1 nogil:
     cdef Py_ssize_t size = objective.size, i, k, stored = 0
     cdef double* gradient = scratch
     cdef double* scaled = gradient + size  # the preconditioner times the gradient

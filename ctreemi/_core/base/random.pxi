@@ -1,18 +1,5 @@
 # Random numbers: NumPy's distributions on a SplitMix64 stream, which costs nothing to seed.
 
-from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport (
-    random_chisquare,
-    random_standard_exponential,
-    random_standard_normal,
-)
-
-
-cdef struct Random:
-    bitgen_t generator  # points at `state`, so a seeded Random must not be moved
-    uint64_t state
-
-
 cdef inline uint64_t next_bits(void* state) noexcept nogil:
     (<uint64_t*>state)[0] += 0x9E3779B97F4A7C15ULL
     cdef uint64_t bits = (<uint64_t*>state)[0]

@@ -20,10 +20,18 @@ cdef inline void insertion_sort(
         order[j] = moving
 
 
+cdef int sort_by_keys(
+    Arena* arena, int32_t* order, Py_ssize_t count, const double* keys, Py_ssize_t stride
+) except -1 nogil:
+    """Sort `order` by keys[order[i] * stride]."""
+    cdef int32_t* spare = take_ints(arena, count // 2)
+    merge_sort(order, count, keys, stride, spare)
+    return give_back(arena, spare)
+
+
 cdef void merge_sort(
     int32_t* order, Py_ssize_t count, const double* keys, Py_ssize_t stride, int32_t* spare
 ) noexcept nogil:
-    """Sort `order` by keys[order[i] * stride]. `spare` holds count / 2 values."""
     if count <= INSERTION_SORT_LIMIT:
         insertion_sort(order, count, keys, stride)
         return

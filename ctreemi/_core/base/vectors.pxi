@@ -1,25 +1,4 @@
-# What the kernels take from C.
-
-from libc.math cimport (
-    INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, lgamma, log, log1p, nextafter, sin,
-    sqrt,
-)
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memmove, memset
-
-
-cdef extern from "portable.h" nogil:
-    int lowest_bit(uint64_t mask)
-    int count_bits(uint64_t mask)
-    void prefetch(const void* address)
-    void forbid_access(const void* address, size_t size)
-    void allow_access(const void* address, size_t size)
-    double replace_nan(double x, double replacement)
-    double quick_exp(double x)
-    float single_exp(float x)
-    void prefer_huge_pages(void* address, size_t size)
-
+# Arithmetic on short runs of numbers.
 
 cdef inline void fill_zero(double* values, Py_ssize_t count) noexcept nogil:
     memset(values, 0, count * sizeof(double))

@@ -1,6 +1,6 @@
 # Where a copy goes that its split cannot place: by the first surrogate that applies, and then by
-# the policy. To add a policy, name it in controls.pxi, and give it a case in `default_child` (if it
-# picks one child for all) or in `place_copy`.
+# the policy. To add a policy, name it in tests/types.pxi, and give it a case in `default_child` (if
+# it picks one child for all) or in `place_copy`.
 
 cdef enum:
     EVERY_CHILD = -1
@@ -10,29 +10,36 @@ cdef inline bint has_one_default(const Record* split) noexcept nogil:
     return not split.n_surrogates and split.policy != RANDOM and split.policy != DISTRIBUTE
 
 
+cdef bint places_by_row(const Controls* controls, Py_ssize_t p) noexcept nogil:
+    """Whether a copy's place may depend on its row's own position in the table."""
+    cdef Py_ssize_t v
+    for v in range(p):
+        if policy_of(controls, v) == RANDOM:
+            return True
+    return False
+
+
 cdef int32_t place_copy(
-    const Record* split, const Rules* rules, const Column* predictors, const double* shares,
+    const Record* split, const Fitted* fitted, const Column* predictors, const double* shares,
     Py_ssize_t row, Py_ssize_t imputation,
 ) noexcept nogil:
     """The child, or EVERY_CHILD. `shares` are the children's parts of the observed weight."""
-    cdef Rule rule = rule_of(split, rules.routes)
+    cdef Rule rule = rule_of(split, fitted)
     cdef int32_t child = child_of(&rule, value_at(predictors + split.variable, row, imputation))
     cdef const Surrogate* surrogate
     cdef Py_ssize_t i
     if child >= 0:
         return child
     for i in range(split.surrogates, split.surrogates + split.n_surrogates):
-        surrogate = rules.surrogates + i
-        rule.threshold, rule.route = surrogate.threshold, NULL
-        if surrogate.route >= 0:
-            rule.route = rules.routes + surrogate.route
+        surrogate = fitted.surrogates + i
+        rule = make_rule(surrogate.threshold, surrogate.route, fitted.routes)
         child = child_of(&rule, value_at(predictors + surrogate.variable, row, imputation))
         if child >= 0:
             return (child != 0) != (surrogate.reversed != 0)
     if split.policy != RANDOM:
         return EVERY_CHILD if split.policy == DISTRIBUTE else split.default_child
     # The draw depends on the seed, the split and the row's position, so it can be repeated.
-    cdef uint64_t state = rules.seed + <uint64_t>split.tests
+    cdef uint64_t state = fitted.seed + <uint64_t>split.tests
     state = next_bits(&state) + row * 0x9E3779B97F4A7C15ULL
     cdef double drawn = next_fraction(&state)
     for child in range(split.n_children - 1):
@@ -83,45 +90,22 @@ cdef int32_t default_child(
     return best
 
 
-cdef void total_by_child(
-    const Sample* sample, const Node* node, const Record* split, const Rules* rules, double* totals
-) noexcept nogil:
-    cdef const Column* column = sample.predictors + split.variable
-    cdef Rule rule = rule_of(split, rules.routes)
-    cdef Py_ssize_t stride = 1 + sample.q, e, j
-    cdef const Entry* entry
-    cdef double* total
-    cdef uint64_t mask
-    fill_zero(totals, (split.n_children + 1) * stride)
-    for e in range(node.count):
-        entry = node.entries + e
-        if slot_of(column, entry.row) < 0:
-            total = totals + (1 + child_of(&rule, column.values[entry.row])) * stride
-            add_scaled(total, 1, node.moments + e * sample.n_moments, stride)
-            continue
-        mask = entry.mask
-        while mask:
-            j = entry.first + lowest_bit(mask)
-            mask &= mask - 1
-            total = totals + (1 + child_of(&rule, value_at(column, entry.row, j))) * stride
-            total[0] += entry.weight
-            add_influence(
-                <Several*>NULL, sample, node.origin, entry.row, j, entry.weight, total + 1
-            )
-
-
 cdef double admit_unplaced(
-    const Sample* sample, const Node* unplaced, const Record* split, const Rules* rules,
-    const double* shares, int32_t which, Node* child,
+    const Node* unplaced, const Fitted* fitted, Py_ssize_t first, int32_t which, Node* child
 ) except -1 nogil:
     """Append to child number `which` its part of the unplaced copies, and return that weight.
-    If `child` is NULL, only weigh them.
+    If `child` is NULL, only weigh them. `first` is the record of the split's first child.
     """
+    cdef const Sample* sample = unplaced.sample
+    cdef const Record* split = fitted.records + fitted.records[first].parent
+    cdef double* shares = take_doubles(sample.arena, split.n_children)
     cdef Py_ssize_t e, part
     cdef uint64_t rest
     cdef int32_t goes
     cdef Entry parts[2]  # the copies that go whole, and those that are shared out
     cdef double weight = 0
+    for e in range(split.n_children):
+        shares[e] = fitted.records[first + e].share
     if child != NULL:
         reserve_entries(sample, child, child.count + 2 * unplaced.count)
     for e in range(unplaced.count):
@@ -130,7 +114,7 @@ cdef double admit_unplaced(
         parts[1].weight *= shares[which]
         while rest:
             goes = place_copy(
-                split, rules, sample.predictors, shares, parts[0].row,
+                split, fitted, sample.table.predictors, shares, parts[0].row,
                 parts[0].first + lowest_bit(rest),
             )
             if goes == which or goes == EVERY_CHILD:
@@ -142,4 +126,5 @@ cdef double admit_unplaced(
                 child.entries[child.count] = parts[part]
                 set_moments(<Several*>NULL, sample, child, child.count)
                 child.count += 1
+    give_back(sample.arena, shares)
     return weight

@@ -1,78 +1,19 @@
-# A fitted tree as flat arrays. Nodes are in depth-first order, so a node's first child follows it,
-# and each later child begins at the `end` of the one before.
+# Building, arranging and pruning a tree's records.
 
-cdef struct Record:
-    double weight
-    double unplaced  # the part of it that the split could not place
-    double observed  # in a calibrated tree, its rows whose outcome and path were not imputed
-    double share  # of its parent's observed weight
-    double threshold  # NaN unless the split is numeric or ordered
-    int64_t members_start  # its entries, in the tree's array of members
-    int64_t members_stop
-    int32_t parent  # -1 for the root
-    int32_t end  # one past its last descendant
-    int32_t depth
-    int32_t variable  # -1 for a leaf
-    int32_t route  # for a nominal split, where each level's child (or -1) is listed; else -1
-    int32_t n_children
-    int32_t default_child  # takes what the split cannot place
-    int32_t tests  # its row in the table of tests, or -1
-    int32_t policy
-    int32_t surrogates  # where its own begin
-    int32_t n_surrogates
-    int32_t unused
+cdef enum:
+    MOST_DEPTH = 10000
 
 
-NODE = np.dtype(
-    [(name, "f8") for name in ("weight", "unplaced", "observed", "share", "threshold")]
-    + [("members_start", "i8"), ("members_stop", "i8")]
-    + [(name, "i4") for name in ("parent", "end", "depth", "variable", "route", "n_children")]
-    + [(name, "i4") for name in ("default_child", "tests", "policy", "surrogates", "n_surrogates")]
-    + [("unused", "i4")]
-)
-
-
-cdef struct Surrogate:
-    double threshold
-    double agreement
-    int32_t variable
-    int32_t route
-    int64_t reversed  # its left is the primary split's right
-
-
-SURROGATE = np.dtype([
-    ("threshold", "f8"), ("agreement", "f8"), ("variable", "i4"), ("route", "i4"),
-    ("reversed", "i8"),
-])
-
-
-cdef struct Rules:
-    # What the records point into.
-    int32_t* routes
-    Surrogate* surrogates
-    Py_ssize_t n_routes, n_surrogates
-    uint64_t seed
-
-
-cdef struct Rule:
-    double threshold
-    const int32_t* route  # NULL unless nominal
-
-
-cdef inline Rule rule_of(const Record* record, const int32_t* routes) noexcept nogil:
+cdef inline Rule make_rule(double threshold, int32_t route, const int32_t* routes) noexcept nogil:
     cdef Rule rule
-    rule.threshold = record.threshold
-    rule.route = NULL
-    if record.route >= 0:
-        rule.route = routes + record.route
+    rule.threshold, rule.route = threshold, NULL
+    if route >= 0:
+        rule.route = routes + route
     return rule
 
 
-cdef inline int32_t child_of(const Rule* rule, double x) noexcept nogil:
-    """The child that takes the value x, or -1 if the rule cannot place it."""
-    if rule.route == NULL:
-        return (x > rule.threshold) - (x != x)
-    return rule.route[<Py_ssize_t>replace_nan(x, 0)] | -<int32_t>(x != x)
+cdef inline Rule rule_of(const Record* record, const Fitted* fitted) noexcept nogil:
+    return make_rule(record.threshold, record.route, fitted.routes)
 
 
 cdef inline void make_leaf(Record* record) noexcept nogil:
@@ -82,11 +23,86 @@ cdef inline void make_leaf(Record* record) noexcept nogil:
     record.unplaced = 0
 
 
-cdef void arrange_depth_first(
-    Record* grown, Py_ssize_t count, Record* arranged, int32_t* scratch
-) noexcept nogil:
-    """`grown` has parents before their children, and siblings in order. `scratch` is 3 x count."""
-    cdef int32_t* size = scratch
+cdef inline void clear_fitted(Fitted* fitted, uint64_t seed) noexcept nogil:
+    """Begin another tree in the same memory."""
+    fitted.n_records = fitted.n_routes = fitted.n_surrogates = 0
+    fitted.n_tested_nodes = fitted.n_members = 0
+    fitted.seed = seed
+
+
+cdef Py_ssize_t add_records(Fitted* fitted, Py_ssize_t parent, Py_ssize_t count) except -1 nogil:
+    """Append `count` leaves, and return the number of the first."""
+    cdef Py_ssize_t first = fitted.n_records, i
+    if parent >= 0 and fitted.records[parent].depth == MOST_DEPTH:
+        with gil:
+            raise ValueError(f"The tree is too deep. Set maxdepth to {MOST_DEPTH:,} or less.")
+    fitted.n_records += count
+    fitted.records = <Record*>reserve(
+        fitted.arena, fitted.records, fitted.n_records * sizeof(Record)
+    )
+    memset(fitted.records + first, 0, count * sizeof(Record))
+    for i in range(first, fitted.n_records):
+        make_leaf(fitted.records + i)
+        fitted.records[i].parent = parent
+        fitted.records[i].depth = 0 if parent < 0 else fitted.records[parent].depth + 1
+        fitted.records[i].tests = -1
+    return first
+
+
+cdef Py_ssize_t add_route(Fitted* fitted, const Rule* rule, Py_ssize_t levels) except -2 nogil:
+    """Keep a nominal rule's route, and return where it begins; -1 for any other rule."""
+    if rule.route == NULL:
+        return -1
+    fitted.routes = reserve_ints(fitted.arena, fitted.routes, fitted.n_routes + levels)
+    memcpy(fitted.routes + fitted.n_routes, rule.route, levels * sizeof(int32_t))
+    fitted.n_routes += levels
+    return fitted.n_routes - levels
+
+
+cdef Test* add_tests(Fitted* fitted, Record* record, Py_ssize_t p) except NULL nogil:
+    """Give the record a row of tests and of notes, all NaN, and return the tests."""
+    cdef Py_ssize_t first = fitted.n_tested_nodes * p, i
+    record.tests = fitted.n_tested_nodes
+    fitted.n_tested_nodes += 1
+    fitted.tests = <Test*>reserve(fitted.arena, fitted.tests, (first + p) * sizeof(Test))
+    fitted.notes = reserve_doubles(fitted.arena, fitted.notes, (first + p) * fitted.n_notes)
+    for i in range(first, first + p):
+        fitted.tests[i] = Test(NAN, NAN, NAN)
+    for i in range(first * fitted.n_notes, (first + p) * fitted.n_notes):
+        fitted.notes[i] = NAN
+    return fitted.tests + first
+
+
+cdef int add_members(Fitted* fitted, const Node* node, Record* leaf) except -1 nogil:
+    """Copies that packing made into rows of their own are joined again."""
+    fitted.members = <Entry*>reserve(
+        fitted.arena, fitted.members, (fitted.n_members + node.count) * sizeof(Entry)
+    )
+    cdef Entry* members = fitted.members + fitted.n_members
+    cdef const Entry* sources = node.sample.table.sources
+    cdef Py_ssize_t e, count = 0
+    cdef Entry entry
+    for e in range(node.count):
+        entry = source_of(sources, node.entries[e])
+        if count and (
+            (members[count - 1].row == entry.row) & (members[count - 1].first == entry.first)
+            & (members[count - 1].weight == entry.weight)
+        ):
+            members[count - 1].mask |= entry.mask
+        else:
+            members[count] = entry
+            count += 1
+    fitted.n_members += count
+    leaf.members_stop = fitted.n_members
+    return 0
+
+
+cdef int arrange_depth_first(Fitted* fitted) except -1 nogil:
+    cdef Py_ssize_t count = fitted.n_records
+    cdef Record* arranged = fitted.records
+    cdef Record* grown = <Record*>take(fitted.arena, count * sizeof(Record))
+    memcpy(grown, arranged, count * sizeof(Record))
+    cdef int32_t* size = take_ints(fitted.arena, 3 * count)
     cdef int32_t* place = size + count
     cdef int32_t* next_free = place + count
     cdef Py_ssize_t i, parent
@@ -105,35 +121,16 @@ cdef void arrange_depth_first(
         if i:
             next_free[parent] += size[i]
             arranged[place[i]].parent = place[parent]
+    return give_back(fitted.arena, grown)
 
 
-cdef const Record* borrow_nodes(Workspace workspace, object nodes) except NULL:
-    """Check that the nodes form a tree, since they may come from a file."""
-    cdef const Record* records = <const Record*>borrow_records(workspace, nodes, NODE)
-    cdef Py_ssize_t count = len(nodes), i, child, n_children
-    cdef bint sound = count > 0 and records[0].end == count and records[0].parent == -1
-    for i in range(count):
-        sound = sound and i < records[i].end <= count
-    for i in range(count if sound else 0):
-        child, n_children = i + 1, 0
-        while child < records[i].end:
-            sound = sound and records[child].parent == i
-            child, n_children = records[child].end, n_children + 1
-        sound = sound and child == records[i].end and n_children == records[i].n_children and (
-            records[i].variable == -1 if n_children == 0
-            else records[i].variable >= 0 and n_children > 1
-            and 0 <= records[i].default_child < n_children
-        )
-    if not sound:
-        raise ValueError("The tree's nodes are damaged.")
-    return records
-
-
-cdef object prune_records(Workspace workspace, const Record* old, const uint8_t* marked):
-    """Return the nodes, with each split that is not marked turned into a leaf."""
+cdef Py_ssize_t prune_records(
+    Arena* arena, const Record* old, const uint8_t* marked, Record** pruned
+) except -1 nogil:
+    """Copy the nodes, with each split that is not marked turned into a leaf. Return their count."""
     cdef Py_ssize_t count = old[0].end, i = 0, kept = 0
-    cdef Record* new = <Record*>reserve(&workspace.arena, NULL, count * sizeof(Record))
-    cdef int32_t* place = reserve_ints(&workspace.arena, NULL, count + 1)
+    cdef Record* new = <Record*>reserve(arena, NULL, count * sizeof(Record))
+    cdef int32_t* place = take_ints(arena, count + 1)
     while i < count:
         place[i] = kept
         new[kept] = old[i]
@@ -146,12 +143,32 @@ cdef object prune_records(Workspace workspace, const Record* old, const uint8_t*
         new[i].end = place[new[i].end]
         if i:
             new[i].parent = place[new[i].parent]
-    return export(new, kept, NODE)
+    give_back(arena, place)
+    pruned[0] = new
+    return kept
 
 
-def prune(nodes, keep):
-    cdef Workspace workspace = Workspace()
-    cdef const Record* records = borrow_nodes(workspace, nodes)
-    return prune_records(
-        workspace, records, <const uint8_t*>borrow(workspace, keep, cnp.NPY_BOOL, len(nodes))
-    )
+cdef bint forms_a_tree(const Record* records, Py_ssize_t count) noexcept nogil:
+    """Whether arranged nodes are sound, since they may come from a file."""
+    cdef Py_ssize_t i, child, n_children
+    if count == 0 or records[0].end != count or records[0].parent != -1:
+        return False
+    for i in range(count):
+        if not i < records[i].end <= count:
+            return False
+    for i in range(count):
+        child, n_children = i + 1, 0
+        while child < records[i].end:
+            if records[child].parent != i:
+                return False
+            child, n_children = records[child].end, n_children + 1
+        if child != records[i].end or n_children != records[i].n_children:
+            return False
+        if n_children == 0 and records[i].variable != -1:
+            return False
+        if n_children and not (
+            records[i].variable >= 0 and n_children > 1
+            and 0 <= records[i].default_child < n_children
+        ):
+            return False
+    return True

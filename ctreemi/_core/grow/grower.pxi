@@ -7,40 +7,22 @@
 
 cdef enum:
     MOST_NESTED = 2000
-    MOST_DEPTH = 10000
 
 
-cdef int init_grower(Grower* grower) except -1 nogil:
-    """Complete a zeroed grower, whose sample and controls are set."""
-    cdef Sample* sample = &grower.sample
-    cdef const Controls* controls = &grower.controls
-    cdef Py_ssize_t v
-    lay_out_sums(sample)
-    seed_random(&grower.random, controls.seed)
-    grower.rules.seed = controls.seed
-    init_tester(&grower.tester, sample, controls)
-    init_splitter(&grower.splitter, sample, controls, &grower.rules)
-    grower.eligible = <uint8_t*>allocate_zeroed(sample.arena, 2 * sample.p)
-    grower.used = grower.eligible + sample.p
-    if tests_in_full(controls):
-        init_blocks(&grower.blocks, sample, controls)
-        grower.permuter.blocks, grower.permuter.controls = &grower.blocks, controls
-        grower.permuter.splitter = &grower.splitter
-    if controls.blocks != NULL:
-        grower.splitter.blocks = &grower.blocks
-    grower.next_pack = &grower.outermost_pack
-    # These need a row's own position, or keep the sample's columns for themselves.
-    grower.may_pack = not (
-        controls.selection == CALIBRATED or controls.maxsurrogate or controls.nodesize
-        or tests_in_full(controls)
-    )
-    for v in range(sample.p):
-        grower.may_pack &= policy_of(controls, v) != RANDOM
-    if controls.nodesize:
-        grower.subsample = new_node(sample)
+cdef int init_grower(Grower* grower, const Sample* sample, Selector* selector) except -1 nogil:
+    """Complete a zeroed grower. The selector was made for this sample."""
+    cdef const Controls* controls = selector.controls
+    cdef bint is_fixed = not changes_between_nodes(&sample.influence)
+    grower.sample, grower.controls, grower.selector = sample, controls, selector
+    grower.fitted = selector.fitted
+    grower.fitted.arena, grower.fitted.n_notes = sample.arena, selector.n_notes
+    init_spread(sample, &grower.root_spread)
     if controls.maxsurrogate:
-        grower.surrogates = <Surrogates*>allocate_zeroed(sample.arena, sizeof(Surrogates))
-        init_surrogates(grower.surrogates, sample, controls, &grower.rules)
+        grower.surrogates = new_surrogates(sample, controls)
+    grower.may_subtract = selector.may_subtract and is_fixed
+    grower.may_pack = selector.may_pack and is_fixed and not (
+        controls.maxsurrogate or places_by_row(controls, sample.table.p)
+    )
     return 0
 
 
@@ -54,208 +36,178 @@ cdef Node* nested_node(Grower* grower, Py_ssize_t place) except NULL nogil:
         grower.nested[grower.n_nested] = NULL
         grower.n_nested += 1
     if grower.nested[place] == NULL:
-        grower.nested[place] = new_node(&grower.sample)
+        grower.nested[place] = new_node(grower.sample)
     return grower.nested[place]
 
 
-cdef Py_ssize_t add_records(Grower* grower, Py_ssize_t parent, Py_ssize_t count) except -1 nogil:
-    """Append `count` leaves, and return the number of the first."""
-    cdef Py_ssize_t first = grower.n_records, i
-    if parent >= 0 and grower.records[parent].depth == MOST_DEPTH:
-        with gil:
-            raise ValueError(f"The tree is too deep. Set maxdepth to {MOST_DEPTH:,} or less.")
-    grower.n_records += count
-    grower.records = <Record*>reserve(
-        grower.sample.arena, grower.records, grower.n_records * sizeof(Record)
+cdef inline bint may_split(const Grower* grower, Py_ssize_t number) noexcept nogil:
+    cdef const Record* record = grower.fitted.records + number
+    return (
+        record.weight >= grower.controls.minsplit * (1 - TIE)
+        and record.depth < grower.controls.maxdepth
     )
-    memset(grower.records + first, 0, count * sizeof(Record))
-    for i in range(first, grower.n_records):
-        make_leaf(grower.records + i)
-        grower.records[i].parent = parent
-        grower.records[i].depth = 0 if parent < 0 else grower.records[parent].depth + 1
-        grower.records[i].tests = -1
-    return first
 
 
-cdef Py_ssize_t add_children(Grower* grower, Node* node, Py_ssize_t number) except -1 nogil:
-    """Complete the chosen split, and record its children with their observed weights."""
-    cdef const Sample* sample = &grower.sample
-    cdef const Controls* controls = &grower.controls
-    cdef Py_ssize_t first = add_records(grower, number, grower.records[number].n_children), child
-    cdef Record* split = grower.records + number
-    cdef Record* children = grower.records + first
-    grower.n_used += not grower.used[split.variable]
-    grower.used[split.variable] = True
-    if split.policy == MAJORITY and not controls.multiway and not controls.nodesize:
-        children[0].weight = grower.split.left
-        children[1].weight = grower.split.covered - grower.split.left
-        split.unplaced = split.weight - grower.split.covered
-        split.default_child = children[0].weight < children[1].weight * (1 - TIE)
+cdef int choose_split(Grower* grower, Node* node, Py_ssize_t number, Split* split) except -1 nogil:
+    """Return whether some variable splits the node."""
+    cdef Selector* selector = grower.selector
+    cdef Record* record = grower.fitted.records + number
+    selector.enter(selector, node, record)
+    if not may_split(grower, number) or not node.count:
+        return False
+    if changes_between_nodes(&node.sample.influence):
+        apply_influence(node.sample, node, node)
+        centre_all(node.sample, node)
+    elif grower.may_subtract:
+        restore_precision(node.sample, node)
+    return selector.choose(selector, node, record, split)
+
+
+cdef Py_ssize_t add_children(
+    Grower* grower, const Node* node, Py_ssize_t number, const Split* split
+) except -1 nogil:
+    """Record a split, and its children with their observed weights. Return the first of those."""
+    cdef const Sample* sample = node.sample
+    cdef Fitted* fitted = grower.fitted
+    cdef Py_ssize_t first = add_records(fitted, number, split.n_children), child
+    cdef Record* record = fitted.records + number
+    cdef Record* children = fitted.records + first
+    cdef double* totals
+    record.variable, record.n_children = split.variable, split.n_children
+    record.policy = policy_of(grower.controls, split.variable)
+    record.threshold = split.rule.threshold
+    record.route = add_route(fitted, &split.rule, sample.table.predictors[split.variable].levels)
+    if split.weighed and record.policy == MAJORITY:
+        children[0].weight, children[1].weight = split.left, split.covered - split.left
+        record.unplaced = record.weight - split.covered
+        record.default_child = children[0].weight < children[1].weight * (1 - TIE)
     else:
-        take_totals(grower, node, split)
+        totals = take_totals(node, split.variable, split.rule, split.n_children)
         for child in range(split.n_children):
-            children[child].weight = grower.totals[(child + 1) * (1 + sample.q)]
-        split.unplaced, split.default_child = grower.totals[0], grower.split.holes_child
-        if split.default_child < 0:
-            split.default_child = default_child(sample, controls, split, node.origin, grower.totals)
-    if not is_present(split.unplaced, split.weight):
-        split.unplaced = 0
+            children[child].weight = totals[(child + 1) * (1 + sample.q)]
+        record.unplaced, record.default_child = totals[0], split.holes_child
+        if record.default_child < 0:
+            record.default_child = default_child(
+                sample, grower.controls, record, node.origin, totals
+            )
+        give_back(sample.arena, totals)
+    if not is_present(record.unplaced, record.weight):
+        record.unplaced = 0
     for child in range(split.n_children):
-        children[child].share = children[child].weight / (split.weight - split.unplaced)
-    if controls.maxsurrogate:
-        find_surrogates(grower.surrogates, node, split)
+        children[child].share = children[child].weight / (record.weight - record.unplaced)
+    if grower.surrogates != NULL:
+        find_surrogates(grower.surrogates, node, fitted, record)
     return first
 
 
-cdef double move_to_child(
-    Grower* grower, Node* node, Py_ssize_t number, int32_t which, Node* child
+cdef inline double move_to_child(
+    const Fitted* fitted, Node* node, const Record* split, int32_t which, Node* child
 ) except -1 nogil:
-    """Move out the copies that the split's own rule gives to `which`; -1 for the unplaced ones."""
-    cdef const Record* split = grower.records + number
-    cdef Sample* sample = &grower.sample
-    grower.moving = <uint64_t*>reserve(sample.arena, grower.moving, node.count * sizeof(uint64_t))
     return peel_child(
-        sample, node, split, grower.rules.routes, which, which == split.default_child,
-        grower.moving, child,
+        node, split.variable, rule_of(split, fitted), which, which == split.default_child, child
     )
 
 
-cdef double add_unplaced(
-    Grower* grower, const Node* unplaced, Py_ssize_t first, int32_t which, Node* child
+cdef Py_ssize_t divide_node(
+    Grower* grower, Py_ssize_t level, Py_ssize_t number, const Split* split, Pack** packs
 ) except -1 nogil:
-    cdef const Record* split = grower.records + grower.records[first].parent
-    cdef Py_ssize_t k
-    grower.totals = reserve_doubles(grower.sample.arena, grower.totals, split.n_children)
-    for k in range(split.n_children):
-        grower.totals[k] = grower.records[first + k].share
-    return admit_unplaced(
-        &grower.sample, unplaced, split, &grower.rules, grower.totals, which, child
-    )
-
-
-cdef Py_ssize_t divide_node(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
     """Grow all the node's children but one, which is left in its place. Return its record."""
-    cdef Sample* sample = &grower.sample
+    cdef Fitted* fitted = grower.fitted
     cdef Node* node = nested_node(grower, 2 * level)
     cdef Node* child = nested_node(grower, 2 * level + 2)
     cdef Node* unplaced = NULL
-    cdef Py_ssize_t first = add_children(grower, node, number), kept = 0, k
-    cdef Record split = grower.records[number]
-    if split.unplaced and (not has_one_default(&split) or grower.controls.mincatsize):
+    cdef Py_ssize_t first = add_children(grower, node, number, split), kept = 0, k
+    cdef Record parent = fitted.records[number]
+    if parent.unplaced and (not has_one_default(&parent) or grower.controls.mincatsize):
         unplaced = nested_node(grower, 2 * level + 1)
-        move_to_child(grower, node, number, -1, unplaced)
-        if grower.controls.selection == CALIBRATED:
-            forget_rows(&grower.calibrator, unplaced)
-    for k in range(split.n_children):
+        move_to_child(fitted, node, &parent, -1, unplaced)
+    follow_split(grower.selector, split, unplaced)
+    for k in range(parent.n_children):
         if unplaced != NULL:
-            grower.records[first + k].weight += add_unplaced(grower, unplaced, first, k, NULL)
-        elif k == split.default_child:
-            grower.records[first + k].weight += split.unplaced
-        if grower.controls.maxvar or grower.records[first + k].weight > (
-            grower.records[first + kept].weight
+            fitted.records[first + k].weight += admit_unplaced(unplaced, fitted, first, k, NULL)
+        elif k == parent.default_child:
+            fitted.records[first + k].weight += parent.unplaced
+        if needs_left_to_right(grower.selector) or (
+            fitted.records[first + k].weight > fitted.records[first + kept].weight
         ):
             kept = k
-    for k in range(split.n_children):
+    for k in range(parent.n_children):
         if k == kept:
             continue
-        move_to_child(grower, node, number, k, child)
+        move_to_child(fitted, node, &parent, k, child)
         if unplaced != NULL:
-            add_unplaced(grower, unplaced, first, k, child)
-        sample.aside = reserve_ints(sample.arena, sample.aside, child.count)
-        if grower.controls.selection != CALIBRATED and (
+            admit_unplaced(unplaced, fitted, first, k, child)
+        if grower.may_subtract and (
             may_split(grower, first + kept) or may_split(grower, first + k)
         ):
-            sum_and_subtract(sample, child, node)
-        grow_from(grower, level + 1, first + k)
+            sum_and_subtract(node.sample, child, node)
+        grow_from(grower, level + 1, first + k, packs)
     if unplaced != NULL:
-        add_unplaced(grower, unplaced, first, kept, node)
+        admit_unplaced(unplaced, fitted, first, kept, node)
     return first + kept
 
 
-cdef int add_members(Grower* grower, const Node* node, Record* leaf) except -1 nogil:
-    """Copies that packing made into rows of their own are joined again."""
-    grower.members = <Entry*>reserve(
-        grower.sample.arena, grower.members, (grower.n_members + node.count) * sizeof(Entry)
-    )
-    cdef Entry* members = grower.members + grower.n_members
-    cdef Py_ssize_t e, count = 0
-    cdef Entry entry
-    for e in range(node.count):
-        entry = source_of(grower.sample.sources, node.entries[e])
-        if count and (
-            (members[count - 1].row == entry.row) & (members[count - 1].first == entry.first)
-            & (members[count - 1].weight == entry.weight)
-        ):
-            members[count - 1].mask |= entry.mask
-        else:
-            members[count] = entry
-            count += 1
-    grower.n_members += count
-    leaf.members_stop = grower.n_members
-    return 0
+cdef int grow_from(
+    Grower* grower, Py_ssize_t level, Py_ssize_t number, Pack** packs
+) except -1 nogil:
+    """Grow the subtree of the node at `level`, whose record is `number`.
 
-
-cdef inline bint is_worth_packing(Grower* grower, const Node* node, double weight) noexcept nogil:
-    cdef const Sample* sample = &grower.sample
-    return grower.may_pack and sample.n_cells > CELLS_IN_CACHE and (
-        cells_of(sample, node, weight) < min(sample.n_cells / PACKING_RATIO, MOST_PACKED_CELLS)
-        and weight > PACKING_RATIO * grower.controls.minsplit
-    )
-
-
-cdef int grow_packed(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
-    """Divide the node and grow its subtree, on a copy of its cells."""
-    cdef Sample whole = grower.sample
-    cdef Pack** place = grower.next_pack
-    if place[0] == NULL:
-        place[0] = <Pack*>allocate_zeroed(whole.arena, sizeof(Pack))
-    grower.next_pack = &place[0].inner
-    pack_node(&grower.sample, nested_node(grower, 2 * level), place[0])
-    grow_from(grower, level, divide_node(grower, level, number))
-    whole.aside = grower.sample.aside
-    grower.sample, grower.next_pack = whole, place
-    return 0
-
-
-cdef int grow_from(Grower* grower, Py_ssize_t level, Py_ssize_t number) except -1 nogil:
-    """Grow the subtree of the node at `level`, whose record is `number`."""
+    `packs` is where the next pack is kept, inside those that are in use.
+    """
+    cdef Fitted* fitted = grower.fitted
     cdef Node* node = nested_node(grower, 2 * level)
-    grower.records[number].members_start = grower.n_members
-    while choose_split(grower, node, number):
-        if is_worth_packing(grower, node, grower.records[number].weight):
-            return grow_packed(grower, level, number)
-        number = divide_node(grower, level, number)
-        grower.records[number].members_start = grower.n_members
-    return add_members(grower, node, grower.records + number)
+    cdef Split split
+    cdef double weight
+    fitted.records[number].members_start = fitted.n_members
+    while choose_split(grower, node, number, &split):
+        weight = fitted.records[number].weight
+        if grower.may_pack and weight > PACKING_RATIO * grower.controls.minsplit and (
+            is_worth_packing(node, weight)
+        ):
+            if packs[0] == NULL:
+                packs[0] = <Pack*>allocate_zeroed(fitted.arena, sizeof(Pack))
+            pack_node(node, packs[0])
+            packs = &packs[0].inner
+        number = divide_node(grower, level, number, &split, packs)
+        fitted.records[number].members_start = fitted.n_members
+    return add_members(fitted, node, fitted.records + number)
 
 
-cdef int grow_tree(Grower* grower, const double* weights) except -1 nogil:
-    cdef Sample* sample = &grower.sample
+cdef Node* plant_root(Grower* grower, const double* weights, uint64_t seed) except NULL nogil:
+    """Begin a tree, with one record. `weights` are counts for each row, or NULL."""
+    cdef const Sample* sample = grower.sample
     cdef Node* root = nested_node(grower, 0)
-    cdef Py_ssize_t k
-    grower.n_records = grower.rules.n_routes = grower.n_tested_nodes = grower.n_members = 0
+    clear_fitted(grower.fitted, seed)
+    add_records(grower.fitted, -1, 1)
     fill_root(sample, weights, root)
-    sample.aside = reserve_ints(sample.arena, sample.aside, root.count)
-    add_records(grower, -1, 1)
-    if root.count:
-        if grower.controls.selection == CALIBRATED:  # which takes only the sums that it needs
-            centre_outcome(sample, root)
-        else:
-            centre_all(sample, root)
-        grower.records[0].weight = root.sums[0]
-        copy_values(grower.splitter.spread.moments, root.sums, sample.n_moments)
-        describe_outcome(sample, QUADRATIC, &grower.splitter.spread)
-        grower.outcome_rank = grower.splitter.spread.rank
-        grower.root_impurity = 0
-        for k in range(sample.q):
-            grower.root_impurity += outcome_squares(sample, root.sums, k)
-    if not grower.records[0].weight < 2.0 ** 53:
+    if not root.count:
+        fill_zero(root.sums, sample.n_moments)
+    elif grower.may_subtract:
+        centre_all(sample, root)
+    else:
+        centre_outcome(sample, root)
+    if not root.sums[0] < 2.0 ** 53:
         with gil:
             raise ValueError("The weights add up to more than 2**53, and cannot be counted.")
-    grow_from(grower, 0, 0)
-    grower.arranged = <Record*>reserve(
-        sample.arena, grower.arranged, grower.n_records * sizeof(Record)
-    )
-    sample.aside = reserve_ints(sample.arena, sample.aside, 3 * grower.n_records)
-    arrange_depth_first(grower.records, grower.n_records, grower.arranged, sample.aside)
-    return 0
+    grower.fitted.records[0].weight = root.sums[0]
+    describe_node(root, QUADRATIC, &grower.root_spread)
+    begin_tree(grower.selector, root, seed)
+    return root
+
+
+cdef int grow_tree(Grower* grower, const double* weights, uint64_t seed) except -1 nogil:
+    """Leave an arranged tree in grower.fitted."""
+    plant_root(grower, weights, seed)
+    grow_from(grower, 0, 0, &grower.packs)
+    return arrange_depth_first(grower.fitted)
+
+
+cdef Test* test_root(Grower* grower, const double* weights, uint64_t seed) except NULL nogil:
+    """The tests that a tree would make in its root, by a selector that has `test`."""
+    cdef Node* root = plant_root(grower, weights, seed)
+    cdef Test* tests = add_tests(grower.fitted, grower.fitted.records, grower.sample.table.p)
+    cdef uint8_t* wanted = take_candidates(grower.selector, grower.sample)
+    if grower.root_spread.rank:
+        grower.selector.test(grower.selector, root, wanted, tests)
+    give_back(grower.sample.arena, wanted)
+    return tests

@@ -2,8 +2,10 @@
 
 cdef struct Cart:
     Grower grower
+    Sample sample
+    Controls controls
+    Fitted fitted
     Column outcome
-    double* counts  # of each row in the bootstrap sample
     double* cumulative  # the weight of the members up to and including each
 
 
@@ -18,38 +20,36 @@ cdef inline Column column_of(const Completed* table, Py_ssize_t c) noexcept nogi
 
 cdef int init_cart(Chain* chain, const Model* model, Cart* cart) except -1 nogil:
     cdef const Step* step = model.step
-    cdef Sample* sample = &cart.grower.sample
-    cdef Py_ssize_t v
-    sample.arena, sample.n, sample.m = chain.arena, chain.plan.rows.n, 1
-    sample.p, sample.n_outcomes, sample.outcomes = step.n_predictors, 1, &cart.outcome
-    sample.predictors = <Column*>reserve(chain.arena, NULL, sample.p * sizeof(Column))
+    cdef Py_ssize_t n = chain.plan.rows.n, v
+    cdef Column* columns = <Column*>reserve(chain.arena, NULL, step.n_predictors * sizeof(Column))
+    for v in range(step.n_predictors):
+        columns[v] = column_of(&chain.table, step.predictors[v])
     cart.outcome = column_of(&chain.table, step.target)
-    for v in range(sample.p):
-        sample.predictors[v] = column_of(&chain.table, step.predictors[v])
-    cdef Controls* controls = &cart.grower.controls
-    controls.selection, controls.split_form = GREEDY, GINI
-    controls.minbucket, controls.minsplit = step.donors, 3 * step.donors
-    controls.maxdepth = 30
-    cart.counts = reserve_doubles(chain.arena, NULL, sample.n)
-    cart.cumulative = reserve_doubles(chain.arena, NULL, sample.n)
-    lay_out_moments(sample)
-    return init_grower(&cart.grower)
+    cdef Table table = make_table(columns, n, 1, step.n_predictors)
+    cdef Influence influence = fixed_influence(&cart.outcome, 1)
+    init_sample(&cart.sample, chain.arena, &table, &influence)
+    cart.controls.split_form, cart.controls.maxdepth = GINI, 30
+    cart.controls.minbucket, cart.controls.minsplit = step.donors, 3 * step.donors
+    cart.cumulative = reserve_doubles(chain.arena, NULL, n)
+    return init_grower(
+        &cart.grower, &cart.sample, new_greedy(&cart.sample, &cart.controls, &cart.fitted)
+    )
 
 
 cdef int fit_cart(Chain* chain, Model* model) except -1 nogil:
     cdef Cart* cart = <Cart*>model.state
-    cdef Grower* grower = &cart.grower
     cdef const Field* target = model.target
     cdef Py_ssize_t i
     cdef double total = 0
-    if cart.counts == NULL:
+    if cart.cumulative == NULL:
         init_cart(chain, model, cart)
-    fill_zero(cart.counts, chain.plan.rows.n)
+    cdef double* counts = take_zeros(chain.arena, chain.plan.rows.n)
     for i in range(target.n_observed):
-        cart.counts[target.rows[draw_below(&chain.random, target.n_observed)]] += 1
-    grow_tree(grower, cart.counts)
-    for i in range(grower.n_members):
-        total += grower.members[i].weight
+        counts[target.rows[draw_below(&chain.random, target.n_observed)]] += 1
+    grow_tree(&cart.grower, counts, 0)
+    give_back(chain.arena, counts)
+    for i in range(cart.fitted.n_members):
+        total += cart.fitted.members[i].weight
         cart.cumulative[i] = total
     return 0
 
@@ -58,7 +58,7 @@ cdef int draw_cart(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     cdef Cart* cart = <Cart*>model.state
-    cdef const Record* records = cart.grower.arranged
+    cdef const Record* records = cart.fitted.records
     cdef const Record* record
     cdef const Completed* table = recipients.table
     cdef Py_ssize_t i, c, low, high, middle
@@ -69,7 +69,7 @@ cdef int draw_cart(
     for i in range(recipients.count):
         record, seed = records, recipients.seeds[i]
         while record.n_children:
-            rule = rule_of(record, cart.grower.rules.routes)
+            rule = rule_of(record, &cart.fitted)
             c = model.step.predictors[record.variable]
             child = child_of(&rule, table.values[c * table.rows.n + recipients.rows[i]])
             if child < 0:
@@ -83,5 +83,5 @@ cdef int draw_cart(
                 high = middle
             else:
                 low = middle + 1
-        values[i] = model.target.values[cart.grower.members[low].row]
+        values[i] = model.target.values[cart.fitted.members[low].row]
     return 0

@@ -50,7 +50,7 @@ cdef int factor_predictors(Chain* chain, Model* model) except -1 nogil:
             COLLINEARITY_TOLERANCE * chain.lower[j * size + j] + 1e-11 * chain.plan.rows.n
         )
     cdef Py_ssize_t count = factor_independent(
-        chain.lower, size, chain.scratch, chain.kept, chain.scratch + size
+        chain.arena, chain.lower, size, chain.scratch, chain.kept
     )
     cdef bint changed = not model.fitted or count != model.n_terms
     i = 0

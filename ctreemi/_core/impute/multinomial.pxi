@@ -77,7 +77,7 @@ cdef int fit_multinomial(Chain* chain, Model* model) except -1 nogil:
     cdef Likelihood data
     cdef Py_ssize_t vectors = model.target.levels - 1, size = model.step.n_terms * vectors, k
     cdef bint changed = prepare_likelihood(
-        chain, model, 1, vectors, model.step.n_terms + minimiser_scratch(size), &data
+        chain, model, 1, vectors, model.step.n_terms, &data
     )
     cdef Py_ssize_t d = data.n_terms
     data.differentiate = differentiate_multinomial
@@ -89,7 +89,7 @@ cdef int fit_multinomial(Chain* chain, Model* model) except -1 nogil:
     cdef Objective objective
     objective.problem, objective.size = &data, d * vectors
     objective.gradient, objective.precondition = multinomial_gradient, multinomial_precondition
-    if not minimise(&objective, model.coefficients, data.work + d):
+    if not minimise(chain.arena, &objective, model.coefficients):
         note_event(model, NOT_CONVERGED)
     if data.separated:
         note_event(model, SEPARATION)

@@ -70,7 +70,7 @@ cdef int fit_ordinal(Chain* chain, Model* model) except -1 nogil:
     cdef Likelihood data
     cdef Py_ssize_t levels = model.target.levels, size = model.step.n_terms + levels - 1, k
     cdef bint changed = prepare_likelihood(
-        chain, model, levels, 1, 3 * levels + 2 + minimiser_scratch(size), &data
+        chain, model, levels, 1, 3 * levels + 2, &data
     )
     cdef double cumulative = 0
     data.differentiate = differentiate_ordinal
@@ -83,7 +83,7 @@ cdef int fit_ordinal(Chain* chain, Model* model) except -1 nogil:
     cdef Objective objective
     objective.problem, objective.size = &data, data.n_terms + levels - 1
     objective.gradient, objective.precondition = ordinal_gradient, ordinal_precondition
-    if not minimise(&objective, model.coefficients, data.work + 3 * levels + 2):
+    if not minimise(chain.arena, &objective, model.coefficients):
         note_event(model, NOT_CONVERGED)
     return 0
 

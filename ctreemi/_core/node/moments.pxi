@@ -1,76 +1,60 @@
 # A node's rows, and the moments of their outcome.
 
-cdef struct Node:
-    Entry* entries
-    double* moments  # n_moments for each entry
-    Py_ssize_t count
-    # Sums are taken about `origin` (of h) and `shift` (of each x). `reach` is the sum of squares
-    # when a sum was last taken directly: its rounding error is in proportion to that.
-    double* origin
-    double* outcome_reach
-    double* shift
-    double* reach
-    double* sums
-
-
 # A centred sum of squares below this share of its reach has lost too many digits to cancellation.
 cdef double PRECISION_FLOOR = 1e-4
 
 
 cdef inline Py_ssize_t reference_size(const Sample* sample) noexcept nogil:
-    return 2 * (sample.q + sample.p)
+    return 2 * (sample.q + sample.table.p)
 
 
 cdef Node* new_node(const Sample* sample) except NULL nogil:
-    cdef Py_ssize_t size = reference_size(sample) + sample.sums_at[sample.p]
+    cdef Py_ssize_t size = reference_size(sample) + sample.sums_at[sample.table.p]
     cdef Node* node = <Node*>allocate_zeroed(sample.arena, sizeof(Node) + size * sizeof(double))
-    node.origin = <double*>(node + 1)
+    node.sample, node.origin = sample, <double*>(node + 1)
     node.outcome_reach = node.origin + sample.q
     node.shift = node.outcome_reach + sample.q
-    node.reach = node.shift + sample.p
-    node.sums = node.reach + sample.p
+    node.reach = node.shift + sample.table.p
+    node.sums = node.reach + sample.table.p
     return node
 
 
 cdef inline int reserve_entries(const Sample* sample, Node* node, Py_ssize_t count) except -1 nogil:
+    """Make room for this many entries of the sample."""
+    node.sample = sample
     node.entries = <Entry*>reserve(sample.arena, node.entries, count * sizeof(Entry))
     node.moments = reserve_doubles(sample.arena, node.moments, count * sample.n_moments)
     return 0
 
 
-cdef inline uint64_t observed_copies(const Column* column, const Entry* entry) noexcept nogil:
-    """The entry's copies in which the column has a value, observed or imputed."""
-    cdef Py_ssize_t slot = slot_of(column, entry.row)
-    if slot < 0:
-        return entry.mask if column.values[entry.row] == column.values[entry.row] else 0
-    if column.fills_complete:
-        return entry.mask
-    cdef const double* fills = column.fills + slot * column.m + entry.first
-    cdef uint64_t rest = entry.mask, found = 0
-    cdef int j
-    while rest:
-        j = lowest_bit(rest)
-        rest &= rest - 1
-        found |= <uint64_t>(fills[j] == fills[j]) << j
-    return found
-
-
 cdef int fill_root(const Sample* sample, const double* weights, Node* node) except -1 nogil:
-    """Enter each copy that has a weight and an outcome."""
-    reserve_entries(sample, node, sample.n * ((sample.m + 63) // 64))
-    cdef Py_ssize_t row, word, c, count = 0
+    """Enter each copy that has a weight, and an h."""
+    cdef Py_ssize_t n = sample.table.n, m = sample.table.m, words = (m + 63) // 64
+    cdef Py_ssize_t row, word, count = 0
     cdef Entry entry
-    for row in range(sample.n):
+    reserve_entries(sample, node, n * words)
+    for row in range(n):
         entry.row = row
         entry.weight = 1 if weights == NULL else weights[row]
-        for word in range((sample.m + 63) // 64):
+        for word in range(words):
             entry.first = 64 * word
-            entry.mask = ~<uint64_t>0 >> (64 - min(64, sample.m - entry.first))
-            for c in range(sample.n_outcomes):
-                entry.mask = observed_copies(sample.outcomes + c, &entry)
+            entry.mask = ~<uint64_t>0 >> (64 - min(64, m - entry.first))
             node.entries[count] = entry
-            count += (entry.mask != 0) & (entry.weight > 0)
+            count += entry.weight > 0
     node.count = count
+    return apply_influence(sample, node, node)
+
+
+cdef int apply_influence(const Sample* sample, const Node* node, Node* part) except -1 nogil:
+    """Set the sample's h for the node's copies, and put in `part` those that have one."""
+    cdef const Influence* influence = &sample.influence
+    cdef Py_ssize_t c
+    if changes_between_nodes(influence):
+        influence.fill(influence.state, node.entries, node.count)
+    for c in range(influence.n_columns):
+        if node != part or not influence.columns[c].complete:
+            keep_observed(sample, node, influence.columns + c, part)
+            node = part
     return 0
 
 
@@ -81,7 +65,7 @@ cdef inline void add_moments(
     """Add the moments of the entry's copies in `mask`."""
     cdef Py_ssize_t q = n_components(width, sample), k
     cdef double weight = entry.weight, single
-    cdef double* h = &single if Width is One else sample.scratch
+    cdef double* h = &single if Width is One else sample.one_h
     moments[0] += weight * count_bits(mask)
     if not outcome_varies(sample, entry.row):
         weight *= count_bits(mask)
@@ -158,15 +142,15 @@ cdef void centre_outcome(const Sample* sample, Node* node) noexcept nogil:
     cdef Py_ssize_t k
     cdef const Entry* entry = node.entries
     fill_zero(node.origin, sample.q)
-    fill_zero(sample.scratch, sample.q)
+    fill_zero(sample.one_h, sample.q)
     add_influence(
         <Several*>NULL, sample, node.origin, entry.row, entry.first + lowest_bit(entry.mask), 1,
-        sample.scratch,
+        sample.one_h,
     )
     for attempt in range(2):
         for k in range(sample.q):
             if not is_indicator(sample, k):
-                node.origin[k] += node.sums[1 + k] / node.sums[0] if attempt else sample.scratch[k]
+                node.origin[k] += node.sums[1 + k] / node.sums[0] if attempt else sample.one_h[k]
         if sample.q == 1:
             recompute_moments(<One*>NULL, sample, node)
         else:

@@ -1,12 +1,12 @@
 # Moving one child's copies out of a node. An entry whose imputations disagree is divided.
 
-cdef void mark_copies(
+cdef int mark_copies(
     const Sample* sample, const Node* node, const Column* column, Rule rule, int32_t child,
     bint takes_unplaced, uint64_t* moving,
-) noexcept nogil:
+) except -1 nogil:
     """Set, for each entry, the mask of its copies that go to `child`."""
     cdef Py_ssize_t e, i, n_aside = 0
-    cdef int32_t* aside = sample.aside
+    cdef int32_t* aside = take_ints(sample.arena, node.count)
     cdef int32_t found, also = -1 if takes_unplaced else child
     cdef const Entry* entry
     cdef const double* fills
@@ -19,8 +19,10 @@ cdef void mark_copies(
         moving[e] = node.entries[e].mask & -<uint64_t>((found == child) | (found == also))
         aside[n_aside] = e
         n_aside += x != x
-    for i in range(n_aside if column.slots != NULL else 0):
-        prefetch_fills(sample, node.entries, column, i, n_aside)
+    if column.slots == NULL:
+        return give_back(sample.arena, aside)
+    for i in range(n_aside):
+        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         entry = node.entries + aside[i]
         if column.slots[entry.row] < 0:
             continue
@@ -32,6 +34,7 @@ cdef void mark_copies(
             found = child_of(&rule, fills[j])
             marked |= <uint64_t>((found == child) | (found == also)) << j
         moving[aside[i]] = marked
+    return give_back(sample.arena, aside)
 
 
 cdef double move_copies(
@@ -70,16 +73,49 @@ cdef double move_copies(
 
 
 cdef double peel_child(
-    const Sample* sample, Node* node, const Record* split, const int32_t* routes, int32_t which,
-    bint takes_unplaced, uint64_t* moving, Node* child,
+    Node* node, Py_ssize_t v, Rule rule, int32_t which, bint takes_unplaced, Node* child
 ) except -1 nogil:
-    """Move child number `which` out of the node, and return its weight."""
+    """Move out the copies that the rule gives to `which` (-1 for those that it cannot place), and
+    return their weight.
+    """
+    cdef const Sample* sample = node.sample
+    cdef uint64_t* moving = <uint64_t*>take(sample.arena, node.count * sizeof(uint64_t))
+    cdef double weight
     reserve_entries(sample, child, node.count)
     copy_values(child.origin, node.origin, reference_size(sample))
-    mark_copies(
-        sample, node, sample.predictors + split.variable, rule_of(split, routes), which,
-        takes_unplaced, moving,
-    )
+    mark_copies(sample, node, sample.table.predictors + v, rule, which, takes_unplaced, moving)
     if sample.q == 1:
-        return move_copies(<One*>NULL, sample, node, moving, child)
-    return move_copies(<Several*>NULL, sample, node, moving, child)
+        weight = move_copies(<One*>NULL, sample, node, moving, child)
+    else:
+        weight = move_copies(<Several*>NULL, sample, node, moving, child)
+    give_back(sample.arena, moving)
+    return weight
+
+
+cdef double* take_totals(
+    const Node* node, Py_ssize_t v, Rule rule, Py_ssize_t n_children
+) except NULL nogil:
+    """[w, w h] for the copies that the rule cannot place, and then for each child, as scratch."""
+    cdef const Sample* sample = node.sample
+    cdef const Column* column = sample.table.predictors + v
+    cdef Py_ssize_t stride = 1 + sample.q, e, j
+    cdef const Entry* entry
+    cdef double* total
+    cdef uint64_t mask
+    cdef double* totals = take_zeros(sample.arena, (n_children + 1) * stride)
+    for e in range(node.count):
+        entry = node.entries + e
+        if slot_of(column, entry.row) < 0:
+            total = totals + (1 + child_of(&rule, column.values[entry.row])) * stride
+            add_scaled(total, 1, node.moments + e * sample.n_moments, stride)
+            continue
+        mask = entry.mask
+        while mask:
+            j = entry.first + lowest_bit(mask)
+            mask &= mask - 1
+            total = totals + (1 + child_of(&rule, value_at(column, entry.row, j))) * stride
+            total[0] += entry.weight
+            add_influence(
+                <Several*>NULL, sample, node.origin, entry.row, j, entry.weight, total + 1
+            )
+    return totals

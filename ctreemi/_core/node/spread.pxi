@@ -1,18 +1,11 @@
-# The mean and covariance of h over some rows, as a map that standardises linear statistics.
-
-cdef struct Spread:
-    double n
-    Py_ssize_t rank  # of the covariance (under MAXIMUM, only whether it is 0)
-    Py_ssize_t width  # of a standardised vector
-    bint diagonal
-    double* mean
-    double* moments  # room for the moments that it describes
-    double* map  # q factors if diagonal, else width x q
-    double* covariance  # q x q; filled only if not diagonal
-
+# Describing h over some rows, and standardising linear statistics by that.
 
 # Fractional weights leave dust where a count should be 0.
 cdef double COUNT_TOLERANCE = 1e-11
+
+
+cdef inline bint is_present(double weight, double n) noexcept nogil:
+    return weight > COUNT_TOLERANCE * n
 
 
 cdef int init_spread(const Sample* sample, Spread* spread) except -1 nogil:
@@ -67,6 +60,13 @@ cdef void describe_outcome(const Sample* sample, Form form, Spread* spread) noex
         spread.rank -= 1
 
 
+cdef inline bint describe_node(const Node* node, Form form, Spread* spread) noexcept nogil:
+    """Describe h over the whole node, and tell whether it varies."""
+    copy_values(spread.moments, node.sums, node.sample.n_moments)
+    describe_outcome(node.sample, form, spread)
+    return spread.rank > 0
+
+
 cdef inline void standardise(
     Width* width, const Sample* sample, const Spread* spread, double weight, const double* total,
     double* z,
@@ -94,17 +94,18 @@ cdef inline double size_of(Form form, const double* z, Py_ssize_t width) noexcep
 
 
 cdef Node* describe_observed(
-    const Sample* sample, Node* node, Py_ssize_t v, Form form, Spread* spread, Node* spare
+    Node* node, Py_ssize_t v, Form form, Spread* spread, Node* spare
 ) except NULL nogil:
     """Describe h where predictor v has a value. Return the node whose sums go with that spread:
     this one, or `spare` if taking the holes away left the moments imprecise.
     """
+    cdef const Sample* sample = node.sample
     cdef const double* holes = hole_moments(sample, node, v)
     copy_values(spread.moments, node.sums, sample.n_moments)
     if holes[0] > 0:
         add_scaled(spread.moments, -1, holes, sample.n_moments)
         if spread.moments[0] > 1 and not outcome_is_precise(sample, node, spread.moments):
-            keep_observed(sample, node, sample.predictors + v, spare)
+            keep_observed(sample, node, sample.table.predictors + v, spare)
             node = spare
             centre_outcome(sample, node)
             centre_variable(sample, node, v)

@@ -3,7 +3,6 @@
 # Each loop first passes over the observed cells without a branch, and sets the other entries aside.
 
 cdef enum:
-    LOOKAHEAD = 6
     ENTRIES_IN_CACHE = 4096
 
 
@@ -35,25 +34,21 @@ cdef inline uint64_t set_holes_aside(
     return imputed
 
 
-cdef inline const double* fills_of(const Column* column, const Entry* entry) noexcept nogil:
-    return column.fills + column.slots[entry.row] * column.m + entry.first
-
-
 cdef inline void prefetch_fills(
-    const Sample* sample, const Entry* entries, const Column* column, Py_ssize_t i,
-    Py_ssize_t n_aside,
+    const Sample* sample, const Entry* entries, const Column* column, const int32_t* coming,
+    Py_ssize_t n_coming,
 ) noexcept nogil:
     """The loops over imputed copies mispredict too often to overlap their own cache misses."""
-    if not sample.exceeds_cache or column.slots == NULL or i + 2 * LOOKAHEAD >= n_aside:
+    if not sample.table.exceeds_cache or column.slots == NULL or n_coming <= 2 * LOOKAHEAD:
         return
-    prefetch(column.slots + entries[sample.aside[i + 2 * LOOKAHEAD]].row)
-    cdef const Entry* entry = entries + sample.aside[i + LOOKAHEAD]
+    prefetch(column.slots + entries[coming[2 * LOOKAHEAD]].row)
+    cdef const Entry* entry = entries + coming[LOOKAHEAD]
     cdef const double* fills = fills_of(column, entry)
     cdef const double* outcomes = fills
     cdef Py_ssize_t j, at
-    if slot_of(sample.outcomes, entry.row) >= 0:
-        outcomes = fills_of(sample.outcomes, entry)
-    for j in range(0, min(sample.m, 64), 8):
+    if slot_of(sample.influence.columns, entry.row) >= 0:
+        outcomes = fills_of(sample.influence.columns, entry)
+    for j in range(0, min(sample.table.m, 64), 8):
         at = lowest_bit(entry.mask >> j << j if entry.mask >> j else entry.mask)
         prefetch(fills + at)
         prefetch(outcomes + at)
@@ -62,8 +57,8 @@ cdef inline void prefetch_fills(
 cdef void sum_numeric(
     Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef int32_t* aside = sample.aside
-    cdef const Column* column = sample.predictors + v
+    cdef int32_t aside[ENTRIES_IN_CACHE]
+    cdef const Column* column = sample.table.predictors + v
     cdef const double* values = column.values
     cdef const Entry* entries = node.entries
     cdef const Entry* entry
@@ -86,7 +81,7 @@ cdef void sum_numeric(
         squares += moments[e * size] * x * x
         add_scaled(cross, x, moments + e * size + 1, q)
     for i in range(n_aside):
-        prefetch_fills(sample, node.entries, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue
@@ -118,8 +113,8 @@ cdef void sum_numeric(
 cdef void sum_nominal(
     Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef int32_t* aside = sample.aside
-    cdef const Column* column = sample.predictors + v
+    cdef int32_t aside[ENTRIES_IN_CACHE]
+    cdef const Column* column = sample.table.predictors + v
     cdef const Entry* entry
     cdef const double* fills
     cdef Py_ssize_t stride = 1 + n_components(width, sample), size = n_moments(width, sample)
@@ -135,7 +130,7 @@ cdef void sum_nominal(
         n_aside += level == column.levels
         add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
     for i in range(n_aside):
-        prefetch_fills(sample, node.entries, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
         if not mask:
             continue
@@ -163,15 +158,15 @@ cdef int sum_variables(
         start = block * ENTRIES_IN_CACHE
         stop = min(start + ENTRIES_IN_CACHE, node.count)
         for v in range(first, first + count):
-            if sample.predictors[v].levels and sample.q == 1:
+            if sample.table.predictors[v].levels and sample.q == 1:
                 sum_nominal(<One*>NULL, sample, node, v, start, stop)
-            elif sample.predictors[v].levels:
+            elif sample.table.predictors[v].levels:
                 sum_nominal(<Several*>NULL, sample, node, v, start, stop)
             elif sample.q == 1:
                 sum_numeric(<One*>NULL, sample, node, v, start, stop)
             else:
                 sum_numeric(<Several*>NULL, sample, node, v, start, stop)
-        note_work(sample.arena, count * (stop - start) * (sample.q + sample.m // 4))
+        note_work(sample.arena, count * (stop - start) * (sample.q + sample.table.m // 4))
     return 0
 
 
@@ -193,7 +188,7 @@ cdef inline double centred_squares(
 cdef inline bint variable_is_precise(
     const Sample* sample, const Node* node, Py_ssize_t v
 ) noexcept nogil:
-    return sample.predictors[v].levels or (
+    return sample.table.predictors[v].levels or (
         centred_squares(sample, node, v) >= PRECISION_FLOOR * node.reach[v]
     )
 
@@ -214,7 +209,7 @@ cdef int centre_variables(
     """Take the sums afresh, as centre_outcome does."""
     cdef Py_ssize_t v
     for v in range(first, first + count):
-        node.shift[v] = first_value(node, sample.predictors + v)
+        node.shift[v] = first_value(node, sample.table.predictors + v)
     sum_variables(sample, node, first, count)
     for v in range(first, first + count):
         if not variable_is_precise(sample, node, v):
@@ -229,7 +224,7 @@ cdef inline int centre_variable(const Sample* sample, Node* node, Py_ssize_t v) 
 
 cdef int centre_all(const Sample* sample, Node* node) except -1 nogil:
     centre_outcome(sample, node)
-    return centre_variables(sample, node, 0, sample.p)
+    return centre_variables(sample, node, 0, sample.table.p)
 
 
 cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
@@ -237,7 +232,7 @@ cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
     cdef Py_ssize_t v
     if not outcome_is_precise(sample, node, node.sums):
         return centre_all(sample, node)
-    for v in range(sample.p):
+    for v in range(sample.table.p):
         if not variable_is_precise(sample, node, v):
             centre_variable(sample, node, v)
     return 0
@@ -249,6 +244,6 @@ cdef int sum_and_subtract(const Sample* sample, Node* child, Node* parent) excep
         sum_moments(<One*>NULL, sample, child)
     else:
         sum_moments(<Several*>NULL, sample, child)
-    sum_variables(sample, child, 0, sample.p)
-    add_scaled(parent.sums, -1, child.sums, sample.sums_at[sample.p])
+    sum_variables(sample, child, 0, sample.table.p)
+    add_scaled(parent.sums, -1, child.sums, sample.sums_at[sample.table.p])
     return 0

@@ -40,7 +40,7 @@ cdef struct ResponseTerm:
     double score
 
 
-cdef struct Response:
+cdef struct HoleModel:
     Arena* arena
     Feature* features  # those of the outcomes come first
     Py_ssize_t n_features, n_outcome_features
@@ -58,7 +58,7 @@ cdef struct Response:
 
 
 cdef int add_features(
-    Response* response, const Column* columns, Py_ssize_t count, Role role
+    HoleModel* response, const Column* columns, Py_ssize_t count, Role role
 ) except -1 nogil:
     cdef Py_ssize_t c, k, levels, size
     cdef Feature* feature
@@ -75,13 +75,12 @@ cdef int add_features(
     return 0
 
 
-cdef int load_features(Response* response, const Node* node) except -1 nogil:
+cdef int load_features(HoleModel* response, const Node* node) except -1 nogil:
     cdef Py_ssize_t n = node.count, f, i
     response.n = n
     response.values = reserve_doubles(
         response.arena, response.values,
-        n * (response.n_features + 4 + MOST_RESPONSE_TERMS)
-        + minimiser_scratch(MOST_RESPONSE_TERMS),
+        n * (response.n_features + 4 + MOST_RESPONSE_TERMS),
     )
     response.seen = response.values + n * response.n_features
     response.residuals = response.seen + n
@@ -115,7 +114,7 @@ cdef int load_features(Response* response, const Node* node) except -1 nogil:
 
 cdef int response_gradient(void* problem, const double* beta, double* gradient) except -1 nogil:
     """Also leaves each row's residual and variance."""
-    cdef Response* response = <Response*>problem
+    cdef HoleModel* response = <HoleModel*>problem
     cdef Py_ssize_t n = response.n, t, i
     cdef double* residuals = response.residuals
     cdef double* variances = response.variances
@@ -134,14 +133,14 @@ cdef int response_gradient(void* problem, const double* beta, double* gradient) 
 
 
 cdef void response_precondition(void* problem, double* vector) noexcept nogil:
-    cdef Response* response = <Response*>problem
+    cdef HoleModel* response = <HoleModel*>problem
     cdef Py_ssize_t t
     for t in range(response.n_terms):
         vector[t] /= response.curvatures[t] + PRIOR_PRECISION
 
 
 cdef inline void build_term(
-    const Response* response, ResponseTerm term, double* out
+    const HoleModel* response, ResponseTerm term, double* out
 ) noexcept nogil:
     cdef Py_ssize_t n = response.n, i
     cdef const double* first = response.values + term.first * n
@@ -153,21 +152,21 @@ cdef inline void build_term(
 
 
 cdef inline double centred_information(
-    const Response* response, const double* term, double total
+    const HoleModel* response, const double* term, double total
 ) noexcept nogil:
     cdef Py_ssize_t n = response.n
     cdef double first = dot(term, response.variances, n)
     return weighted_squares(term, response.variances, n) - first * first / total + PRIOR_PRECISION
 
 
-cdef inline Role role_of(const Response* response, ResponseTerm term) noexcept nogil:
+cdef inline Role role_of(const HoleModel* response, ResponseTerm term) noexcept nogil:
     if term.second < 0 or term.second == term.first:
         return response.features[term.first].role
     return OF_BOTH
 
 
 cdef ResponseTerm best_term(
-    Response* response, bint with_outcome, bint* informative
+    HoleModel* response, bint with_outcome, bint* informative
 ) noexcept nogil:
     """The term whose score statistic most exceeds its threshold, which allows for the number of
     such terms. `informative` tells whether any that is not a predictor's own does so.
@@ -199,7 +198,7 @@ cdef ResponseTerm best_term(
     return best
 
 
-cdef void mark_usable(Response* response, const Node* node, double share_seen) noexcept nogil:
+cdef void mark_usable(HoleModel* response, const Node* node, double share_seen) noexcept nogil:
     """A column that goes missing together with the target cannot explain the target's holes. It
     must be known at least half as often where the target is missing as where it is not.
     """
@@ -209,17 +208,18 @@ cdef void mark_usable(Response* response, const Node* node, double share_seen) n
     for f in range(response.n_features):
         feature = response.features + f
         known = with_target = 0
-        for i in range(0 if feature.complete else response.n):
+        feature.usable = True
+        if feature.complete:
+            continue
+        for i in range(response.n):
             x = feature.column.values[node.entries[i].row]
             known += x == x
             with_target += (x == x) * response.seen[i]
-        feature.usable = feature.complete or (
-            2 * (known - with_target) / (1 - share_seen) > with_target / share_seen
-        )
+        feature.usable = 2 * (known - with_target) / (1 - share_seen) > with_target / share_seen
 
 
 cdef int fit_response(
-    Response* response, const Node* node, const Column* target, bint with_outcome
+    HoleModel* response, const Node* node, const Column* target, bint with_outcome
 ) except -1 nogil:
     """Model which of the loaded rows have `target` observed. Return whether weights are needed."""
     cdef Py_ssize_t n = response.n, i, t
@@ -251,12 +251,12 @@ cdef int fit_response(
         response.curvatures[t] = weighted_squares(added, response.variances, n)
         needed = needed or response.roles[t] != OF_PREDICTOR
         objective.size = response.n_terms = t + 1
-        minimise(&objective, response.coefficients, response.scratch)
+        minimise(response.arena, &objective, response.coefficients)
         note_work(response.arena, 4 * n * response.n_features)
     return needed
 
 
-cdef void apply_response(const Response* response, Node* node) noexcept nogil:
+cdef void apply_response(const HoleModel* response, Node* node) noexcept nogil:
     """Multiply the weight of each loaded row by its factor."""
     cdef Py_ssize_t n = response.n, i, t
     cdef double parts[3]

@@ -40,17 +40,18 @@ cdef Shape shape_of_levels(
     return Shape(rarity - 2 * (present - 1), rarity, rarity + skewness_of_levels(present))
 
 
-cdef Adjustment measure_adjustment(
-    const Sample* sample, const Node* node, Py_ssize_t v, const Spread* spread, double* scratch
-) noexcept nogil:
-    """The node has no hole in v. `scratch` holds (levels + 4) (1 + q) values."""
-    cdef const Column* column = sample.predictors + v
+cdef int measure_adjustment(
+    const Node* node, Py_ssize_t v, const Spread* spread, Adjustment* found
+) except -1 nogil:
+    """The node has no hole in v."""
+    cdef const Sample* sample = node.sample
+    cdef const Column* column = sample.table.predictors + v
     cdef const double* sums = variable_sums(sample, node, v)
     cdef Py_ssize_t width = spread.width, groups = max(column.levels, 1), e, k, level = 0
     cdef double n = spread.n, mean = 0, scale = 1
     if not column.levels:
         mean, scale = node.shift[v] + sums[0] / n, sqrt(n / centred_squares(sample, node, v))
-    cdef double* z = scratch
+    cdef double* z = take_doubles(sample.arena, 3 * width + groups * (1 + width))
     cdef double* skew = z + width
     cdef double* plain_z = skew + width
     cdef double* plain = plain_z + width  # unweighted [sum g, sum g z] for each group
@@ -80,7 +81,6 @@ cdef Adjustment measure_adjustment(
             plain_z[k] += z[k]
             plain[level * (1 + width) + 1 + k] += g * z[k]
 
-    cdef Adjustment found
     found.inflation, found.doubt = twice / once if once > 0 else 1, 0
     cdef const double* own
     cdef const double* unweighted
@@ -101,11 +101,11 @@ cdef Adjustment measure_adjustment(
         found.predictor = Shape(fourth_g / n - 3, (third_g / n) ** 2, (third_g / n) ** 2)
     found.outcome.kurtosis = fourth_h / n - spread.rank * (spread.rank + 2)
     found.outcome.skew_of_size = found.outcome.skewness = size_of(QUADRATIC, skew, width) / (n * n)
-    for k in range(sample.n_outcomes):
+    for k in range(sample.influence.n_columns):
         found.outcome.skewness += skewness_of_levels(
-            min(sample.outcomes[k].levels, spread.rank + 1)
+            min(sample.influence.columns[k].levels, spread.rank + 1)
         )
-    return found
+    return give_back(sample.arena, z)
 
 
 cdef double adjusted_p_value(

@@ -18,11 +18,12 @@ cdef struct Permuted:
 
 
 cdef struct Permuter:
+    const Sample* sample
     Blocks* blocks
-    Splitter* splitter
+    SubsetSearch subsets
     const Controls* controls
     Random random
-    Py_ssize_t n, width
+    Py_ssize_t n, width, rank
     int32_t* rows  # one for each case, by block
     int32_t* starts
     double* z  # width x n: h, centred in each block
@@ -30,10 +31,19 @@ cdef struct Permuter:
     Permuted* variables
 
 
+cdef Permuter* new_permuter(const Sample* sample, const Controls* controls) except NULL nogil:
+    cdef Permuter* permuter = <Permuter*>allocate_zeroed(sample.arena, sizeof(Permuter))
+    permuter.sample, permuter.controls = sample, controls
+    permuter.blocks = new_blocks(sample, controls)
+    permuter.subsets.arena, permuter.subsets.most_enumerated = sample.arena, MOST_LEVELS_ENUMERATED
+    permuter.variables = <Permuted*>allocate_zeroed(sample.arena, sample.table.p * sizeof(Permuted))
+    return permuter
+
+
 cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) except -1 nogil:
     """List the cases in which `column` (if any) has a value, and their h."""
     cdef Blocks* blocks = permuter.blocks
-    cdef const Sample* sample = blocks.sample
+    cdef const Sample* sample = permuter.sample
     cdef Spread* spread = &blocks.spread
     cdef Node* part = blocks.part
     cdef Py_ssize_t capacity = <Py_ssize_t>node.sums[0] + 1, q = sample.q, n = 0, b, e, k
@@ -57,7 +67,9 @@ cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) 
         describe_outcome(
             sample, permuter.controls.split_form if permuter.controls.splittest else GINI, spread
         )
-        for e in range(part.count if spread.rank else 0):
+        if not spread.rank:
+            continue
+        for e in range(part.count):
             standardise(
                 <Several*>NULL, sample, spread, part.entries[e].weight,
                 part.moments + e * sample.n_moments + 1, z,
@@ -68,15 +80,18 @@ cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) 
                     permuter.z[k * capacity + n] = z[k] / part.entries[e].weight
                 n += 1
     permuter.starts[blocks.count] = permuter.n = n
+    permuter.rank = spread.rank
     permuter.width = spread.width if permuter.controls.splittest else q
     for k in range(1, permuter.width):
         memmove(permuter.z + k * n, permuter.z + k * capacity, n * sizeof(double))
     return 0
 
 
-cdef int prepare_variable(Permuter* permuter, Permuted* one, double least) except -1 nogil:
-    cdef const Sample* sample = permuter.blocks.sample
-    cdef const Column* column = sample.predictors + one.v
+cdef int prepare_variable(
+    Permuter* permuter, Permuted* one, const FullSums* sums, double least
+) except -1 nogil:
+    cdef const Sample* sample = permuter.sample
+    cdef const Column* column = sample.table.predictors + one.v
     cdef Py_ssize_t n = permuter.n, size = full_size(sample, one.v), i
     one.x = reserve_doubles(sample.arena, one.x, 2 * n + size * size)
     one.map, one.exceeded = one.x + 2 * n, 0
@@ -84,19 +99,19 @@ cdef int prepare_variable(Permuter* permuter, Permuted* one, double least) excep
     cdef double origin = 0 if column.levels else column.values[permuter.rows[0]]
     for i in range(n):
         one.x[i] = column.values[permuter.rows[i]] - origin
-    one.order = reserve_ints(sample.arena, one.order, 2 * n + column.levels)
+    one.order = reserve_ints(sample.arena, one.order, n + column.levels)
     if column.levels or permuter.controls.splittest:
         for i in range(n):
             one.order[i], one.x[n + i] = i, one.x[i]
-        merge_sort(one.order, n, one.x + n, 1, one.order + n)
+        sort_by_keys(sample.arena, one.order, n, one.x + n, 1)
     if not permuter.controls.splittest:
         one.rank = full_map(
-            permuter.controls.test_form,
-            permuter.blocks.sums + permuter.blocks.offsets[one.v] + size, size, one.map,
+            permuter.controls.test_form, sums.values + sums.offsets[one.v] + size, size, one.map
         )
         memset(one.order + n, 0, column.levels * sizeof(int32_t))
-        for i in range(n if column.levels else 0):
-            one.order[n + <Py_ssize_t>one.x[i]] += 1
+        if column.levels:
+            for i in range(n):
+                one.order[n + <Py_ssize_t>one.x[i]] += 1
         for i in range(1, column.levels):
             one.order[n + i] += one.order[n + i - 1]
     elif not column.levels:
@@ -129,8 +144,8 @@ cdef double best_cut_score(const Permuter* permuter, const Permuted* one) noexce
 cdef double best_subset_score(
     Permuter* permuter, const Permuted* one, double least
 ) except -1 nogil:
-    cdef SubsetSearch* search = &permuter.splitter.subsets
-    cdef Py_ssize_t levels = permuter.blocks.sample.predictors[one.v].levels, i, k
+    cdef SubsetSearch* search = &permuter.subsets
+    cdef Py_ssize_t levels = permuter.sample.table.predictors[one.v].levels, i, k
     cdef Py_ssize_t stride = 1 + permuter.width, n = permuter.n
     cdef double* item
     search.criterion = make_criterion(permuter.controls.split_form, permuter.width, n, least)
@@ -145,7 +160,7 @@ cdef double best_subset_score(
         item = search.items + i * stride
         memmove(search.items + search.count * stride, item, stride * sizeof(double))
         search.count += item[0] > 0
-    search_subsets(search, permuter.blocks.spread.rank)
+    search_subsets(search, permuter.rank)
     return max(search.score, 0)
 
 
@@ -164,9 +179,9 @@ cdef double permuted_statistic(
     Permuter* permuter, const Permuted* one, double least
 ) except -1 nogil:
     """Squared, for the maximum form."""
-    cdef const Sample* sample = permuter.blocks.sample
+    cdef const Sample* sample = permuter.sample
     cdef Py_ssize_t n = permuter.n, q = sample.q, size = full_size(sample, one.v), i, k, start
-    cdef bint nominal = sample.predictors[one.v].levels > 0
+    cdef bint nominal = sample.table.predictors[one.v].levels > 0
     if permuter.controls.splittest:
         return n * (n - 1.0) * (
             best_subset_score(permuter, one, least) if nominal else best_cut_score(permuter, one)
@@ -213,7 +228,7 @@ cdef inline void shuffle_cases(Permuter* permuter) noexcept nogil:
 
 cdef int permute_together(
     Permuter* permuter, const Node* node, const Column* column, Permuted* group, Py_ssize_t count,
-    Test* tests,
+    const FullSums* sums, Test* tests,
 ) except -1 nogil:
     cdef const Controls* controls = permuter.controls
     cdef double least = least_child(controls, node.sums[0])
@@ -221,7 +236,7 @@ cdef int permute_together(
     cdef Test* test
     list_cases(permuter, node, column)
     for i in range(count):
-        prepare_variable(permuter, group + i, least)
+        prepare_variable(permuter, group + i, sums, least)
         group[i].observed = permuted_statistic(permuter, group + i, least)
     for _ in range(controls.nresample):
         shuffle_cases(permuter)
@@ -229,7 +244,7 @@ cdef int permute_together(
             group[i].exceeded += (
                 permuted_statistic(permuter, group + i, least) >= group[i].observed * (1 - 1e-8)
             )
-        note_work(permuter.blocks.sample.arena, permuter.n * permuter.width * (1 + count))
+        note_work(permuter.sample.arena, permuter.n * permuter.width * (1 + count))
     for i in range(count):
         test = tests + group[i].v
         test.p_value = (1 + group[i].exceeded) / (1 + controls.nresample)
@@ -241,19 +256,26 @@ cdef int permute_together(
 
 
 cdef int permutation_tests(Permuter* permuter, const Node* node, Test* tests) except -1 nogil:
-    """Replace the p-value of each variable that could be tested. sum_blocks comes first."""
-    cdef const Sample* sample = permuter.blocks.sample
-    cdef Py_ssize_t v, shared = 0
-    if permuter.variables == NULL:
-        permuter.variables = <Permuted*>allocate_zeroed(sample.arena, sample.p * sizeof(Permuted))
-        seed_random(&permuter.random, ~permuter.controls.seed)
+    """Replace the p-value of each variable that could be tested."""
+    cdef const Sample* sample = permuter.sample
+    cdef Py_ssize_t p = sample.table.p, v, shared = 0
     cdef Permuted* variables = permuter.variables
-    for v in range(sample.p):
-        if tests[v].statistic != tests[v].statistic:
+    cdef uint8_t* tested = <uint8_t*>take(sample.arena, p)
+    cdef FullSums sums
+    for v in range(p):
+        tested[v] = tests[v].statistic == tests[v].statistic
+    if not permuter.controls.splittest:
+        take_full_sums(permuter.blocks, node, tested, &sums)
+    for v in range(p):
+        if not tested[v]:
             continue
         variables[shared].v = v
         if hole_moments(sample, node, v)[0] > 0:
-            permute_together(permuter, node, sample.predictors + v, variables + shared, 1, tests)
+            permute_together(
+                permuter, node, sample.table.predictors + v, variables + shared, 1, &sums, tests
+            )
         else:
             shared += 1
-    return permute_together(permuter, node, NULL, variables, shared, tests) if shared else 0
+    if shared:
+        permute_together(permuter, node, NULL, variables, shared, &sums, tests)
+    return give_back(sample.arena, tested)

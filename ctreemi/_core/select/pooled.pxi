@@ -5,21 +5,22 @@
 # B is the covariance of T_j, the part of the stack's T that imputation j contributes.
 
 cdef double between_imputations(
-    Width* width, const Sample* sample, const Node* node, Py_ssize_t v, const Spread* spread,
-    double* parts,
-) noexcept nogil:
-    """tr(B V^+). `parts` holds (M (levels + 1) + 1) q values."""
-    cdef const Column* column = sample.predictors + v
+    Width* width, const Node* node, Py_ssize_t v, const Spread* spread
+) except -1 nogil:
+    """tr(B V^+)."""
+    cdef const Sample* sample = node.sample
+    cdef const Column* column = sample.table.predictors + v
     cdef const double* sums = variable_sums(sample, node, v)
-    cdef Py_ssize_t q = n_components(width, sample), groups = max(column.levels, 1), m = sample.m
+    cdef Py_ssize_t q = n_components(width, sample), groups = max(column.levels, 1)
+    cdef Py_ssize_t m = sample.table.m
     cdef Py_ssize_t size = 1 if Width is One else spread.width, e, j, k, level = 0
     cdef double mean = 0 if column.levels else node.shift[v] + sums[0] / spread.n, x, g = 1
+    cdef double* parts = take_zeros(sample.arena, (m * (groups + 1) + 1) * size)
     cdef double single_h, single_z
-    cdef double* h = &single_h if Width is One else sample.scratch
+    cdef double* h = &single_h if Width is One else sample.one_h
     cdef double* z = &single_z if Width is One else parts + m * (groups + 1) * size
     cdef const Entry* entry
     cdef uint64_t mask
-    fill_zero(parts, m * (groups + 1) * size)
     for e in range(node.count):
         entry = node.entries + e
         mask = observed_copies(column, entry)
@@ -59,13 +60,14 @@ cdef double between_imputations(
                 average += part[j * size + k] / m
             for j in range(m):
                 trace += (part[j * size + k] - average) ** 2 / weight
+    give_back(sample.arena, parts)
     return trace * spread.n * m / (m - 1)
 
 
 cdef double pooled_p_value(const Test* stacked, double n, double m, double riv) noexcept nogil:
     """n is the stack's weight. The last factor makes M equal tables give their own statistic."""
     cdef double statistic = stacked.statistic / m * max(n - m, 0) / (n - 1)
-    cdef double df2 = multiple_imputation_df(stacked.df, m, riv)
+    cdef double df2 = pooled_df(stacked.df, m, riv)
     if stacked.df == 1 and riv > 0:
         df2 = (m - 1) * (1 + 1 / riv) ** 2  # Rubin (1987)
     return f_tail(statistic / (stacked.df * (1 + riv)), stacked.df, df2)

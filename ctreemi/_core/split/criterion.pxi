@@ -1,18 +1,5 @@
 # What a split maximises: the two-sample statistic, with g the indicator of the left child.
 
-# Two values this close, relatively, are tied, and a stated order decides between them.
-cdef double TIE = 1e-10
-
-
-cdef struct Criterion:
-    Form form
-    Py_ssize_t width  # of a standardised sum
-    double n  # the weight to be divided
-    double least  # what each child needs of it
-    const double* mean  # of h, less `origin` in its first component; only ENTROPY needs them
-    double origin
-
-
 cdef inline Criterion make_criterion(
     Form form, Py_ssize_t width, double n, double least
 ) noexcept nogil:
@@ -59,33 +46,12 @@ cdef inline double score_split(
     )
 
 
-cdef Py_ssize_t full_map(
-    Form form, const double* covariance, Py_ssize_t size, double* map
-) noexcept nogil:
-    """Fill the rows that standardise a linear statistic with this covariance. Return how many."""
-    if form == QUADRATIC:
-        return whiten(covariance, size, map)
-    cdef Py_ssize_t count = 0, k
-    for k in range(size):
-        if covariance[k * size + k] > 0:
-            fill_zero(map + count * size, size)
-            map[count * size + k] = 1 / sqrt(covariance[k * size + k])
-            count += 1
-    return count
-
-
-cdef inline double full_size_of(
-    Form form, const double* map, Py_ssize_t rank, const double* linear, Py_ssize_t size
-) noexcept nogil:
-    cdef double total = 0, z
-    cdef Py_ssize_t i
-    for i in range(rank):
-        z = dot(map + i * size, linear, size)
-        total = max(total, z * z) if form == MAXIMUM else total + z * z
-    return total
-
-
 cdef inline double full_score(
-    Form form, const double* linear, const double* covariance, Py_ssize_t size, double* scratch
+    Form form, const double* linear, const double* covariance, Py_ssize_t size, double* map
 ) noexcept nogil:
-    return full_size_of(form, scratch, full_map(form, covariance, size, scratch), linear, size)
+    """The score of a cut whose covariance is known in full. It fills `map` on the way."""
+    return full_size_of(form, map, full_map(form, covariance, size, map), linear, size)
+
+
+cdef inline double least_child(const Controls* controls, double weight) noexcept nogil:
+    return max(controls.minbucket, ceil(controls.minprob * weight), 1)

@@ -4,22 +4,6 @@
 # best must reach, and each bucket's sums bound the scores inside it. Only the few buckets that
 # could hold the best cut are opened, in the same way, and from left to right.
 
-cdef struct CutSearch:
-    Arena* arena
-    Criterion criterion
-    double* items  # [x, w, z] for each observed cell and each imputed copy
-    int32_t* order  # the items at hand
-    int32_t* links  # each item's successor in its bucket, or -1
-    double* buckets  # a stack of tables of [w, sum z, sum |z|]
-    int32_t* heads  # a stack of each bucket's first item, or -1
-    double* left  # [w, sum z] of the items passed so far, and room for two more such vectors
-    double floor  # a cut that scores less is of no interest
-    double score  # of the best cut so far; negative if there is none
-    double threshold
-    double left_weight, left_sum
-    int32_t holes_child
-
-
 cdef enum:
     FEWEST_TO_BUCKET = 10
     MOST_BUCKETS = 2048
@@ -35,8 +19,8 @@ cdef Py_ssize_t gather_items(
     cdef const double* fills
     cdef double* item
     cdef double x, single
-    cdef double* h = &single if Width is One else sample.scratch
-    cdef int32_t* aside = sample.aside
+    cdef double* h = &single if Width is One else sample.one_h
+    cdef int32_t* aside = take_ints(sample.arena, node.count)
     cdef uint64_t mask
     cdef int j
     cdef double* items = reserve_doubles(search.arena, search.items, node.count * stride)
@@ -51,6 +35,7 @@ cdef Py_ssize_t gather_items(
         count += x == x
     search.items = items
     if column.slots == NULL:
+        give_back(sample.arena, aside)
         return count
     for i in range(n_aside):
         copies += count_bits(node.entries[aside[i]].mask)
@@ -60,7 +45,7 @@ cdef Py_ssize_t gather_items(
     search.items = reserve_doubles(search.arena, search.items, (count + copies) * stride)
     item = search.items + count * stride
     for i in range(n_aside):
-        prefetch_fills(sample, node.entries, column, i, n_aside)
+        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         entry = node.entries + aside[i]
         mask = observed_copies(column, entry)
         if not mask:
@@ -82,6 +67,7 @@ cdef Py_ssize_t gather_items(
             else:
                 copy_values(item + 2, item + 2 - stride, stride - 2)
             item += stride
+    give_back(sample.arena, aside)
     return (item - search.items) // stride
 
 
@@ -196,14 +182,15 @@ cdef int scan_items(
 
 
 cdef int find_cut(
-    CutSearch* search, const Sample* sample, const View* view, Py_ssize_t v, const Spread* spread
+    CutSearch* search, const View* view, Py_ssize_t v, const Spread* spread
 ) except -1 nogil:
     """Given search.floor, set .score, .threshold and .left_weight. The first of tied cuts wins."""
     cdef Py_ssize_t count, i, side
     cdef const Node* node = view.node
+    cdef const Sample* sample = node.sample
     cdef const double* holes = hole_moments(sample, node, v)
     cdef double before
-    cdef const Column* column = sample.predictors + v
+    cdef const Column* column = sample.table.predictors + v
     if sample.q == 1:
         count = gather_items(<One*>NULL, search, sample, node, column, spread)
     else:
@@ -212,7 +199,9 @@ cdef int find_cut(
     search.links = reserve_ints(search.arena, search.links, count)
     search.left = reserve_doubles(search.arena, search.left, 2 * (1 + spread.width))
     search.score = -1
-    for side in range(1, -view.with_holes, -1):  # the holes on the right, and then on the left
+    for side in range(1, -1, -1):  # the holes on the right, and then on the left
+        if side == 0 and not view.with_holes:
+            break
         fill_zero(search.left, 1 + spread.width)
         if side == 0:
             search.left[0] = holes[0]

@@ -1,24 +1,23 @@
 # `nodesize`: a large node's split is searched on a sample of its rows.
 
 cdef inline Py_ssize_t stratum_of(const Sample* sample, const Entry* entry) noexcept nogil:
-    if sample.n_outcomes > 1 or not sample.outcomes.levels:
+    if sample.influence.n_columns > 1 or not sample.influence.columns.levels:
         return 0
-    return <Py_ssize_t>sample.outcomes.values[entry.row]
+    return <Py_ssize_t>sample.influence.columns.values[entry.row]
 
 
 cdef int draw_subsample(
-    const Sample* sample, const Node* node, Py_ssize_t size, Random* random, double* scratch,
-    Node* part,
+    const Node* node, Py_ssize_t size, Random* random, Node* part
 ) except -1 nogil:
     """Rare classes are kept whole, the others share the rest equally, and weights restore the
-    proportions. `scratch` holds 4 values for each class.
+    proportions.
     """
-    cdef Py_ssize_t strata = max(sample.outcomes.levels, 1), e, k
-    cdef double* left = scratch  # entries not yet passed
+    cdef const Sample* sample = node.sample
+    cdef Py_ssize_t strata = max(sample.influence.columns.levels, 1), e, k
+    cdef double* left = take_zeros(sample.arena, 4 * strata)  # entries not yet passed
     cdef double* wanted = left + strata
     cdef double* weight = wanted + strata
     cdef double* drawn_weight = weight + strata
-    fill_zero(scratch, 4 * strata)
     for e in range(node.count):
         k = stratum_of(sample, node.entries + e)
         left[k] += 1
@@ -45,4 +44,25 @@ cdef int draw_subsample(
     for e in range(part.count):
         k = stratum_of(sample, part.entries + e)
         part.entries[e].weight *= weight[k] / drawn_weight[k]
-    return 0
+    return give_back(sample.arena, left)
+
+
+cdef int find_split_on_subsample(
+    Splitter* splitter, const Node* node, Py_ssize_t v, double least, Random* random, Split* split
+) except -1 nogil:
+    """Return whether the sample's best split is admissible in the whole node too."""
+    cdef const Sample* sample = node.sample
+    draw_subsample(node, splitter.controls.nodesize, random, splitter.subsample)
+    centre_outcome(sample, splitter.subsample)
+    centre_variable(sample, splitter.subsample, v)
+    if not find_split(splitter, splitter.subsample, v, least, split):
+        return False
+    cdef double* totals = take_totals(node, v, split.rule, split.n_children)
+    cdef bint admissible = True
+    cdef Py_ssize_t child
+    for child in range(split.n_children):
+        admissible &= totals[(child + 1) * (1 + sample.q)] + (
+            totals[0] if child == split.holes_child else 0
+        ) >= least
+    give_back(sample.arena, totals)
+    return admissible

@@ -6,25 +6,6 @@ cdef enum:
     MOST_CLIMBS = 50
 
 
-cdef struct SubsetSearch:
-    Arena* arena
-    Criterion criterion
-    Py_ssize_t most_enumerated
-    Py_ssize_t count  # of the levels present
-    int32_t* levels  # their codes
-    double* items  # [w, sum z] for each
-    int32_t* side  # 1 for the levels of the set being tried
-    int32_t* best  # 1 for the levels of the best right child
-    int32_t* order
-    double* keys
-    double* total  # [w, sum z] of the set being tried
-    double* direction
-    const double* covariance  # with blocks, V of all the levels; else NULL
-    Py_ssize_t full_size
-    double* scratch
-    double score  # negative if no division is admissible
-
-
 cdef inline void move_level(SubsetSearch* search, Py_ssize_t i) noexcept nogil:
     cdef Py_ssize_t stride = 1 + search.criterion.width
     add_scaled(search.total, -1 if search.side[i] else 1, search.items + i * stride, stride)
@@ -41,14 +22,17 @@ cdef inline double score_set(SubsetSearch* search) noexcept nogil:
         return score_split(<Several*>NULL, &search.criterion, search.total)
     cdef Py_ssize_t q = search.criterion.width, i, j, a
     cdef const double* row
-    fill_zero(search.scratch, q * q)
+    fill_zero(search.set_covariance, q * q)
     for i in range(search.count):
-        for j in range(search.count if search.side[i] else 0):
-            for a in range(q if search.side[j] else 0):
+        for j in range(search.count):
+            if not (search.side[i] and search.side[j]):
+                continue
+            for a in range(q):
                 row = search.covariance + (search.levels[i] * q + a) * search.full_size
-                add_scaled(search.scratch + a * q, 1, row + search.levels[j] * q, q)
+                add_scaled(search.set_covariance + a * q, 1, row + search.levels[j] * q, q)
     return full_score(
-        search.criterion.form, search.total + 1, search.scratch, q, search.scratch + q * q
+        search.criterion.form, search.total + 1, search.set_covariance, q,
+        search.set_covariance + q * q,
     )
 
 
@@ -95,7 +79,7 @@ cdef double try_sorted_sets(SubsetSearch* search) except -1 nogil:
         item = search.items + i * (1 + width)
         search.keys[i] = dot(item + 1, search.direction, width) / item[0]
         search.order[i] = i
-    merge_sort(search.order, search.count, search.keys, 1, search.side)
+    sort_by_keys(search.arena, search.order, search.count, search.keys, 1)
     clear_set(search)
     for i in range(search.count - 1):
         move_level(search, search.order[i])
@@ -105,10 +89,11 @@ cdef double try_sorted_sets(SubsetSearch* search) except -1 nogil:
             floor = max(floor, scores[i])
     # Keeping a set costs a pass over the levels, so only those that may win are considered.
     clear_set(search)
-    for i in range(search.count - 1 if ceiling >= floor * (1 - 2 * TIE) else 0):
-        move_level(search, search.order[i])
-        if scores[i] >= floor * (1 - 2 * TIE):
-            consider_set(search)
+    if ceiling >= floor * (1 - 2 * TIE):
+        for i in range(search.count - 1):
+            move_level(search, search.order[i])
+            if scores[i] >= floor * (1 - 2 * TIE):
+                consider_set(search)
     note_work(search.arena, search.count * (20 + 3 * width))
     return ceiling
 
@@ -191,17 +176,17 @@ cdef int search_subsets(SubsetSearch* search, Py_ssize_t rank) except -1 nogil:
 
 
 cdef int find_subset(
-    SubsetSearch* search, const Sample* sample, const View* view, Py_ssize_t v,
-    const Spread* spread, const double* linear,
+    SubsetSearch* search, const View* view, Py_ssize_t v, const Spread* spread, const double* linear
 ) except -1 nogil:
     """`linear` is NULL, or with blocks the predictor's T, followed by its V."""
+    cdef const Sample* sample = view.node.sample
     cdef Py_ssize_t q = sample.q, i
     cdef const double* level
     cdef double* item
     prepare_subsets(search, view.levels)
     if linear != NULL:
         search.full_size, search.covariance = view.levels * q, linear + view.levels * q
-        search.scratch = reserve_doubles(search.arena, search.scratch, 2 * q * q)
+        search.set_covariance = reserve_doubles(search.arena, search.set_covariance, 2 * q * q)
     for i in range(view.levels):
         level = variable_sums(sample, view.node, v) + i * (1 + q)
         if is_present(level[0], spread.n):

@@ -1,13 +1,8 @@
-# One column of M imputations in compact form: an observed cell is stored once, an imputed M times.
+# Reading a table's cells.
 
-cdef struct Column:
-    const double* values  # one for each row; NaN where the cell is imputed or missing
-    const int32_t* slots  # each row's place in `fills`, or -1; NULL if nothing is imputed
-    const double* fills  # slots x M
-    Py_ssize_t m, n_imputed
-    Py_ssize_t levels  # 0 unless nominal; a nominal value is a whole number below it
-    bint complete  # no NaN in `values`
-    bint fills_complete  # no NaN in `fills`
+cdef enum:
+    STACKED_CELLS_IN_CACHE = 5000000
+    LOOKAHEAD = 6
 
 
 # Within these sizes, no sum of squares overflows or underflows.
@@ -24,14 +19,6 @@ cdef inline double value_at(
 ) noexcept nogil:
     cdef Py_ssize_t slot = slot_of(column, row)
     return column.values[row] if slot < 0 else column.fills[slot * column.m + imputation]
-
-
-cdef struct Census:
-    int64_t holes
-    int64_t huge
-    int64_t sizeable
-    int64_t nonzero
-    int64_t bad_codes
 
 
 cdef Census take_census(const double* values, Py_ssize_t count, Py_ssize_t levels) noexcept nogil:
@@ -53,66 +40,44 @@ cdef Census take_census(const double* values, Py_ssize_t count, Py_ssize_t level
     return Census(holes, huge, sizeable, nonzero, bad_codes)
 
 
-cdef int refuse_extremes(Census census, object name) except -1:
-    if census.huge:
-        raise ValueError(
-            f"Column {name!r} holds inf, or a value beyond {LARGEST_VALUE:g} in size. "
-            "Correct it, or mark it as missing."
-        )
-    if census.nonzero and not census.sizeable:
-        raise ValueError(f"Column {name!r} is below {SMALLEST_SCALE:g} throughout. Rescale it.")
-    if census.bad_codes:
-        raise ValueError(f"Column {name!r} holds a code that is not one of its levels.")
-    return 0
+cdef Table make_table(
+    const Column* predictors, Py_ssize_t n, Py_ssize_t m, Py_ssize_t p
+) noexcept nogil:
+    cdef Table table
+    cdef Py_ssize_t v
+    cdef double imputed = 0
+    for v in range(p):
+        imputed += predictors[v].n_imputed
+    table.n, table.m, table.p, table.predictors, table.sources = n, m, p, predictors, NULL
+    table.exceeds_cache = n * m * p > STACKED_CELLS_IN_CACHE
+    table.share_imputed = imputed / max(n * p, 1)
+    table.n_cells = n * p + imputed * m
+    return table
 
 
-cdef int read_column(
-    Workspace workspace, object source, Py_ssize_t n, Py_ssize_t m, Column* column
-) except -1:
-    """Read and check (variable, values, imputed rows or None, their fills)."""
-    variable, values, rows, fills = source
-    column.values = borrow_doubles(workspace, values, n)
-    column.levels = variable.n_nominal_levels
-    column.m = m
-    column.slots = NULL
-    column.fills_complete = True
-    cdef Census census = take_census(column.values, n, column.levels)
-    column.complete = census.holes == 0
-    cdef Py_ssize_t count = 0 if rows is None else len(rows)
-    cdef Census imputed
-    column.n_imputed = count
-    if count:
-        column.slots = index_slots(workspace, column, n, rows)
-        column.fills = borrow_doubles(workspace, fills, count * m)
-        imputed = take_census(column.fills, count * m, column.levels)
-        column.fills_complete = imputed.holes == 0
-        census.huge += imputed.huge
-        census.sizeable += imputed.sizeable
-        census.nonzero += imputed.nonzero
-        census.bad_codes += imputed.bad_codes
-    return refuse_extremes(census, variable.name)
+cdef inline uint64_t observed_copies(const Column* column, const Entry* entry) noexcept nogil:
+    """The entry's copies in which the column has a value, observed or imputed."""
+    cdef Py_ssize_t slot = slot_of(column, entry.row)
+    if slot < 0:
+        return entry.mask if column.values[entry.row] == column.values[entry.row] else 0
+    if column.fills_complete:
+        return entry.mask
+    cdef const double* fills = column.fills + slot * column.m + entry.first
+    cdef uint64_t rest = entry.mask, found = 0
+    cdef int j
+    while rest:
+        j = lowest_bit(rest)
+        rest &= rest - 1
+        found |= <uint64_t>(fills[j] == fills[j]) << j
+    return found
 
 
-cdef int32_t* index_slots(
-    Workspace workspace, const Column* column, Py_ssize_t n, object imputed_rows
-) except NULL:
-    cdef Py_ssize_t count = len(imputed_rows), slot, row
-    cdef const Py_ssize_t* rows = <Py_ssize_t*>borrow(workspace, imputed_rows, cnp.NPY_INTP, count)
-    cdef int32_t* slots = reserve_ints(&workspace.arena, NULL, n)
-    memset(slots, 0xFF, n * sizeof(int32_t))
-    for slot in range(count):
-        row = rows[slot]
-        if not 0 <= row < n or column.values[row] == column.values[row]:
-            raise ValueError(f"Row {row} is listed as imputed, but it is not a hole.")
-        slots[row] = slot
-    return slots
+cdef inline const double* fills_of(const Column* column, const Entry* entry) noexcept nogil:
+    return column.fills + column.slots[entry.row] * column.m + entry.first
 
 
-cdef Column* read_columns(
-    Workspace workspace, object sources, Py_ssize_t n, Py_ssize_t m
-) except NULL:
-    cdef Py_ssize_t count = len(sources), i
-    cdef Column* columns = <Column*>reserve(&workspace.arena, NULL, count * sizeof(Column))
-    for i in range(count):
-        read_column(workspace, sources[i], n, m, columns + i)
-    return columns
+cdef inline int32_t child_of(const Rule* rule, double x) noexcept nogil:
+    """The child that takes the value x, or -1 if the rule cannot place it."""
+    if rule.route == NULL:
+        return (x > rule.threshold) - (x != x)
+    return rule.route[<Py_ssize_t>replace_nan(x, 0)] | -<int32_t>(x != x)

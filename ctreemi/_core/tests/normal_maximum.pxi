@@ -66,30 +66,44 @@ cdef double both_exceed(double t, double correlation) noexcept nogil:
     """P(Z_1 > t, Z_2 > t): the integral of exp(-t^2 / (2 sin^2 a)) / pi up to acos(-r) / 2."""
     cdef double step = acos(min(max(-correlation, -1.0), 1.0)) / (2 * ANGLES), total = 0, sine
     cdef Py_ssize_t i
-    for i in range(ANGLES if step > 0 else 0):
+    if not step > 0:
+        return 0
+    for i in range(ANGLES):
         sine = sin((i + 0.5) * step)
         total += exp(-t * t / (2 * sine * sine))
     return total * step / M_PI
 
 
 cdef double normal_maximum_tail(
-    double t, const double* correlation, Py_ssize_t size, Py_ssize_t tests, double* scratch
-) noexcept nogil:
-    """`tests` is the k of the adjustment to come. `scratch` holds size (2 size + 1) values."""
-    cdef double single = chi_square_tail(t * t, 1)
+    Arena* arena, double t, const double* correlation, Py_ssize_t size, Py_ssize_t tests
+) except -1 nogil:
+    """`tests` is the k of the adjustment to come. Past MOST_INTEGRATED, `correlation` is unread."""
+    cdef double single = chi_square_tail(t * t, 1), tail = single
     if size > MOST_INTEGRATED:
         return sidak(single, size)
+    cdef double* whitener = take_doubles(arena, size * (2 * size + 1))
     cdef NormalMaximum problem
+    cdef Py_ssize_t i, k
     problem.size, problem.correlation = size, correlation
-    problem.rank = whiten(correlation, size, scratch)
-    if problem.rank == 1 or single == 0 or single == 1:
-        return single
-    problem.loadings = scratch + size * size
-    problem.z = problem.loadings + size * size
-    cdef Py_ssize_t i, k, batch
-    for i in range(problem.rank):
-        for k in range(size):
-            problem.loadings[i * size + k] = dot(scratch + i * size, correlation + k * size, size)
+    problem.rank = whiten(correlation, size, whitener)
+    if problem.rank != 1 and 0 < single < 1:
+        problem.loadings = whitener + size * size
+        problem.z = problem.loadings + size * size
+        for i in range(problem.rank):
+            for k in range(size):
+                problem.loadings[i * size + k] = dot(
+                    whitener + i * size, correlation + k * size, size
+                )
+        tail = integrate_maximum(&problem, t, single, tests)
+    give_back(arena, whitener)
+    return tail
+
+
+cdef double integrate_maximum(
+    NormalMaximum* problem, double t, double single, Py_ssize_t tests
+) noexcept nogil:
+    cdef const double* correlation = problem.correlation
+    cdef Py_ssize_t size = problem.size, i, k, batch
     seed_random(&problem.random, 0)
     cdef double bound = size * single, known = 0, draw, total = 0, squares = 0, count, slope
     cdef double mean = 0
@@ -103,9 +117,9 @@ cdef double normal_maximum_tail(
     for batch in range(1, MOST_BATCHES + 1):
         for i in range(DRAWS_PER_BATCH):
             if in_tail:
-                draw = bound * draw_by_exceedance(&problem, t)
+                draw = bound * draw_by_exceedance(problem, t)
             else:
-                draw = draw_by_direction(&problem, t)
+                draw = draw_by_direction(problem, t)
             total += draw
             squares += draw * draw
         count = batch * DRAWS_PER_BATCH

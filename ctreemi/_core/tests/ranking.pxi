@@ -23,12 +23,15 @@ cdef Py_ssize_t count_tested(const Test* tests, Py_ssize_t p) noexcept nogil:
 cdef Py_ssize_t adjust_tests(const Controls* controls, Test* tests, Py_ssize_t p) noexcept nogil:
     """Return the number of tests that the p-values were adjusted for."""
     cdef Py_ssize_t v, tested = count_tested(tests, p) if controls.adjust else 1
-    for v in range(p if controls.adjust or controls.by_statistic else 0):
-        tests[v].p_value = NAN if controls.by_statistic else sidak(tests[v].p_value, tested)
+    for v in range(p):
+        if controls.by_statistic:
+            tests[v].p_value = NAN
+        elif controls.adjust:
+            tests[v].p_value = sidak(tests[v].p_value, tested)
     return tested
 
 
-cdef Py_ssize_t take_strongest(const Test* tests, Py_ssize_t p, uint8_t* eligible) noexcept nogil:
+cdef Py_ssize_t pop_strongest(const Test* tests, Py_ssize_t p, uint8_t* eligible) noexcept nogil:
     """Remove the strongest variable from the eligible ones and return it, or -1."""
     cdef Py_ssize_t v, best = -1
     for v in range(p):

@@ -1,20 +1,14 @@
-# One predictor in one node, as its policy for holes has the test and the split search see it.
+# What the test and the split search see of a predictor's holes and light levels.
 
-cdef struct View:
-    Node* node  # whose sums to read
-    Py_ssize_t levels  # in those sums; 0 if numeric
-    bint with_holes  # as one more level, the last; or, if numeric, as a group of their own
-
-
-cdef inline bint is_present(double weight, double n) noexcept nogil:
-    return weight > COUNT_TOLERANCE * n
+cdef inline Policy policy_of(const Controls* controls, Py_ssize_t v) noexcept nogil:
+    return MAJORITY if controls.policies == NULL else <Policy>controls.policies[v]
 
 
 cdef int drop_levels(
     const Sample* sample, const Node* node, Py_ssize_t v, double least, Node* part
 ) except -1 nogil:
     """Put in `part` the copies whose level has at least this weight in the node."""
-    cdef const Column* column = sample.predictors + v
+    cdef const Column* column = sample.table.predictors + v
     cdef const double* sums = variable_sums(sample, node, v)
     cdef Py_ssize_t e, level, count = 0
     cdef Entry entry
@@ -38,8 +32,9 @@ cdef void merge_into_holes(
     const Sample* sample, const Node* node, Py_ssize_t v, double least, Node* merged
 ) noexcept nogil:
     """Copy v's sums, with the holes and the levels that are too light as one more level."""
-    cdef Py_ssize_t stride = 1 + sample.q, levels = sample.predictors[v].levels, i
+    cdef Py_ssize_t stride = 1 + sample.q, levels = sample.table.predictors[v].levels, i
     cdef double* sums = variable_sums(sample, merged, v)
+    merged.sample = sample
     copy_values(merged.origin, node.origin, sample.q)
     copy_values(sums, variable_sums(sample, node, v), levels * stride)
     copy_values(sums + levels * stride, hole_moments(sample, node, v), stride)
@@ -54,7 +49,9 @@ cdef inline bint has_light_level(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef double weight
-    for i in range(sample.predictors[v].levels if least > 0 else 0):
+    if least <= 0:
+        return False
+    for i in range(sample.table.predictors[v].levels):
         weight = variable_sums(sample, node, v)[i * (1 + sample.q)]
         if weight < least and is_present(weight, node.sums[0]):
             return True
@@ -62,18 +59,18 @@ cdef inline bint has_light_level(
 
 
 cdef int view_variable(
-    const Sample* sample, const Controls* controls, Node* node, Py_ssize_t v, Form form,
-    Spread* spread, Node* spare, View* view,
+    const Controls* controls, Node* node, Py_ssize_t v, Form form, Spread* spread, Node* spare,
+    View* view,
 ) except -1 nogil:
     """Also describe h, in `spread`, over the rows that the view covers."""
+    cdef const Sample* sample = node.sample
     cdef bint light = has_light_level(sample, node, v, controls.mincatsize)
-    view.node, view.levels = node, sample.predictors[v].levels
+    view.node, view.levels = node, sample.table.predictors[v].levels
     view.with_holes = policy_of(controls, v) == SEARCH and (
         light or is_present(hole_moments(sample, node, v)[0], node.sums[0])
     )
     if view.with_holes:
-        copy_values(spread.moments, node.sums, sample.n_moments)
-        describe_outcome(sample, form, spread)
+        describe_node(node, form, spread)
         if view.levels:
             merge_into_holes(sample, node, v, controls.mincatsize, spare)
             view.node, view.levels = spare, view.levels + 1
@@ -84,7 +81,7 @@ cdef int view_variable(
         if spare.count:
             centre_outcome(sample, spare)
             centre_variable(sample, spare, v)
-            describe_observed(sample, spare, v, form, spread, spare)
+            describe_observed(spare, v, form, spread, spare)
     else:
-        view.node = describe_observed(sample, node, v, form, spread, spare)
+        view.node = describe_observed(node, v, form, spread, spare)
     return 0
