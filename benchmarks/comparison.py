@@ -10,8 +10,8 @@ from harness import heading, row, run_sections
 
 import ctreemi
 from ctreemi import plots, simulation
-from ctreemi.inference.refitting import adjusted_rand_index
-from ctreemi.simulation.defaults import fit_tree
+from ctreemi._inference.refitting import adjusted_rand_index
+from ctreemi.simulation._defaults import fit_tree
 
 DOCS = Path(__file__).parent.parent / "docs"
 RATES, MECHANISMS = [0.15, 0.3, 0.45], ["mcar", "mar", "mnar"]

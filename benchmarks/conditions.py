@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi.simulation import Sample, Split, ampute, draw_table
-from ctreemi.simulation.truth import true_leaves
+from ctreemi.simulation._truth import true_leaves
 
 FACTORS = {
     "n": [200, 500, 4000, 20_000],

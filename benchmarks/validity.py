@@ -14,9 +14,9 @@ import pandas as pd
 from harness import heading, in_r, row, run_sections
 
 import ctreemi
-from ctreemi.pooling import rubin_table
+from ctreemi._base.pooling import rubin_table
 from ctreemi.simulation import Study
-from ctreemi.simulation.summary import performance
+from ctreemi.simulation._summary import performance
 
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
 CONDITIONS = list(itertools.product(KINDS, ["MCAR", "MAR"]))

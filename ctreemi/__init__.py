@@ -3,30 +3,35 @@
 from importlib import metadata
 
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
-from ctreemi.checks import CtreemiWarning, IncompleteWarning, ReadingWarning, SingleTableWarning
-from ctreemi.data.imputations import Imputations
-from ctreemi.files.imputations import read_imputations
-from ctreemi.files.output import write_imputations, write_table
-from ctreemi.files.tables import read_table
-from ctreemi.fitting.calibrated import ctree_mi
-from ctreemi.fitting.ctree import ctree
-from ctreemi.fitting.stack_m import (
+from ctreemi._base.checks import (
+    CtreemiWarning,
+    IncompleteWarning,
+    ReadingWarning,
+    SingleTableWarning,
+)
+from ctreemi._base.pooling import pool
+from ctreemi._data.imputations import Imputations
+from ctreemi._fit.calibrated import ctree_mi
+from ctreemi._fit.ctree import ctree
+from ctreemi._fit.stack_m import (
     ctree_stacked,
     prune_stack_m,
     rescale_statistic,
     stack_imputations,
 )
-from ctreemi.html_report import write_report
-from ctreemi.imputation.chained import impute
-from ctreemi.imputation.new_rows import impute_new
-from ctreemi.imputation.screen import quickpred
-from ctreemi.inference.confirmation import Confirmation, confirm, prune_unconfirmed
-from ctreemi.inference.holdout import discover_confirm, split_holdout
-from ctreemi.inference.refitting import sensitivity, stability
-from ctreemi.loading import load
-from ctreemi.pooling import pool
+from ctreemi._impute.chained import impute
+from ctreemi._impute.new_rows import impute_new
+from ctreemi._impute.quickpred import quickpred
+from ctreemi._inference.confirmation import Confirmation, confirm, prune_unconfirmed
+from ctreemi._inference.holdout import discover_confirm, split_holdout
+from ctreemi._inference.refitting import sensitivity, stability
+from ctreemi._io.read_imputations import read_imputations
+from ctreemi._io.read_table import read_table
+from ctreemi._io.saved.loading import load
+from ctreemi._io.write import write_imputations, write_table
+from ctreemi._tree.tree import Tree
+from ctreemi.plots._html_report import write_report
 from ctreemi.simulation import ampute, simulate
-from ctreemi.tree import Tree
 
 __version__ = metadata.version("ctreemi")
 __all__ = [

@@ -1,5 +1,5 @@
 import sys
 
-from ctreemi.cli.arguments import main
+from ctreemi.cli._arguments import main
 
 sys.exit(main())

@@ -11,10 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctreemi.checks import IncompleteWarning, listing, number, one_of, require, warn, whole_number
-from ctreemi.data.columns import Column, Floats
-from ctreemi.data.encoding import encode_table, with_cells
-from ctreemi.data.tables import (
+from ctreemi._base.checks import (
+    IncompleteWarning,
+    listing,
+    number,
+    one_of,
+    require,
+    warn,
+    whole_number,
+)
+from ctreemi._data.columns import Column, Floats
+from ctreemi._data.encoding import encode_table, with_cells
+from ctreemi._data.tables import (
     Table,
     as_frame,
     column_array,
@@ -23,9 +31,9 @@ from ctreemi.data.tables import (
     frame_of_arrays,
     positions_by_name,
 )
-from ctreemi.imputation.association import as_numbers
-from ctreemi.imputation.plan import Plan
-from ctreemi.imputation.settings import Settings
+from ctreemi._impute.association import as_numbers
+from ctreemi._impute.plan import Plan
+from ctreemi._impute.settings import Settings
 
 __all__ = [
     "add_indicators",

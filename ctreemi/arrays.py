@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctreemi._base.checks import IncompleteWarning, warn, whole_number
+from ctreemi._base.parallel import Seed, task_seeds
 from ctreemi._core import kernels
-from ctreemi.checks import IncompleteWarning, warn, whole_number
-from ctreemi.data.columns import Column, Variable
-from ctreemi.data.design import Design
-from ctreemi.data.encoding import encode
-from ctreemi.data.frames import MOST_IMPUTATIONS
-from ctreemi.data.functions import as_nominal
-from ctreemi.data.tables import as_array
-from ctreemi.fitting.calibrated import fit_calibrated
-from ctreemi.fitting.ctree import fit_ctree
-from ctreemi.fitting.stack_m import fit_stacked
-from ctreemi.imputation.chained import DEFAULT_SWEEPS, imputed_columns, run_chains
-from ctreemi.imputation.plan import Plan
-from ctreemi.imputation.settings import MOST_PREDICTORS, Settings
-from ctreemi.parallel import Seed, task_seeds
-from ctreemi.tree import Tree
+from ctreemi._data.columns import Column, Variable
+from ctreemi._data.compacting import MOST_IMPUTATIONS
+from ctreemi._data.design import Design
+from ctreemi._data.encoding import encode
+from ctreemi._data.functions import as_nominal
+from ctreemi._data.tables import as_array
+from ctreemi._fit.calibrated import fit_calibrated
+from ctreemi._fit.ctree import fit_ctree
+from ctreemi._fit.stack_m import fit_stacked
+from ctreemi._impute.chained import DEFAULT_SWEEPS, imputed_columns, run_chains
+from ctreemi._impute.plan import Plan
+from ctreemi._impute.settings import MOST_PREDICTORS, Settings
+from ctreemi._tree.tree import Tree
 
 __all__ = ["ctree", "ctree_mi", "ctree_stacked"]
 

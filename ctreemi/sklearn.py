@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ctreemi.checks import one_of, require
-from ctreemi.data.formula import quoted
-from ctreemi.data.imputations import Imputations
-from ctreemi.data.tables import as_frame
-from ctreemi.fitting.ctree import ctree
-from ctreemi.fitting.from_raw import fit_raw
-from ctreemi.imputation.chained import impute
-from ctreemi.imputation.new_rows import impute_new
+from ctreemi._base.checks import one_of, require
+from ctreemi._data.formula import quoted
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.tables import as_frame
+from ctreemi._fit.ctree import ctree
+from ctreemi._fit.from_raw import fit_raw
+from ctreemi._impute.chained import impute
+from ctreemi._impute.new_rows import impute_new
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")

@@ -1,0 +1,1 @@
+"""Checks, seeds, threads and Rubin's rules."""

@@ -1,0 +1,1 @@
+"""Knowing a stack of imputations by its content, and taking it apart."""

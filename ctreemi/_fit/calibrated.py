@@ -1,0 +1,83 @@
+"""The calibrated tree. docs/calibration.md gives its rule."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ctreemi._base.checks import proportion
+from ctreemi._base.parallel import Seed
+from ctreemi._core import kernels
+from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.tables import Table, as_names
+from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack
+from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
+from ctreemi._tree.controls import read_controls
+from ctreemi._tree.info import CalibratedInfo
+from ctreemi._tree.tree import Tree
+
+
+def ctree_mi(
+    formula: str,
+    data: Table | Imputations | Sequence[Table],
+    m: int | None = None,
+    alpha: float = 0.05,
+    *,
+    auxiliary: Hashable | Sequence[Hashable] = (),
+    blocks: Any = None,
+    imputation: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    n_jobs: int = 1,
+    **control: Any,
+) -> Tree:
+    """Grow one tree from incomplete data, with tests that hold their level.
+
+    `data` is a table with holes, which is imputed m times here (30 by default); or an `Imputations`
+    or a list of completed tables, of which `m` picks the first m.
+
+    `auxiliary` names columns that help to impute, or explain the holes, but are not split on.
+    `imputation` holds further keywords for `impute`. The imputations made here are kept in
+    `info.imputations`.
+    """
+    source, auxiliary = imputations_or_table(data), as_names(auxiliary)
+    read_controls(control)  # a misspelt control should not wait for the imputation
+    if isinstance(source, pd.DataFrame):
+        design, made = impute_for_formula(
+            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks
+        )
+        return fit_calibrated(design, alpha, control, seed, made)
+    if imputation:
+        raise ValueError("imputation holds settings for imputing, but data is already imputed.")
+    columns = ImputedColumns(source, m)
+    design = with_auxiliaries(
+        design_of_imputations(formula, columns, auxiliary, blocks=blocks), columns, auxiliary
+    )
+    return fit_calibrated(design, alpha, control, seed)
+
+
+def fit_calibrated(
+    design: Design,
+    alpha: float,
+    control: dict[str, Any],
+    seed: Seed,
+    made: Imputations | None = None,
+) -> Tree:
+    controls = read_controls(control | {"alpha": proportion("alpha", alpha)})
+    check_for_imputations(controls, "ctree_mi")
+    if "search" in controls.policies:
+        raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
+    if design.m < 2:
+        raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
+    options = {"m": design.m, "alpha": alpha, **control}
+    selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m))
+    structure, info = grow(
+        design,
+        on_the_stack(controls, design.m),
+        options,
+        CalibratedInfo,
+        seed=seed,
+        selector=selector,
+    )
+    info.controls, info.imputations = controls, made
+    return Tree(structure, info)

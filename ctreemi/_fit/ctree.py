@@ -1,0 +1,67 @@
+"""The conditional inference tree of one table."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ctreemi._base.parallel import Seed
+from ctreemi._data.columns import Floats
+from ctreemi._data.design import Design, design_of_table, reserved_name
+from ctreemi._data.encoding import encode
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.tables import Table, as_frame, column_or_array
+from ctreemi._fit.growth import grow
+from ctreemi._tree.controls import read_controls
+from ctreemi._tree.info import Info
+from ctreemi._tree.tree import Tree
+
+
+def ctree(
+    formula: str,
+    data: Table,
+    *,
+    weights: Hashable | ArrayLike = None,
+    blocks: Hashable | ArrayLike = None,
+    seed: Seed = None,
+    **control: Any,
+) -> Tree:
+    """Grow a conditional inference tree (Hothorn, Hornik and Zeileis 2006), as partykit does.
+
+    Rows without an outcome are dropped, and counted in `info.n_dropped`. A hole in a predictor
+    follows the policy `missing`: see docs/missing-values.md.
+
+    `weights` are case counts, and tests are conditional on `blocks`; each is a column's name or an
+    array. Most controls keep partykit's names. docs/trees.md lists them, and where results differ.
+    """
+    if isinstance(data, Imputations | list):
+        raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
+    frame: pd.DataFrame = as_frame(data)
+    counts = None if weights is None else column_or_array(frame, weights, "weights")
+    return fit_ctree(
+        design_of_table(formula, frame, reserved_name(weights), blocks), control, counts, seed
+    )
+
+
+def fit_ctree(
+    design: Design, control: dict[str, Any], weights: Any = None, seed: Seed = None
+) -> Tree:
+    counts = None if weights is None else _case_counts(weights)
+    return Tree(*grow(design, read_controls(control), control, Info, counts, seed))
+
+
+def _case_counts(weights: Any) -> Floats:
+    variable, counts, *_ = encode("weights", weights)
+    is_boolean = tuple(variable.levels) == (False, True)
+    if not (variable.kind == "numeric" or is_boolean) or not np.isfinite(counts).all():
+        raise ValueError("weights must be finite numbers, with no holes.")
+    if np.any(counts < 0):
+        raise ValueError("weights must not be negative.")
+    if np.any(counts != np.floor(counts)):
+        raise ValueError(
+            "weights must be whole numbers, since they count cases. "
+            "Survey weights would inflate every test."
+        )
+    return counts

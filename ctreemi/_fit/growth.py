@@ -1,0 +1,185 @@
+"""The one call to the compiled grower."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.checks import listing
+from ctreemi._base.parallel import Seed, task_seeds
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Floats
+from ctreemi._data.design import Design
+from ctreemi._fit.influence import (
+    by_variable,
+    influence_columns,
+    prior_factors,
+    read_scores,
+    scored,
+)
+from ctreemi._tree.controls import Controls
+from ctreemi._tree.info import Info
+from ctreemi._tree.structure import Records, Structure
+
+AnyInfo = TypeVar("AnyInfo", bound=Info)
+_BY_TEST = kernels.TestSelector()
+
+
+def grow(
+    design: Design,
+    controls: Controls,
+    options: dict[str, Any],
+    info_type: type[AnyInfo],
+    weights: Floats | None = None,
+    seed: Seed = None,
+    selector: kernels.SelectorKind = _BY_TEST,
+) -> tuple[Structure, AnyInfo]:
+    n, m, p = design.n, design.m, len(design.predictors)
+    predictors, outcomes, scores = design.predictors, design.outcomes, {}
+    if controls.scores is not None:
+        scores = read_scores(controls.scores, outcomes, predictors)
+        predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
+        outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
+    outcomes = influence_columns(outcomes, m, weights, controls.ytrafo)
+    _check_impurity(controls.splitstat, outcomes)
+    priors = None
+    if controls.priors is not None:
+        priors = prior_factors(controls.priors, design.outcomes, m, weights)
+    stream = int(task_seeds(seed, 1)[0]) if controls.draws_at_random else 0
+    outcome_columns = kernels.Columns(outcomes, n, m)
+    grower = kernels.TreeGrower(
+        kernels.Columns(predictors, n, m),
+        outcome_columns,
+        controls,
+        selector,
+        _policies(controls, predictors),
+        priors if outcomes[0].variable.kind == "nominal" else None,
+        _blocks(design, controls),
+    )
+    (grown,) = grower.grow([weights], [stream])
+    if grown.weight == 0:
+        names = listing(outcome.variable.name for outcome in design.outcomes)
+        needs = "" if weights is None else " and a positive weight"
+        raise ValueError(f"The table has no row with a value of {names}{needs}.")
+    if scores or controls.intersplit:
+        for splits in (grown.nodes, grown.surrogates):
+            _adjust_cuts(splits, design.predictors, scores, controls.intersplit)
+    structure = Structure(
+        grown.nodes,
+        grown.routes,
+        grown.surrogates,
+        grown.tests,
+        grown.members,
+        tuple([column.variable for column in predictors]),
+        # The values may be a view of the user's table.
+        tuple([Column(y.variable, y.values.copy(), y.rows, y.fills) for y in design.outcomes]),
+        m,
+        stream,
+        priors,
+    )
+    if weights is None:
+        n_dropped = n * m - round(grown.weight)
+    else:
+        n_dropped = int(np.isnan([y.values for y in outcomes]).any(axis=0).sum())
+    blocked = design.blocks is not None
+    info = info_type(
+        design.formula,
+        controls,
+        options,
+        m,
+        n,
+        n_dropped,
+        grown.outcome_rank,
+        design.origin,
+        blocked,
+    )
+    return structure, info
+
+
+def on_the_stack(controls: Controls, m: int) -> Controls:
+    """Size limits in original rows, as limits in stacked rows."""
+    return controls._replace(
+        minsplit=controls.minsplit * m,
+        minbucket=controls.minbucket * m,
+        mincatsize=controls.mincatsize * m,
+    )
+
+
+def check_for_imputations(controls: Controls, method: str) -> None:
+    wrong = None
+    if controls.teststat != "quadratic":
+        wrong = f"teststat={controls.teststat!r}"
+    elif controls.splittest:
+        wrong = "splittest"
+    elif controls.testtype not in ("bonferroni", "univariate"):
+        wrong = f"testtype={controls.testtype!r}"
+    if wrong:
+        raise ValueError(f"{method} corrects a chi-square statistic, so it cannot use {wrong}.")
+    if controls.nodesize:
+        raise ValueError(
+            f"{method} takes no nodesize: a row is in a node in only some imputations."
+        )
+
+
+def _check_impurity(splitstat: str, outcomes: list[Column]) -> None:
+    if splitstat in ("gini", "entropy") and len(outcomes) > 1:
+        raise ValueError(f"splitstat={splitstat!r} needs one outcome, or their units would decide.")
+    if splitstat == "entropy" and outcomes[0].variable.kind != "nominal":
+        raise ValueError("splitstat='entropy' needs a nominal outcome.")
+
+
+def _policies(controls: Controls, predictors: list[Column]) -> list[str] | None:
+    if controls.missing == "majority":
+        return None
+    if isinstance(controls.missing, str):
+        return [controls.missing] * len(predictors)
+    named = by_variable(controls.missing, predictors, "missing")
+    return [named.get(v, "majority") for v in range(len(predictors))]
+
+
+def _blocks(design: Design, controls: Controls) -> NDArray[np.int32] | None:
+    if design.blocks is None or not design.n:
+        return None
+    if (
+        controls.mincatsize
+        or controls.nodesize
+        or controls.splittest
+        or "search" in controls.policies
+        or controls.splitstat in ("gini", "entropy")
+    ):
+        raise ValueError(
+            "blocks centres every statistic within each block, so it cannot be used with "
+            "mincatsize, nodesize, splittest, missing='search', gini or entropy."
+        )
+    blocks = pd.factorize(design.blocks)[0]
+    if np.any(blocks < 0):
+        raise ValueError("blocks must be known, and not imputed, in every row.")
+    for column in design.predictors:
+        seen = ~np.isnan(column.values)
+        values, one_per_block = column.values[seen], np.empty(blocks.max() + 1)
+        one_per_block[blocks[seen]] = values
+        if np.array_equal(one_per_block[blocks[seen]], values) and np.any(values != values[:1]):
+            raise ValueError(
+                f"Predictor {column.variable.name!r} is constant within every block, so it cannot "
+                "be tested. Leave it out of the formula."
+            )
+    return blocks.astype(np.int32)
+
+
+def _adjust_cuts(
+    splits: Records, predictors: list[Column], scores: dict[int, Floats], intersplit: bool
+) -> None:
+    """Turn scores back into levels. For `intersplit`, go half-way to the next value in the whole
+    column, so that no training row changes sides.
+    """
+    for v in set(splits["variable"].tolist()) - {-1}:
+        chosen = (splits["variable"] == v) & np.isfinite(splits["threshold"])
+        cuts = splits["threshold"][chosen]
+        if v in scores:
+            splits["threshold"][chosen] = np.searchsorted(scores[v], cuts)
+        elif intersplit and not predictors[v].variable.is_categorical:
+            values = np.sort(predictors[v].every_value())
+            following = values[np.searchsorted(values, cuts, side="right")]
+            halfway = cuts + (following - cuts) / 2
+            splits["threshold"][chosen] = np.where(halfway < following, halfway, cuts)

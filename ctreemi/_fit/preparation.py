@@ -1,0 +1,85 @@
+"""Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ctreemi._base.parallel import Seed
+from ctreemi._data.columns import Variable
+from ctreemi._data.design import (
+    Design,
+    ImputedColumns,
+    design_of_imputations,
+    design_of_table,
+    reserved_name,
+)
+from ctreemi._data.tables import (
+    as_names,
+    column_names,
+    find_column,
+    find_columns,
+    positions_by_name,
+)
+from ctreemi._impute.chained import impute
+from ctreemi._impute.result import ChainedImputations
+
+DEFAULT_M = 30
+
+
+def impute_variables(
+    frame: pd.DataFrame,
+    outcomes: Sequence[Variable],
+    predictors: Iterable[Variable],
+    auxiliary: tuple[str, ...],
+    m: int | None,
+    seed: Seed,
+    n_jobs: int,
+    imputation: Mapping[str, Any] | None,
+) -> ChainedImputations:
+    positions = positions_by_name(column_names(frame))
+    sources = [
+        (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
+    ]
+    table = frame.iloc[
+        :, sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
+    ]
+    for position, variable in sources:
+        if variable.function in ("factor", "C"):
+            table = table.astype({frame.columns[position]: "category"})
+    options = {"outcome": [y.column_name for y in outcomes], **(imputation or {})}
+    # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
+    # name makes a seed give one tree for any order of the table's columns.
+    options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
+    survival = [v.column_name for _, v in sources if v.function in ("Surv", "event")]
+    if survival:
+        options.setdefault("survival", tuple(survival))
+    return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
+
+
+def impute_for_formula(
+    formula: str,
+    frame: pd.DataFrame,
+    auxiliary: tuple[str, ...],
+    m: int | None,
+    seed: Seed,
+    n_jobs: int,
+    imputation: Mapping[str, Any] | None,
+    reserved: tuple[str, ...] = (),
+    blocks: Any = None,
+) -> tuple[Design, ChainedImputations]:
+    """`.` leaves out the auxiliary, `reserved` and block columns. Blocks help to impute."""
+    raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
+    reserved += reserved_name(blocks)
+    outcomes, others = (
+        [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
+    )
+    others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
+    imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
+    source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
+    design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
+    return with_auxiliaries(design, source, auxiliary), imputations
+
+
+def with_auxiliaries(design: Design, source: ImputedColumns, auxiliary: tuple[str, ...]) -> Design:
+    return design._replace(auxiliaries=[source.named(name, "auxiliary") for name in auxiliary])

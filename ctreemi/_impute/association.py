@@ -1,0 +1,87 @@
+"""How strongly columns go together, for choosing predictors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi._data.columns import Floats
+from ctreemi._impute.fields import Field
+
+_TWIN_CORRELATION = 0.999
+_FEWEST_FOR_TWINS = 10
+_MOST_ROWS_FOR_TWINS = 5000
+
+
+class Centred(NamedTuple):
+    """Variables x rows, with 0 for a hole."""
+
+    values: Floats
+    seen: Floats
+
+
+def _centred(rows: Floats) -> Centred:
+    seen = rows == rows
+    values = np.where(seen, rows, 0)
+    values -= values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    values *= seen
+    return Centred(values, seen.astype(np.float64))
+
+
+def _spread(sums: Floats, squares: Floats, share: Floats) -> Floats:
+    """The root of the centred sum of squares; infinite where there is none, so that r is 0."""
+    centred = squares - sums * sums * share
+    return np.sqrt(np.where(centred > 1e-9 * squares, centred, np.inf))
+
+
+def _correlations(terms: Centred) -> tuple[Floats, Floats]:
+    """|r| between each pair of variables where both are observed, and the count there."""
+    x, seen = terms
+    count = seen @ seen.T
+    share, sums = 1 / np.maximum(count, 1), x @ seen.T
+    spread = _spread(sums, (x * x) @ seen.T, share)
+    return np.abs(x @ x.T - sums * sums.T * share) / spread / spread.T, count
+
+
+def _correlations_with_holes(holes: Floats, terms: Centred) -> Floats:
+    x, seen = terms
+    share, sums = 1 / np.maximum(seen.sum(axis=1), 1), holes @ seen.T
+    spread = _spread(np.zeros(len(x)), np.einsum("ij,ij->i", x, x), share)
+    return np.asarray(np.abs(holes @ x.T) / spread / _spread(sums, sums, share))
+
+
+def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
+    """For each field that is nearly a copy of others, those others."""
+    if len(fields) < 2:
+        return {}
+    stride = 1 + len(fields[0].values) // _MOST_ROWS_FOR_TWINS
+    values = np.array([field.values[::stride] for field in fields])
+    correlation, count = _correlations(_centred(values))
+    twins: dict[int, list[int]] = {}
+    close = (correlation > _TWIN_CORRELATION) & (count >= _FEWEST_FOR_TWINS)
+    for i, j in zip(*(side.tolist() for side in close.nonzero()), strict=True):
+        if i != j:
+            twins.setdefault(i, []).append(j)
+    return twins
+
+
+def relevance(fields: Sequence[Field]) -> Floats:
+    """Targets x predictors: the largest |r| of the predictor with the target or with its holes.
+
+    A nominal column counts by its best level.
+    """
+    blocks = [as_numbers(field) for field in fields]
+    starts = np.cumsum([0] + [len(block) for block in blocks[:-1]])
+    terms = _centred(np.vstack(blocks))
+    holes = np.isnan([field.values for field in fields]).astype(np.float64)
+    with_values = np.maximum.reduceat(_correlations(terms)[0], starts, axis=0)
+    strongest = np.maximum(with_values, _correlations_with_holes(holes, terms))
+    return np.maximum.reduceat(strongest, starts, axis=1)
+
+
+def as_numbers(field: Field) -> Floats:
+    """One row of values, or a row of indicators for each level of a nominal field."""
+    if field.variable.kind != "nominal":
+        return field.values[None]
+    indicators = field.values == np.arange(len(field.codes))[:, None]
+    return np.where(np.isnan(field.values), np.nan, indicators)

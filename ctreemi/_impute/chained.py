@@ -1,0 +1,129 @@
+"""`impute`: chained equations (van Buuren and Groothuis-Oudshoorn 2011)."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.checks import IncompleteWarning, warn, whole_number
+from ctreemi._base.parallel import Progress, Report, Seed, run_shares, task_seeds
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Floats
+from ctreemi._data.compacting import MOST_IMPUTATIONS
+from ctreemi._data.design import refuse_stack
+from ctreemi._data.encoding import encode_table
+from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
+from ctreemi._impute.plan import Plan
+from ctreemi._impute.result import ChainedImputations, Run
+from ctreemi._impute.settings import Method, SettingsReader
+
+DEFAULT_SWEEPS = 5
+_MOST_STORED = 10**10
+
+
+def impute(
+    data: Table,
+    m: int = 30,
+    maxit: int = DEFAULT_SWEEPS,
+    *,
+    method: Method | Mapping[Any, Method | None] | None = None,
+    predictors: Sequence[Any] | Mapping[Any, Sequence[Any]] | pd.DataFrame | None = None,
+    outcome: Hashable | Sequence[Hashable] = (),
+    order: Sequence[Any] = (),
+    donors: int = 5,
+    bounds: Mapping[Any, tuple[Any, Any]] | None = None,
+    delta: Mapping[Any, Any] | None = None,
+    where: Mapping[Any, Any] | pd.DataFrame | None = None,
+    survival: tuple[Hashable, Hashable] | None = None,
+    seed: Seed = None,
+    n_jobs: int = 1,
+    progress: bool | None = None,
+) -> ChainedImputations:
+    """Impute a table's holes m times, with `maxit` sweeps over its columns each time.
+
+    method
+        A name, for every column that it suits, or a mapping by column: "pmm", "norm", "logreg",
+        "polyreg", "polr", "cart", "sample", or a function(y_observed, X_observed, X_missing, rng).
+        None in a mapping leaves that column's holes alone. The defaults follow the columns' types.
+    predictors
+        A list for every column, a mapping by column such as `quickpred` gives, or mice's matrix.
+        The default is every other column; or, if there are over 200, the 50 most related.
+    outcome
+        The outcomes of your analysis, which stay in a model whose predictors are screened.
+    order
+        Columns to visit first in each sweep. The rest follow from left to right.
+    donors
+        How many near donors "pmm" chooses among, and the smallest leaf of "cart".
+    bounds, delta
+        By column: (lowest, highest) for its imputed values, and a shift to add to them (to the log
+        odds, for a category) inside the chain.
+    where
+        By column, False in the rows whose holes are to be left alone.
+    survival
+        The columns (time, event) of a survival outcome.
+    seed, n_jobs, progress
+        A seed gives one result for any number of threads. A long run shows a bar on a terminal.
+    """
+    m, maxit = whole_number("m", m, 1, MOST_IMPUTATIONS), whole_number("maxit", maxit, 1, 100_000)
+    frame = as_frame(data).copy()
+    names = column_names(frame)
+    positions = positions_by_name(names)
+    refuse_stack(frame, names)
+    columns = encode_table(frame)
+    reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
+    settings = reader.read(
+        method, predictors, donors, bounds, delta, where, survival, order, outcome
+    )
+    run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)
+    return ChainedImputations(frame, imputed_columns(columns, run), run)
+
+
+def run_chains(
+    plan: Plan, maxit: int, seeds: NDArray[np.uint64], n_jobs: int, progress: bool | None
+) -> Run:
+    fields, m = plan.fields, len(seeds)
+    stored = m * sum(len(field.holes) + 2 * maxit for field in fields)
+    if stored > _MOST_STORED:
+        raise ValueError(
+            f"The imputed values and their traces would be {stored:,} numbers, and the limit is "
+            f"{_MOST_STORED:,}. Lower m or maxit."
+        )
+    steps, decisions = plan.steps(i for i, field in enumerate(fields) if len(field.holes))
+    fills = [np.empty((len(field.holes), m)) for field in fields]
+    traces = np.full((m, maxit, len(fields), 2), np.nan)
+    flags = np.zeros((len(steps), len(fields)), np.uint8)
+    if steps:
+        chains = kernels.Chains(fields, steps, len(fields[0].values))
+
+        def run(share: range, report: Report) -> NDArray[np.uint8]:
+            return chains.run(share, seeds, fills, traces, report)
+
+        bar = Progress(m * maxit * len(steps), "Imputing", progress)
+        for found in run_shares(run, m, n_jobs, bar):
+            flags |= found
+    return Run(plan, steps, maxit, seeds, fills, traces, decisions, flags)
+
+
+def imputed_columns(columns: Sequence[Column], run: Run) -> list[Column]:
+    plan, settings, m = run.plan, run.plan.settings, len(run.seeds)
+    fills: dict[int, Floats] = {
+        field.position: field.from_chain(values)
+        for field, values in zip(plan.fields, run.fills, strict=True)
+    }
+    for position, value in plan.constants.items():
+        fills[position] = np.full((len(plan.holes[position]), m), value)
+    result, failures = list(columns), []
+    for position, column in enumerate(columns):
+        rows = plan.holes[position]
+        wanted: Any = settings.where[position][rows] if position in settings.where else slice(None)
+        if not len(rows[wanted]) or settings.methods.get(position, "default") is None:
+            continue
+        if position in fills:
+            result[position] = column._replace(rows=rows[wanted], fills=fills[position][wanted])
+        else:
+            failures.append(f"{column.variable.name!r} ({plan.unimputable[position]})")
+    if failures:
+        warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
+    return result

@@ -1,0 +1,84 @@
+"""The columns that take part in the chain, on the scale on which it works."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi._data.columns import Column, Floats, Indices, Variable
+from ctreemi._data.encoding import look_up
+from ctreemi._data.survival import event_indicator, nelson_aalen
+
+MOST_LEVELS = 1000
+MOST_ORDERED_INDICATORS = 20  # an ordered column with more levels enters by its scores
+_NO_CODES: Indices = np.empty(0, np.intp)
+
+
+class Event(NamedTuple):
+    column: Hashable
+    event: str
+    detail: str
+
+
+class Field(NamedTuple):
+    """A column with two values or more. Unused levels are left out of its coding."""
+
+    position: int  # in the table
+    variable: Variable
+    values: Floats
+    holes: Indices
+    codes: Indices = _NO_CODES  # of the levels that are observed
+    knots: tuple[Floats, Floats] | None = None  # a survival time's values, and their hazards
+
+    @property
+    def indicators(self) -> bool:
+        return self.variable.kind == "nominal" or len(self.codes) <= MOST_ORDERED_INDICATORS
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.codes) - 1 if len(self.codes) and self.indicators else 1
+
+    @property
+    def n_observed(self) -> int:
+        return len(self.values) - len(self.holes)
+
+    def to_chain(self, values: Floats) -> Floats:
+        """A level that was never observed becomes a hole."""
+        if self.knots is not None:
+            return np.asarray(np.interp(values, *self.knots))
+        if len(self.codes) in (0, len(self.variable.levels)):
+            return values
+        table = np.full(len(self.variable.levels), np.nan)
+        table[self.codes] = np.arange(len(self.codes))
+        return look_up(table, values)
+
+    def from_chain(self, values: Floats) -> Floats:
+        if self.knots is not None:
+            return np.asarray(np.interp(values, *self.knots[::-1]))
+        if len(self.codes) in (0, len(self.variable.levels)):
+            return values
+        return look_up(self.codes.astype(np.float64), values)
+
+
+def make_field(position: int, column: Column, holes: Indices, observed: Floats) -> Field:
+    field = Field(position, column.variable, column.values, holes)
+    if not column.variable.is_categorical:
+        return field
+    field = field._replace(codes=np.bincount(observed.astype(np.intp)).nonzero()[0])
+    return field._replace(values=field.to_chain(column.values))
+
+
+def with_hazard(time: Field, event: Column) -> Field:
+    """Let a survival time enter as its Nelson-Aalen hazard (White and Royston 2009)."""
+    if time.variable.kind not in ("numeric", "duration"):
+        raise ValueError(f"survival needs times, but {time.variable.name!r} is not numeric.")
+    happened = np.nan_to_num(event_indicator(event).values)
+    known = ~np.isnan(time.values)
+    times, hazards = nelson_aalen(time.values[known], happened[known], np.ones(known.sum()))
+    # The slight slope lets an imputed hazard be turned back into its donor's time.
+    field = time._replace(knots=(times, hazards + np.linspace(0, 1e-6, len(times))))
+    return field._replace(values=field.to_chain(time.values))
+
+
+def names_of(fields: Sequence[Field], chosen: Sequence[int] | Indices) -> list[Hashable]:
+    return [fields[i].variable.name for i in chosen]

@@ -1,0 +1,166 @@
+"""Imputing new rows by the models of earlier imputations, held fixed."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.parallel import Progress, Report, run_shares, task_seeds
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.encoding import decode, encode, encode_as, encode_column, label
+from ctreemi._data.functions import new_values
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.matching import recoded_table
+from ctreemi._data.tables import (
+    Array,
+    Table,
+    as_frame,
+    column_array,
+    column_names,
+    find_column,
+    find_columns,
+    frame_of_arrays,
+    positions_by_name,
+)
+from ctreemi._impute.fields import Field
+from ctreemi._impute.plan import Plan
+from ctreemi._impute.result import ChainedImputations
+from ctreemi._impute.settings import MOST_PREDICTORS, Settings
+
+# A new row starts without its outcome, so it is further from equilibrium than the table was.
+_FEWEST_SWEEPS = 10
+
+
+def impute_new(
+    imputations: Imputations,
+    data: Table,
+    *,
+    outcome: Hashable | Sequence[Hashable],
+    n_jobs: int = 1,
+    progress: bool | None = None,
+) -> Imputations:
+    """Impute new rows once for each of the `imputations`, with their models held fixed.
+
+    The `outcome` columns (None, if there are none) are treated as unknown, and come back as they
+    were, so a held-out fold leaks nothing. A row's imputations depend on no other new row.
+    """
+    if not isinstance(imputations, Imputations):
+        raise TypeError("The imputer must be an Imputations, such as impute returns.")
+    own = positions_by_name(imputations.names)
+    unknown = set() if outcome is None else set(find_columns(outcome, own, "outcome"))
+    variables = [c.variable for i, c in enumerate(imputations.columns) if i not in unknown]
+    frame = recoded_table(as_frame(data), variables)
+    given = positions_by_name(column_names(frame))
+    plan, fills, seeds, sweeps = _models_of(imputations)
+    arrays = [column_array(frame, i).copy() for i in range(frame.shape[1])]
+    known = {
+        field.position: new_values(
+            field.variable, arrays[find_column(field.variable.name, given, "The imputer")]
+        )
+        for field in plan.fields
+        if field.position not in unknown
+    }
+    drawn = _run(plan, fills, seeds, sweeps, known, len(frame), n_jobs, progress)
+    columns = []
+    for i, name in enumerate(frame.columns):
+        position = own.get(str(name), -1)
+        missing = np.asarray(pd.isna(arrays[i]))
+        if position in plan.constants and position not in unknown:
+            drawn[position] = (
+                missing,
+                np.full((missing.sum(), len(seeds)), plan.constants[position]),
+            )
+        if position not in drawn or plan.settings.methods.get(position, "default") is None:
+            columns.append(encode_column(frame, i, name))
+            continue
+        arrays[i], column = _in_terms_of(imputations.columns[position].variable, arrays[i])
+        holes, cells = drawn[position]
+        # A level that the models never saw was a hole to them, but stays as it is.
+        columns.append(column._replace(rows=np.flatnonzero(missing), fills=cells[missing[holes]]))
+    template = frame_of_arrays(arrays, frame.columns, frame.index)
+    return Imputations(template, columns, len(seeds), imputations.origin._replace(holes_known=True))
+
+
+def _models_of(imputations: Imputations) -> tuple[Plan, list[Floats], NDArray[np.uint64], int]:
+    """What fixes the models: each is drawn again from its completed table, by its own seed."""
+    if isinstance(imputations, ChainedImputations):
+        run = imputations.run
+        return run.plan, run.fills, ~run.seeds, max(run.maxit, _FEWEST_SWEEPS)
+    plan = Plan(imputations.columns, Settings(most_predictors=MOST_PREDICTORS))
+    fills = []
+    for field in plan.fields:
+        column = imputations.columns[field.position]
+        cells = np.empty((0, imputations.m)) if column.fills is None else column.fills
+        fills.append(np.ascontiguousarray(field.to_chain(cells)))
+        if len(cells) < len(field.holes) or np.isnan(fills[-1]).any():
+            raise ValueError(
+                f"The imputer's column {field.variable.name!r} still has holes, or an imputed "
+                "level that was never observed, so it gives no model for new rows."
+            )
+    return plan, fills, task_seeds(0, imputations.m), _FEWEST_SWEEPS
+
+
+def _run(
+    plan: Plan,
+    fills: list[Floats],
+    seeds: NDArray[np.uint64],
+    sweeps: int,
+    known: Mapping[int, Floats],
+    n: int,
+    n_jobs: int,
+    progress: bool | None,
+) -> dict[Any, tuple[Any, Floats]]:
+    """For each known column, where it has holes, and their imputations."""
+    fields, m = plan.fields, len(seeds)
+    values = [_chain_values(field, known.get(field.position), n) for field in fields]
+    holes = [np.isnan(column) for column in values]
+    # Only a row with a hole in a known column need go through the chains.
+    wanted = np.zeros(n, bool)
+    for field, rows in zip(fields, holes, strict=True):
+        wanted |= rows & (field.position in known)
+    values = [column[wanted] for column in values]
+    results = [np.empty((np.count_nonzero(rows[wanted]), m)) for rows in holes]
+    if wanted.any():
+        # A shift describes the values that go missing, and an unknown outcome has not.
+        steps = [
+            step if fields[step.target].position in known else step._replace(shift=0)
+            for step in plan.steps(range(len(fields)))[0]
+        ]
+        chains = kernels.Chains(fields, steps, len(fields[0].values))
+        contents = pd.DataFrame(np.nan_to_num(values, nan=np.inf).T + 0.0)
+        keys = np.asarray(pd.util.hash_pandas_object(contents, index=False), np.uint64)
+
+        def run(share: range, report: Report) -> None:
+            chains.run_on_new(share, seeds, fills, values, keys, results, sweeps, report)
+
+        run_shares(run, m, n_jobs, Progress(m * sweeps * len(steps), "Imputing", progress))
+    return {
+        field.position: (rows, field.from_chain(result))
+        for field, rows, result in zip(fields, holes, results, strict=True)
+        if field.position in known
+    }
+
+
+def _chain_values(field: Field, values: Floats | None, n: int) -> Floats:
+    if values is None:
+        return np.full(n, np.nan)
+    if np.any(np.abs(values) > 1e100):
+        raise ValueError(f"Column {field.variable.name!r} holds inf, or a value beyond 1e100.")
+    return field.to_chain(values)
+
+
+def _in_terms_of(variable: Variable, array: Array) -> tuple[Array, Column]:
+    """Encode a new column so that it can hold both its own values and the imputed ones."""
+    own = encode(variable.name, array).variable
+    if variable.is_categorical:
+        seen = {*variable.levels, *map(label, variable.levels)}
+        present = pd.Series(array).dropna().unique().tolist()
+        unseen = [x for x in present if x not in seen and label(x) not in seen]
+        variable = variable._replace(levels=[*variable.levels, *unseen])
+    values = encode_as(variable, array)
+    if own.kind != variable.kind or isinstance(array, pd.Categorical):
+        array = decode(variable, values)
+    return array, Column(variable, values)

@@ -1,0 +1,141 @@
+"""What a user may say about each column, read into mappings by the column's position."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import is_number, one_of, whole_number
+from ctreemi._data.columns import Flags, Variable
+from ctreemi._data.encoding import encode
+from ctreemi._data.tables import as_array, column_array, find_column, find_columns
+
+METHODS = ("pmm", "norm", "logreg", "polyreg", "polr", "cart", "sample")
+MOST_PREDICTORS = 200
+
+Method: TypeAlias = str | Callable[..., Any]
+
+
+class Settings(NamedTuple):
+    every_method: Method | None = None  # for each column that it suits
+    methods: Mapping[int, Method | None] = {}  # None leaves the column's holes alone
+    every_predictors: Sequence[int] | None = None
+    predictors: Mapping[int, Sequence[int]] = {}
+    donors: int = 5
+    bounds: Mapping[int, tuple[float, float]] = {}
+    shifts: Mapping[int, float] = {}
+    where: Mapping[int, Flags] = {}
+    survival: tuple[int, int] | None = None
+    order: Sequence[int] = ()
+    outcomes: Sequence[int] = ()  # kept whenever predictors are screened
+    named: Sequence[int] = ()  # kept though they look like ids
+    most_predictors: int | None = None  # past which those that were not listed are screened
+
+
+class SettingsReader:
+    def __init__(self, positions: Mapping[str, int], variables: Sequence[Variable], n: int) -> None:
+        self._positions, self._variables, self._n = positions, variables, n
+
+    def read(
+        self,
+        method: Any = None,
+        predictors: Any = None,
+        donors: int = 5,
+        bounds: Any = None,
+        delta: Any = None,
+        where: Any = None,
+        survival: Any = None,
+        order: Any = (),
+        outcome: Any = (),
+    ) -> Settings:
+        if isinstance(predictors, pd.DataFrame):
+            matrix = predictors
+            predictors = {name: matrix.columns[row != 0] for name, row in matrix.iterrows()}
+        if isinstance(where, pd.DataFrame):
+            where = dict(where.items())
+        if survival is not None and (isinstance(survival, str) or len(survival) != 2):
+            raise ValueError("survival must name two columns: (time, event).")
+        one_method = method is not None and not isinstance(method, Mapping)
+        one_list = predictors is not None and not isinstance(predictors, Mapping)
+        time_and_event: Any = (
+            None if survival is None else tuple(self._columns(survival, "survival"))
+        )
+        return Settings(
+            _method("method", method) if one_method else None,
+            {} if one_method else self._each("method", method, self._method),
+            self._columns(predictors, "predictors") if one_list else None,
+            {} if one_list else self._each("predictors", predictors, self._predictors),
+            whole_number("donors", donors, 1, 10**6),
+            self._each("bounds", bounds, self._bounds),
+            self._each("delta", delta, self._shift),
+            self._each("where", where, self._cells),
+            time_and_event,
+            first := self._columns(order, "order"),
+            outcomes := self._columns(outcome, "outcome"),
+            first + outcomes,
+            MOST_PREDICTORS,
+        )
+
+    def _columns(self, names: Any, argument: str) -> list[int]:
+        return find_columns(names, self._positions, argument)
+
+    def _each(
+        self, argument: str, given: Mapping[Hashable, Any] | None, read: Callable[..., Any]
+    ) -> dict[int, Any]:
+        if given is None:
+            return {}
+        if not isinstance(given, Mapping):
+            raise TypeError(f"{argument} must map column names to values, not be {given!r}.")
+        result = {}
+        for name, value in given.items():
+            position = find_column(name, self._positions, argument)
+            result[position] = read(f"{argument}[{name!r}]", value, self._variables[position])
+        return result
+
+    def _method(self, argument: str, value: Any, _: Variable) -> Method | None:
+        return None if value is None or value == "" else _method(argument, value)
+
+    def _predictors(self, argument: str, value: Any, _: Variable) -> list[int]:
+        return self._columns(value, argument)
+
+    def _bounds(self, argument: str, value: Any, variable: Variable) -> tuple[float, float]:
+        if variable.is_categorical or not pd.api.types.is_list_like(value) or len(value) != 2:
+            raise ValueError(f"{argument} must be (lowest, highest), for a column of quantities.")
+        low, high = (
+            default if limit is None else _quantity(argument, limit, variable.kind)
+            for limit, default in zip(value, (-math.inf, math.inf), strict=True)
+        )
+        if not (low <= high and low < 1e100 and high > -1e100):
+            raise ValueError(f"{argument} must be (lowest, highest), not {value!r}.")
+        return low, high
+
+    def _shift(self, argument: str, value: Any, variable: Variable) -> float:
+        in_time = variable.kind in ("date", "duration")
+        shift = _quantity(argument, value, "duration" if in_time else "numeric")
+        if not abs(shift) < 1e90:
+            raise ValueError(f"{argument} must be finite.")
+        return shift
+
+    def _cells(self, argument: str, value: Any, _: Variable) -> Flags:
+        cells = np.asarray(as_array(value, self._n, argument))
+        if cells.dtype != bool:
+            raise ValueError(f"{argument} must be True or False in every row.")
+        return cells
+
+
+def _method(argument: str, value: Any) -> Method:
+    method: Method = value if callable(value) else one_of(argument, value, METHODS)
+    return method
+
+
+def _quantity(argument: str, value: Any, kind: str) -> float:
+    if kind == "numeric" and is_number(value):
+        return float(value)
+    if kind == "date" and isinstance(value, str):
+        value = pd.Timestamp(value)
+    column = encode(argument, column_array(pd.DataFrame([value]), 0))
+    if column.variable.kind != kind:
+        raise ValueError(f"{argument} needs a value of the kind {kind!r}, not {value!r}.")
+    return float(column.values[0])

@@ -1,0 +1,194 @@
+"""Testing a fixed tree on rows that did not choose it."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import proportion, whole_number
+from ctreemi._base.parallel import Seed
+from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.design import ImputedColumns, imputations_or_table
+from ctreemi._data.functions import matched
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.matching import recoded_table
+from ctreemi._data.tables import Table, as_names, column_or_array
+from ctreemi._fit.influence import influence_columns
+from ctreemi._fit.preparation import impute_variables
+from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
+from ctreemi._tree.info import ConfirmationInfo
+from ctreemi._tree.render.methods_paragraph import confirmation_report
+from ctreemi._tree.render.wording import number_text, p_text
+from ctreemi._tree.tree import Tree
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Confirmation:
+    """What other rows say of a tree. Intervals are at the level 1 - alpha."""
+
+    tree: Tree
+    info: ConfirmationInfo
+    splits: pd.DataFrame  # for each split and outcome: its largest contrast, tests and verdict
+    contrasts: pd.DataFrame  # the first child less each other, for each class
+    leaves: pd.DataFrame
+    omnibus: pd.DataFrame  # for each outcome, the D1 test that all leaves are alike
+
+    @property
+    def confirmed(self) -> list[int]:
+        """The ids of the splits that were confirmed, for some outcome."""
+        return sorted(set(self.splits["node_id"][self.splits["confirmed"]].tolist()))
+
+    def report(self) -> str:
+        """A methods paragraph with the true settings, and its references."""
+        return confirmation_report(self.info, self.splits)
+
+    def __str__(self) -> str:
+        info, several = self.info, len(self.omnibus) > 1
+        lines = [
+            f"Confirmation on {info.n:,} rows, {info.m} imputations, alpha = {info.alpha:g}",
+            "",
+        ]
+        for split in self.splits.to_dict("records"):
+            subject = (
+                f"[{split['node_id']}] {split['variable']}" + f" for {split['outcome']}" * several
+            )
+            if not split["testable"]:
+                lines.append(f"{subject}: untestable, as a child has too few rows")
+                continue
+            estimate, lower, upper = (
+                number_text(split[k], 3) for k in ("estimate", "lower", "upper")
+            )
+            level = "" if pd.isna(split["level"]) else f" in the share of {split['level']}"
+            lines.append(
+                f"{subject}: {'confirmed' if split['confirmed'] else 'not confirmed'}, "
+                f"{p_text(split['p_adjusted'])}; "
+                f"left less right{level} {estimate} [{lower}, {upper}]"
+            )
+        return "\n".join(lines if len(self.splits) else [*lines, "The tree has no split."])
+
+    __repr__ = __str__
+
+
+def confirm(
+    tree: Tree,
+    data: Table | Imputations | Sequence[Table],
+    m: int | None = None,
+    alpha: float = 0.05,
+    *,
+    cluster: Any = None,
+    min_node: int = 5,
+    auxiliary: Hashable | Sequence[Hashable] = (),
+    imputation: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    n_jobs: int = 1,
+) -> Confirmation:
+    """Test each split of a tree on rows that played no part in growing or imputing for it.
+
+    `data` is as for `ctree_mi`. A split is confirmed if its children differ both in the pooled
+    imputations and in the observed rows, after Holm's adjustment over the splits. `cluster`, a
+    column's name or an array, marks dependent rows. A child with fewer than `min_node` rows makes
+    its split untestable.
+    """
+    if not isinstance(tree, Tree):
+        raise TypeError(f"tree must be a fitted Tree, not {type(tree).__name__}.")
+    alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
+    structure, source, auxiliary = tree.structure, imputations_or_table(data), as_names(auxiliary)
+    present = (
+        source.columns if isinstance(source, pd.DataFrame) else ImputedColumns(source, m).names
+    )
+    names = set(map(str, present))
+    predictors = {
+        v: variable
+        for v, variable in enumerate(structure.predictors)
+        if v in structure.split_predictors or str(variable.column_name) in names
+    }
+    outcomes = [outcome.variable for outcome in structure.outcomes]
+    clusters = None if cluster is None else cluster_numbers(source, cluster)
+    if isinstance(source, pd.DataFrame):
+        source = recoded_table(source, [*outcomes, *predictors.values()])
+        source = impute_variables(
+            source, outcomes, predictors.values(), auxiliary, m, seed, n_jobs, imputation
+        )
+    columns = ImputedColumns(source, m)
+    if columns.n == 0:
+        raise ValueError("data has no rows.")
+    holdout = Holdout(
+        {v: matched(x, columns.named(x.column_name, "The tree")) for v, x in predictors.items()},
+        influence_columns(
+            [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes],
+            columns.m,
+            None,
+        ),
+        [columns.named(name, "auxiliary") for name in auxiliary],
+        clusters,
+        columns.n,
+        columns.m,
+    )
+    columns.warn_of_holes()
+    if holdout.m < 2 and any(
+        c.n_imputed for c in [*holdout.outcomes, *holdout.predictors.values()]
+    ):
+        raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
+    n_clusters = None if clusters is None else int(clusters.max()) + 1
+    info = ConfirmationInfo(columns.n, columns.m, alpha, min_node, n_clusters, columns.origin)
+    return _assemble(tree, info, FixedTree(structure, holdout, min_node, 1 - alpha))
+
+
+def cluster_numbers(source: Any, cluster: Any) -> Indices:
+    if isinstance(source, pd.DataFrame):
+        labels = column_or_array(source, cluster, "cluster")
+    else:
+        labels = ImputedColumns(source, None).labels(cluster, "cluster")
+    numbers = pd.factorize(labels)[0]
+    if np.any(numbers < 0):
+        raise ValueError("cluster must be known for every row.")
+    return numbers
+
+
+def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmation:
+    split_rows, contrast_rows = [], []
+    for row, contrasts in fixed.splits():
+        split_rows.append(max(contrasts, key=lambda one: abs(one["estimate"]), default={}) | row)
+        contrast_rows += contrasts
+    described = ["node_id", "variable", "outcome", "level", "n_left", "n_right", *ESTIMATES]
+    splits = pd.DataFrame(split_rows, columns=[*described, "p_pooled", "p_observed", "testable"])
+    splits["p_value"] = np.maximum(splits["p_pooled"], splits["p_observed"]).astype(float)
+    splits["p_adjusted"] = holm(splits["p_value"].to_numpy())
+    splits["confirmed"] = splits["p_adjusted"] < info.alpha
+    omnibus, leaves = zip(*fixed.leaves(), strict=True)
+    tests = ["outcome", "n_leaves", "statistic", "df1", "df2", "p_value", "riv"]
+    return Confirmation(
+        tree,
+        info,
+        splits,
+        pd.DataFrame(contrast_rows, columns=["node_id", "outcome", "child", "level", *ESTIMATES]),
+        pd.DataFrame(
+            [row for rows in leaves for row in rows],
+            columns=["node_id", "outcome", "level", "n", *ESTIMATES],
+        ),
+        pd.DataFrame(list(omnibus), columns=tests),
+    )
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's adjustment over the values that are not NaN."""
+    order = np.argsort(p_values)
+    remaining = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * remaining), 1)
+    return adjusted
+
+
+def prune_unconfirmed(tree: Tree, confirmation: Confirmation) -> Tree:
+    """Remove each split that was not confirmed, unless one below it was.
+
+    The leaves still describe the rows that grew the tree.
+    """
+    nodes = tree.structure.nodes
+    if confirmation.tree.structure.nodes.tobytes() != nodes.tobytes():
+        raise ValueError("confirmation belongs to another tree.")
+    passed = np.cumsum(np.isin(np.arange(len(nodes) + 1), confirmation.confirmed))
+    keep = passed[nodes["end"]] > passed[:-1]
+    return tree.keeping(keep, confirmation=confirmation.info)

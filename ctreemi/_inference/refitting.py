@@ -1,0 +1,170 @@
+"""How much a tree depends on its imputations, on its sample, and on the holes being at random."""
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ctreemi._base.checks import one_of, whole_number
+from ctreemi._base.parallel import Seed, task_seeds
+from ctreemi._data.encoding import decode
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.tables import Table, as_frame
+from ctreemi._fit.from_raw import fit_raw
+from ctreemi._tree.render.wording import edge_conditions
+from ctreemi._tree.tree import Tree
+
+_MOST_REFITS = 10_000
+
+
+def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:
+    """The agreement of two partitions of the same rows: 1 if equal, and near 0 by chance."""
+    a, b = (pd.factorize(np.asarray(labels))[0] for labels in (first, second))
+    pairs = pd.factorize(a * len(b) + b)[0]
+    both, in_a, in_b = (counts @ (counts - 1.0) for counts in map(np.bincount, (pairs, a, b)))
+    total = len(a) * (len(a) - 1.0)
+    expected = in_a * in_b / max(total, 1)
+    return (
+        1.0 if both == in_a == in_b else float((both - expected) / ((in_a + in_b) / 2 - expected))
+    )
+
+
+@dataclass(eq=False, repr=False)
+class Stability:
+    trees: list[Tree]
+    variables: pd.DataFrame  # the share of trees that split on each, anywhere and at the root
+    cuts: pd.DataFrame  # the spread of each variable's highest cut
+    agreement: pd.DataFrame  # the adjusted Rand index of each pair of trees
+
+    @property
+    def mean_ari(self) -> float:
+        return float(self.agreement.to_numpy()[np.triu_indices(len(self.trees), 1)].mean())
+
+    def __repr__(self) -> str:
+        sizes = [tree.n_leaves for tree in self.trees]
+        table = self.variables.join(self.cuts.drop(columns="n"))
+        return (
+            f"{len(sizes)} trees with {min(sizes)} to {max(sizes)} leaves; "
+            f"mean adjusted Rand index {self.mean_ari:.2f}\n\n{table}"
+        )
+
+
+def stability(
+    formula: str,
+    data: Table,
+    replicates: int = 20,
+    *,
+    resample: str = "imputations",
+    seed: Seed = None,
+    **options: Any,
+) -> Stability:
+    """Grow the tree again on independent "imputations", or on "bootstrap" samples of the raw rows.
+
+    `options` are `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`. Partitions
+    are compared on one completed copy of the table. A bootstrap sample repeats rows, so its trees
+    run larger than the table's own.
+    """
+    frame = _raw(data)
+    bootstrap = one_of("resample", resample, ("imputations", "bootstrap")) == "bootstrap"
+    first, *seeds = task_seeds(seed, 1 + whole_number("replicates", replicates, 2, _MOST_REFITS))
+    reference = fit_raw(formula, frame, int(first), **options)[1][0]
+    trees = []
+    for own in map(int, seeds):
+        rows = np.random.default_rng([own, 1]).integers(len(frame), size=len(frame))
+        trees.append(fit_raw(formula, frame.iloc[rows] if bootstrap else frame, own, **options)[0])
+    partitions = [tree.apply(reference) for tree in trees]
+    agreement = np.eye(len(trees))
+    for i, j in itertools.combinations(range(len(trees)), 2):
+        agreement[i, j] = agreement[j, i] = adjusted_rand_index(partitions[i], partitions[j])
+    return Stability(trees, _selection_table(trees), _cut_table(trees), pd.DataFrame(agreement))
+
+
+def _selection_table(trees: Sequence[Tree]) -> pd.DataFrame:
+    predictors = trees[0].structure.predictors
+    used = [tree.structure.nodes["variable"] for tree in trees]
+    table = pd.DataFrame(
+        {
+            "chosen": [np.mean([v in one for one in used]) for v in range(len(predictors))],
+            "at_root": [np.mean([v == one[0] for one in used]) for v in range(len(predictors))],
+        },
+        pd.Index([variable.name for variable in predictors], name="variable"),
+    )
+    return table.sort_values(["chosen", "at_root"], ascending=False, kind="stable")
+
+
+def _cut_table(trees: Sequence[Tree]) -> pd.DataFrame:
+    rows = {}
+    for v, variable in enumerate(trees[0].structure.predictors):
+        splits = [tree.structure.nodes[tree.structure.nodes["variable"] == v] for tree in trees]
+        cuts = [one["threshold"][one["depth"].argmin()] for one in splits if len(one)]
+        if cuts and variable.kind != "nominal":
+            spread = np.quantile(cuts, [0, 0.25, 0.5, 0.75, 1], method="nearest")
+            rows[variable.name] = [len(cuts), *decode(variable, spread)]
+    columns = ["n", "min", "q25", "median", "q75", "max"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("variable")
+
+
+@dataclass(eq=False, repr=False)
+class Sensitivity:
+    baseline: Tree  # with no shift
+    trees: list[Tree]  # one for each row of the table
+    table: pd.DataFrame
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """The shifts at which the tree has other variables, or another shape."""
+        return self.table[self.table["changed"]]
+
+    def __repr__(self) -> str:
+        count = f"{len(self.changes)} of {len(self.table)}"
+        return f"The tree changes at {count} shifts.\n\n{self.table}"
+
+
+def sensitivity(
+    formula: str,
+    data: Table,
+    delta: Mapping[Hashable, Sequence[Any]],
+    *,
+    seed: Seed = None,
+    imputation: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Sensitivity:
+    """Grow the tree for each combination of shifts to the imputed values: see `impute`'s delta.
+
+    All fits share their random numbers, so only the shift differs. `options` are as for
+    `stability`. Partitions are compared on one completed copy of the table, with no shift.
+    """
+    frame, common = _raw(data), int(task_seeds(seed, 1)[0])
+    if not isinstance(delta, Mapping) or not all(
+        np.ndim(s) == 1 and len(s) for s in delta.values()
+    ):
+        raise ValueError("delta must map columns to lists of shifts, such as {'y': [-1, 0, 1]}.")
+    if np.prod([len(shifts) for shifts in delta.values()], dtype=float) > _MOST_REFITS:
+        raise ValueError(f"delta has more than {_MOST_REFITS:,} combinations of shifts.")
+    baseline, imputations = fit_raw(formula, frame, common, imputation=imputation, **options)
+    reference, shape = imputations[0], baseline.structure.nodes["variable"].tolist()
+    partition, trees, rows = baseline.apply(reference), [], []
+    for shifts in itertools.product(*delta.values()):
+        point = dict(zip(delta, shifts, strict=True))
+        settings = {**(imputation or {}), "delta": point}
+        tree, _ = fit_raw(formula, frame, common, imputation=settings, **options)
+        structure, edges = tree.structure, edge_conditions(tree.structure)
+        trees.append(tree)
+        rows.append(
+            {f"delta_{name}": shift for name, shift in point.items()}
+            | {
+                "n_leaves": tree.n_leaves,
+                "changed": structure.nodes["variable"].tolist() != shape,
+                "ari": adjusted_rand_index(partition, tree.apply(reference)),
+                "splits": "; ".join(str(edges[node + 1]) for node in structure.inner_nodes),
+            }
+        )
+    return Sensitivity(baseline, trees, pd.DataFrame(rows))
+
+
+def _raw(data: Table) -> pd.DataFrame:
+    return data.data if isinstance(data, Imputations) else as_frame(data)

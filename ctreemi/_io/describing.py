@@ -1,0 +1,142 @@
+"""From a file's own codes to holes and categories, by its descriptions and the user's options."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import is_number, listing, option
+from ctreemi._data.description import (
+    NO_DESCRIPTION,
+    Code,
+    Description,
+    as_code,
+    describe,
+    descriptions_of,
+)
+from ctreemi._data.encoding import label
+from ctreemi._data.tables import column_names, find_column, positions_by_name
+from ctreemi._io.options import Reading
+
+TRUTH_LABELS = ((0, "False"), (1, "True"))
+
+
+def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Apply the missing codes, then the value labels, and then the types that the user gave."""
+    if "" in table:  # the column that `names` left over
+        table = (
+            table.drop(columns="") if table[""].is_unique else table.rename(columns={"": ".imp"})
+        )
+    positions, said = positions_by_name(column_names(table)), dict(descriptions_of(table))
+    nominal = {find_column(name, positions, option("nominal")) for name in reading.nominal}
+    ordered = {
+        find_column(name, positions, option("ordered")): levels
+        for name, levels in (reading.ordered or {}).items()
+    }
+    codes = tuple(map(_user_code, reading.missing))
+    table = table.copy(deep=False)
+    for name, position in positions.items():
+        own = said.get(name, NO_DESCRIPTION)
+        is_category = position in nominal or position in ordered
+        if own is NO_DESCRIPTION and not codes and not is_category:
+            continue
+        own = own._replace(missing=tuple(dict.fromkeys(own.missing + codes)))
+        column = _without_missing(table.iloc[:, position], own)
+        if is_category or _is_coded(column, own):
+            column, own = _labelled(column, own)
+        if position in nominal:
+            column = column.cat.as_unordered()
+        elif position in ordered:
+            column = _in_order(column, ordered[position], own)
+        elif own.value_labels == TRUTH_LABELS and own.codes:
+            column, own = (
+                (column == "True").astype("boolean").mask(column.isna()),
+                own._replace(value_labels=(), codes=(), measure=None),
+            )
+        table.isetitem(position, column.array)
+        said[name] = own
+    return describe(table, said)
+
+
+def _user_code(code: Any) -> Code:
+    """The command line gives every code as text."""
+    with contextlib.suppress(ValueError, TypeError):
+        if np.isfinite(float(code)):
+            return as_code(float(code))
+    return str(code)
+
+
+def _without_missing(column: "pd.Series[Any]", own: Description) -> "pd.Series[Any]":
+    if not own.has_missing_codes or column.dtype.kind in "bmM":
+        return column
+    texts = set(map(label, own.missing))
+    holes = [code for code, text in own.value_labels if text in texts]
+    if column.dtype.kind in "fiu":
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+        found = own.marks_holes(numbers) | np.isin(numbers, list(filter(is_number, holes)))
+        if found.any() and column.dtype.kind != "f" and np.nanmax(np.abs(numbers)) >= 2**53:
+            column = column.convert_dtypes()  # a float would round its long ids
+        return column.mask(found) if found.any() else column
+    codes = dict(own.codes)
+    holes += [
+        value
+        for value in column.dropna().unique().tolist()
+        if label(value) in texts or own.marks_hole(codes.get(value, value))
+    ]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_categories([x for x in column.cat.categories if x in holes])
+    return column.mask(column.isin(holes))
+
+
+def _is_coded(column: "pd.Series[Any]", own: Description) -> bool:
+    """A quantity may have labels too, but for few of its values, such as the ends of its scale."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "bmM":
+        return False
+    if not own.value_labels and own.measure != "ordinal":
+        return False
+    present = set(column.dropna().unique().tolist())
+    unlabelled = present - dict(own.value_labels).keys()
+    most_unlabelled = {"ordinal": len(present), "nominal": len(present) / 2}.get(
+        own.measure or "", 0
+    )
+    return bool(present) and len(unlabelled) <= most_unlabelled
+
+
+def _labelled(column: "pd.Series[Any]", own: Description) -> tuple["pd.Series[Any]", Description]:
+    """A category in the order of its codes. Its levels are their labels, if it has any."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column, own
+    column = column.astype(pd.CategoricalDtype(ordered=own.measure == "ordinal"))
+    if not all(is_number(x) or isinstance(x, str) for x in column.cat.categories):
+        return column, own
+    present = [as_code(code) for code in column.cat.categories.tolist()]
+    labels = {code: text for code, text in own.value_labels if not own.marks_hole(code)}
+    if all(labels.get(code, label(code)) == label(code) for code in present):
+        return column.cat.rename_categories(present), own
+    labels = {code: label(code) for code in present} | labels
+    uses = Counter(labels.values())
+    levels = {
+        code: text if uses[text] == 1 else f"{label(code)}: {text}" for code, text in labels.items()
+    }
+    own = own._replace(codes=tuple((level, code) for code, level in levels.items()))
+    return column.cat.rename_categories([levels[code] for code in present]), own
+
+
+def _in_order(column: "pd.Series[Any]", wanted: Sequence[Any], own: Description) -> Any:
+    """`wanted` lists the levels from the lowest, by their labels or else by their codes."""
+    if not len(wanted):
+        return column.cat.as_ordered()
+    present = column.cat.remove_unused_categories().cat.categories.tolist()
+    if all(map(is_number, present)):
+        levels = [_user_code(level) for level in wanted]
+    else:
+        known = {label(code): text for text, code in own.codes} | {label(x): x for x in present}
+        levels = [known.get(label(level), label(level)) for level in wanted]
+    if unlisted := [level for level in present if level not in levels]:
+        raise ValueError(
+            f"The levels in {option('ordered')} lack {listing(unlisted)} of column {column.name!r}."
+        )
+    return column.cat.set_categories(levels, ordered=True)

@@ -1,0 +1,1 @@
+"""Our own files of trees and imputations."""

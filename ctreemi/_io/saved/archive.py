@@ -1,0 +1,230 @@
+"""The container of saved trees and imputations: a zip of NumPy arrays and one JSON manifest."""
+
+import base64
+import datetime
+import decimal
+import fractions
+import json
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import require
+from ctreemi._base.writing import PathLike, replacing
+from ctreemi._data.columns import Column, Variable
+from ctreemi._data.description import NO_DESCRIPTION, Description
+from ctreemi._data.encoding import arrow_categories
+
+VERSIONS = {"tree": 2, "imputations": 3}
+MOST_BYTES = 2**34  # unpacked
+_HEADER_BYTES = 1024  # more than any of our arrays has
+
+# Values that JSON lacks are held as {tag: text}. Subclasses come before their bases.
+_SCALARS: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "duration": (datetime.timedelta, pd.Timedelta),
+    "decimal": (decimal.Decimal, decimal.Decimal),
+    "fraction": (fractions.Fraction, fractions.Fraction),
+    "uuid": (uuid.UUID, uuid.UUID),
+    "float": (float, float),
+}
+
+
+# And these as {tag: parts}.
+_COMPOUNDS: dict[str, Callable[[Any], Any]] = {
+    "map": dict,
+    "tuple": tuple,
+    "bytes": base64.b64decode,
+    "interval": lambda parts: pd.Interval(*parts),
+    "period": lambda parts: pd.Period(ordinal=parts[0], freq=parts[1]),
+    "zoned": lambda parts: pd.Timestamp(parts[0]).tz_convert(parts[1]),
+}
+
+
+def save(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+    with _saving(f"The {kind}"):
+        packed = _pack(content, arrays)
+    manifest = {"format": f"ctreemi {kind}", "version": VERSIONS[kind], "content": packed}
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    if sum(array.nbytes + _HEADER_BYTES for array in arrays.values()) > MOST_BYTES:
+        raise ValueError(f"Cannot write {path}: a file holds at most {MOST_BYTES >> 30} GiB.")
+    # Higher levels of compression take several times as long, and gain little on floats.
+    with (
+        replacing(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = pd.Index([value])[0]
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"array": name}
+    if isinstance(value, Mapping | pd.Series):
+        return {"map": [[_pack(k, arrays), _pack(v, arrays)] for k, v in value.items()]}
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Index):
+        items = [_pack(item, arrays) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, pd.Interval):
+        return {"interval": _pack([value.left, value.right, value.closed], arrays)}
+    if isinstance(value, pd.Period):
+        return {"period": [value.ordinal, value.freqstr]}
+    if isinstance(value, bytes):
+        return {"bytes": base64.b64encode(value).decode()}
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return {"zoned": [str(value), _zone_name(value.tzinfo)]}
+    for tag, (kind, _) in _SCALARS.items():
+        if isinstance(value, kind):
+            return {tag: str(value)}
+    raise ValueError(f"a saved file cannot hold a {type(value).__name__}, such as {value!r:.40}")
+
+
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """Its name in the time zone database, or a fixed offset such as UTC+02:00."""
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(datetime.timezone(offset)) if offset else "UTC"
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    raise ValueError(f"a saved file cannot hold the time zone {zone!r}. Use one from zoneinfo")
+
+
+@contextmanager
+def _saving(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{what} cannot be saved: {error}.") from None
+
+
+def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, archive) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, inner),) = value.items()
+    if tag == "array":
+        return _read_member(archive, inner)
+    if tag in _SCALARS:
+        return _SCALARS[tag][1](inner)
+    return _COMPOUNDS[tag](_unpack(inner, archive))
+
+
+def is_archive(path: PathLike) -> bool:
+    if Path(path).suffix.lower() == ".ctreemi":
+        return True
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "manifest.npy" in archive.namelist()
+    return False
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the kind and the content. What goes wrong in using them is reported as damage."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if sum(one.file_size for one in archive.infolist()) > MOST_BYTES:
+                    raise ValueError(f"it unpacks to more than {MOST_BYTES >> 30} GiB")
+                manifest = json.loads(_read_member(archive, "manifest").tobytes())
+                kind = manifest["format"].removeprefix("ctreemi ")
+                if manifest["version"] > VERSIONS[kind]:
+                    raise ValueError("it is from a later version of ctreemi, so upgrade")
+                yield kind, _unpack(manifest["content"], archive)
+        except Exception as error:  # zipfile, NumPy, pandas and JSON each have errors of their own
+            raise ValueError(f"{path} is not a readable ctreemi file: {error}") from error
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # only at its end is a member's checksum compared
+            raise ValueError(f"{name} is damaged")
+    return array
+
+
+def pack_variable(variable: Variable) -> dict[str, Any]:
+    with _saving(f"Column {variable.column_name!r}"):
+        zone = variable.timezone and _zone_name(variable.timezone)
+        _pack(levels := list(variable.levels), {})
+    described = variable.description.fields()
+    return variable._asdict() | {"levels": levels, "timezone": zone, "description": described}
+
+
+def unpack_variable(saved: dict[str, Any]) -> Variable:
+    zone = saved["timezone"] and pd.Timestamp(0, tz=saved["timezone"]).tz
+    fields = saved.get("description")  # which tree 1 and imputations 1 and 2 lack
+    description = Description.from_fields(fields) if fields else NO_DESCRIPTION
+    return Variable(**saved)._replace(timezone=zone, description=description)
+
+
+def pack_column(column: Column) -> dict[str, Any]:
+    return column._asdict() | {"variable": pack_variable(column.variable)}
+
+
+def unpack_column(saved: dict[str, Any]) -> Column:
+    return Column(**saved)._replace(variable=unpack_variable(saved["variable"]))
+
+
+def pack_array(array: Any, what: str) -> dict[str, Any]:
+    """A user's column, exactly and with its dtype. `what` names it in an error."""
+    if (categories := arrow_categories(array)) is not None:
+        array = categories
+    if isinstance(array.dtype, pd.CategoricalDtype):
+        levels = pack_array(array.categories.array, what)
+        return {"codes": np.asarray(array.codes), "levels": levels, "ordered": array.ordered}
+    dtype = pd.Series(array, dtype=array.dtype).dtype
+    if isinstance(dtype, np.dtype) and not dtype.hasobject:
+        return {"values": np.asarray(array), "dtype": str(dtype)}
+    with _saving(what):
+        if isinstance(dtype, np.dtype):
+            saved = {"values": list(array), "dtype": "object"}
+        else:
+            # These values go one by one into the manifest, so each is written only once.
+            positions, distinct = pd.factorize(array, use_na_sentinel=False)
+            saved = {"values": list(distinct), "dtype": _pack_dtype(dtype), "positions": positions}
+        _pack(saved["values"], {})
+    return saved
+
+
+def _pack_dtype(dtype: Any) -> str | bytes:
+    if isinstance(dtype, pd.ArrowDtype):  # whose names pandas cannot all read again
+        schema = require("pyarrow", "files").schema([("values", dtype.pyarrow_dtype)])
+        return bytes(schema.serialize().to_pybytes())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return f"datetime64[{dtype.unit}, {_zone_name(dtype.tz)}]"
+    with suppress(TypeError):
+        pd.api.types.pandas_dtype(str(dtype))
+        return str(dtype)
+    raise ValueError(f"a saved file cannot hold the dtype {dtype}")
+
+
+def unpack_array(saved: dict[str, Any]) -> Any:
+    if "codes" in saved:
+        levels = pd.Index(unpack_array(saved["levels"]))
+        return pd.Categorical.from_codes(saved["codes"], levels, saved["ordered"])
+    dtype = saved["dtype"]
+    if isinstance(dtype, bytes):
+        arrow = require("pyarrow", "files")
+        dtype = pd.ArrowDtype(arrow.ipc.read_schema(arrow.py_buffer(dtype)).field(0).type)
+    series = pd.Series(saved["values"], dtype=dtype)
+    if "positions" in saved:
+        series = series.take(saved["positions"])
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array

@@ -1,0 +1,210 @@
+"""What surrounds a table's cases: titles, the header, units, totals and notes."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ctreemi._base.checks import option
+from ctreemi._io.options import Reading
+from ctreemi._io.text.numbers import printed_number
+from ctreemi._io.text.typing_columns import is_blank, is_value
+
+SAMPLE_ROWS = 60
+_UNIT = re.compile(
+    r"\(.+\)|\[.+\]|[%$€£¥]|°.|(?!n/.$)[a-zµμ]{1,5}/[a-zµμ]{1,4}[23²³]?|[kcmµμnd]?[mgls][23²³]?"
+    r"|mmhg|bpm|kcal|lbs?|mph|pp[mb]|eur|usd|gbp|percent|(year|yr|month|week|day|hour|min)s?",
+    re.IGNORECASE,
+)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+_NOTE = re.compile(r"(sources?|notes?) ?:|[*#†]+ |©|```|\(\d+ rows?\b", re.IGNORECASE)
+_RULE = re.compile(r"[-=_]{3,}")
+
+
+class Row(NamedTuple):
+    """A row of a sheet, or a record of a text file, which may span several lines."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[int]:
+        return [k for k, cell in enumerate(self.cells) if cell]
+
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+class Margins:
+    """Finds the header in the first rows, and then tells cases from all else."""
+
+    def __init__(self, first_rows: Sequence[Row], reading: Reading) -> None:
+        self.reading = reading
+        self.left_out: dict[int, str] = {}
+        self.notes: list[str] = []
+        rows = [row for row in first_rows if row.filled]
+        self.value_columns = self._value_columns(rows[len(rows) // 3 :])
+        if reading.names:
+            self.header = [str(name) for name in reading.names]
+            self.last_line = 0
+            return
+        start = self._header_position(rows)
+        self._check_header(rows[start], rows[start + 1 :])
+        end = start + self._count_subheaders(rows[start + 1 :])
+        self.header, self.last_line = rows[start].cells, rows[end].last_line
+        for row in rows[:start]:
+            self._leave_out(row, "a title")
+        for row in rows[start + 1 : end + 1]:
+            self._leave_out(row, "units or descriptions")
+
+    def cases(self, rows: Sequence[Row]) -> list[Row]:
+        """The cases among all of a file's rows."""
+        cases = []
+        for row in rows:
+            if row.line <= self.last_line:
+                continue
+            if row.cells == self.header and (len(self.header) > 1 or self.value_columns):
+                self._leave_out(row, "the header again")
+            elif len(row.cells) > 1 and all(map(_RULE.fullmatch, row.cells)):
+                self._leave_out(row, "a rule")
+            elif any(row.cells) or len(row.cells) == len(self.header) == 1:
+                cases.append(row)  # in a lone column, an empty cell is a hole
+        while len(cases) > 1 and (kind := self._footer_kind(cases)):
+            self._leave_out(cases.pop(), kind)
+        return cases
+
+    def report(self) -> list[str]:
+        lines = [
+            f"Left out line {line}, as {what}." for line, what in sorted(self.left_out.items())
+        ]
+        return lines + self.notes
+
+    def _leave_out(self, row: Row, kind: str) -> None:
+        self.left_out[row.line] = f"{kind}: {_beginning(row)!r}"
+
+    def _value_columns(self, rows: Sequence[Row]) -> list[int]:
+        """The columns that mostly hold numbers or dates."""
+        columns = []
+        for k, cells in enumerate(itertools.zip_longest(*(r.cells for r in rows), fillvalue="")):
+            present = [cell for cell in cells if not is_blank(cell, self.reading)]
+            if present and 2 * sum(map(is_value, present)) >= len(present):
+                columns.append(k)
+        return columns
+
+    def _words(self, row: Row) -> list[str]:
+        """A row's words in the columns of numbers or dates."""
+        cells = map(row.at, self.value_columns)
+        return [cell for cell in cells if not (is_blank(cell, self.reading) or is_value(cell))]
+
+    def _header_position(self, rows: Sequence[Row]) -> int:
+        """The first row that names nearly all the columns in use."""
+        widest = max(len(row.filled) for row in rows)
+        needed = max(min(widest - 1, 0.75 * widest), min(widest, 2))
+        if widest == 2 and rows[0].filled == [1]:
+            needed = 1  # one column, after row names
+        wide = [k for k, row in enumerate(rows) if len(row.filled) >= needed]
+        start = wide[0]
+        for k in wide[1:10]:
+            # A title may have commas. The header is then wider, or follows a gap or a comment.
+            wider = set(rows[k].filled) - {0} - set(rows[start].filled)
+            apart = rows[k].line > rows[k - 1].last_line + 1
+            if len(self._words(rows[k])) == len(self.value_columns) > 0:
+                if not (wider or apart or rows[start].cells[0].startswith("#")):
+                    break
+                start = k
+            elif len(rows[k].filled) == widest:
+                break
+        return start
+
+    def _check_header(self, row: Row, below: Sequence[Row]) -> None:
+        """Refuse to take the first case for the names."""
+        values = [cell for cell in map(row.at, self.value_columns) if is_value(cell)]
+        words = self._words(row)
+        others = [other for other in below if other.cells != row.cells]
+        recurs = len(row.filled) > 1 and all(
+            any(other.at(k) == row.cells[k] for other in others) for k in row.filled
+        )
+        if recurs or (values and not words and not _are_years_or_positions(values)):
+            raise ValueError(
+                f"The table has no row of column names: line {row.line}, {_beginning(row)!r}, "
+                f"looks like a case. Add one, or give {option('names')}."
+            )
+        if values and len(words) < 2:
+            self.notes.append(
+                f"Took line {row.line}, {_beginning(row)!r}, for the column names. "
+                f"If it is a case, give {option('names')}."
+            )
+
+    def _count_subheaders(self, rows: Sequence[Row]) -> int:
+        """How many rows of units or descriptions follow the header."""
+        for k, row in enumerate(rows[:2]):
+            if row.at(0).startswith('{"ImportId"'):  # Qualtrics
+                return k + 1
+        if len(rows) < 2 or any(map(is_value, rows[0].cells)):
+            return 0
+        row, words = rows[0], self._words(rows[0])
+        own = [k for k in row.filled if not is_blank(row.cells[k], self.reading)]
+        if any(other.at(k) == row.cells[k] for other in rows[1:] for k in own):
+            return 0
+        n_units = sum(bool(_UNIT.fullmatch(word)) for word in words)
+        are_units = n_units >= 2 or n_units == len(own) == 1
+        are_descriptions = len(set(words)) == len(self.value_columns) >= 3
+        return int(are_units or (are_descriptions and any(word.count(" ") > 1 for word in words)))
+
+    def _footer_kind(self, rows: Sequence[Row]) -> str | None:
+        """What the last row is, if it is surely no case."""
+        last = rows[-1]
+        if len(self.header) < 2 or not may_be_footer([cell for cell in last.cells if cell]):
+            return None
+        column = last.filled[0]
+        text, among_values = last.cells[column], column in self.value_columns
+        if any(row.at(column) == text for row in rows[:-1]):
+            return None
+        if _TOTAL.fullmatch(text):
+            if among_values or any(_sums_up(rows, k) for k in last.filled[1:]):
+                return "a total"
+            self.notes.append(f"Kept line {last.line}, {_beginning(last)!r}, as a case.")
+            return None
+        if _NOTE.match(text):
+            has_values = any(is_value(last.at(k)) for k in self.value_columns)
+            return None if has_values and len(last.cells) >= len(self.header) else "a note"
+        # Other notes are sentences where numbers belong, or stand below an empty row.
+        lone = list(itertools.takewhile(lambda row: len(row.filled) == 1, reversed(rows)))
+        block = rows[-len(lone) - 1 :]
+        apart = any(b.line > a.last_line + 1 for a, b in itertools.pairwise(block))
+        return "a note" if text.count(" ") >= 2 and (among_values or apart) else None
+
+
+def may_be_footer(filled: Sequence[object]) -> bool:
+    """Whether a last row, of which these are the filled cells, deserves a closer look."""
+    if not filled or not isinstance(filled[0], str):
+        return False
+    first = filled[0].strip()
+    return len(filled) == 1 or bool(_TOTAL.fullmatch(first) or _NOTE.match(first))
+
+
+def _beginning(row: Row) -> str:
+    text = ", ".join(cell for cell in row.cells if cell)
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+def _are_years_or_positions(texts: Sequence[str]) -> bool:
+    if not all(text.isdecimal() for text in texts):
+        return False
+    numbers = [int(text) for text in texts]
+    if all(1800 <= number <= 2200 for number in numbers):
+        return numbers == sorted(set(numbers))
+    return numbers in (list(range(len(numbers))), list(range(1, max(len(numbers), 2) + 1)))
+
+
+def _sums_up(rows: Sequence[Row], column: int) -> bool:
+    """Whether a column's last number is the sum or the mean of those above it, up to rounding."""
+    printed = [printed_number(row.at(column)) for row in rows]
+    for mark in printed[-1].marks if printed[-1] else ():
+        *above, last = (number.value(mark) for number in printed if number and mark in number.marks)
+        for whole in (sum(above), sum(above) / max(len(above), 1)):
+            if len(above) > 1 and math.isclose(last, whole, rel_tol=0.005):
+                return True
+    return False

@@ -1,0 +1,252 @@
+"""Columns of text as people type them: holes, numbers, dates, truth values and labels."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import listing, option
+from ctreemi._data.encoding import label
+from ctreemi._io.options import Reading
+from ctreemi._io.text.dates import as_dates, date_parts
+from ctreemi._io.text.numbers import (
+    PLAIN_NUMBER,
+    ZERO_PADDED,
+    could_be_choices,
+    fitting_marks,
+    have_one_unit,
+    printed_number,
+    printed_numbers,
+)
+
+# "None" is not among them, since it is a common answer.
+HOLES = {"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>"}
+HOLES |= {"#N/A", "#DIV/0!", "#VALUE!", "#NULL!", "#NUM!", "#REF!", "#NAME?"}
+_SURE_MARK = re.compile(r"\?|\.[a-z_]|n\.a\.|n/a", re.IGNORECASE)
+_MARK = re.compile(rf"{_SURE_MARK.pattern}|-+|[*\u2013\u2014]|\.\.+|na|missing", re.IGNORECASE)
+_DURATION = re.compile(r"-?\d{1,5} days( \+?\d\d:\d\d:\d\d(\.\d+)?)?")
+_FORMULA = re.compile(r"'*([=@\t\r]|[-+].*[\w(])", re.DOTALL)
+_MEASURE = re.compile(rf"{PLAIN_NUMBER.pattern} ?(°|[^\W\d])[^\s\d]*")
+_FEWEST_MEASURES = 10
+_MOST_LABELS = 50
+
+
+def guarded(cell: Any) -> Any:
+    """With an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not PLAIN_NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
+
+
+def tidy(cell: str) -> str:
+    """Without its guard or outer spaces, and with each accented letter as one character."""
+    return unicodedata.normalize("NFC", unguarded(cell).strip())
+
+
+def is_value(text: str) -> bool:
+    return bool(printed_number(text) or date_parts(text) or _DURATION.fullmatch(text))
+
+
+def is_blank(text: str, reading: Reading) -> bool:
+    """Whether a cell is a hole, or may be one."""
+    return text in HOLES or bool(_MARK.fullmatch(text)) or text in map(label, reading.missing)
+
+
+class TextColumn:
+    """A column's distinct cells, so that each is looked at once."""
+
+    def __init__(self, name: str, column: "pd.Series[Any]", reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.is_declared = reading.holds_labels(name)
+        self.positions, distinct = pd.factorize(column)
+        self.cells = [tidy(x) if isinstance(x, str) else label(x) for x in distinct.tolist()]
+        # A workbook's own numbers, to which no decimal mark applies.
+        self.stored = {label(x): x for x in distinct.tolist() if isinstance(x, int | float)}
+        self.texts = [text for text in dict.fromkeys(self.cells) if text not in HOLES]
+        if reading.missing and (self.is_declared or not all(map(_is_quantity, self.texts))):
+            codes = {label(code) for code in reading.missing}
+            codes |= set(map(_shortest, codes))
+            self.texts = [text for text in self.texts if not {text, _shortest(text)} & codes]
+        self.marks = set(filter(_MARK.fullmatch, self.texts))
+
+    def marks_of_holes(self) -> set[str]:
+        """A dash or a star may be a label, unless it stands among numbers or dates."""
+        rest = [text for text in self.texts if text not in self.marks] if self.marks else []
+        if rest and all(map(is_value, rest)):
+            return self.marks
+        return set(filter(_SURE_MARK.fullmatch, self.marks))
+
+    def drop_marks(self, marks: set[str]) -> set[str]:
+        dropped = self.marks & marks
+        if "+" in self.texts:
+            dropped -= {"-", "--"}
+        self.texts = [text for text in self.texts if text not in dropped]
+        return dropped
+
+    def typed(self, decimal: str | None, notes: list[str]) -> "pd.Series[Any]":
+        values = pd.Series(self._values(decimal, notes) if self.texts else np.empty(0))
+        place = {text: k for k, text in enumerate(self.texts)}
+        rows = np.array([*(place.get(cell, -1) for cell in self.cells), -1])[self.positions]
+        if (rows < 0).any():
+            if values.dtype.kind == "b":
+                values = values.astype("boolean")
+            elif values.dtype.kind == "i" and not values.between(-(2**53), 2**53).all():
+                values = values.astype("Int64")
+        return values.reindex(rows).reset_index(drop=True)
+
+    def _values(self, decimal: str | None, notes: list[str]) -> Any:
+        if all(text.lower() in ("true", "false") for text in self.texts):
+            return [text.lower() == "true" for text in self.texts]
+        if self.is_declared:
+            return self._numbered_levels(decimal) or self._labels(notes)
+        if all(map(_DURATION.fullmatch, self.texts)):
+            return pd.to_timedelta(self.texts)
+        if (dates := as_dates(self.name, self.texts, self.reading, notes)) is not None:
+            return dates
+        return self._numbers(decimal, notes) or self._labels(notes)
+
+    def _numbered_levels(self, decimal: str | None) -> list[Any] | None:
+        """Numbers, if they print as the texts do, or if nothing else gives the levels an order."""
+        texts = [text.replace(decimal or ".", ".") for text in self.texts]
+        if not all(PLAIN_NUMBER.fullmatch(text) and "," not in text for text in texts):
+            return None
+        numbers = [float(text) for text in texts]
+        needs_order = len((self.reading.ordered or {}).get(self.name, [None])) == 0
+        if texts in ([*map(label, numbers)], [*map(repr, numbers)]) or (
+            needs_order and len(set(numbers)) == len(numbers)
+        ):
+            return [int(x) if x.is_integer() and abs(x) < 2**63 else x for x in numbers]
+        return None
+
+    def _numbers(self, decimal: str | None, notes: list[str]) -> list[Any] | None:
+        texts = [text for text in self.texts if text not in self.stored]
+        printed = printed_numbers(texts)
+        if self.name in self.reading.numeric and (printed is None or not have_one_unit(printed)):
+            odd = [text for text in texts if not printed_number(text)] or texts
+            raise ValueError(f"Column {self.name!r} cannot be numeric: it holds {listing(odd, 3)}.")
+        stays = f"Column {self.name!r} stays text, since"
+        if printed is None:
+            if len(texts) >= _FEWEST_MEASURES and all(map(_MEASURE.fullmatch, texts)):
+                notes.append(f"{stays} its numbers are followed by a word, as in {texts[0]!r}.")
+            return None
+        padded = next(filter(ZERO_PADDED.fullmatch, texts), None)
+        if padded and self.name not in self.reading.numeric:
+            notes.append(f"{stays} {padded!r} looks like a code. If not, give {option('numeric')}.")
+            return None
+        if not have_one_unit(printed):
+            examples = {number.unit: text for number, text in zip(printed, texts, strict=True)}
+            notes.append(f"{stays} it mixes units: {listing(examples.values())}.")
+            return None
+        mark = self._decimal_mark(texts, fitting_marks(printed), decimal)
+        found = {text: number.value(mark) for text, number in zip(texts, printed, strict=True)}
+        if any(isinstance(number, int) and abs(number) >= 2**63 for number in found.values()):
+            return None  # ids, which no type of number holds exactly
+        if twins := same_numbers(texts):
+            notes.append(
+                f"In column {self.name!r}, {twins[0]!r} and {twins[1]!r} were read as one number. "
+                f"If they are codes, give {option('nominal')}."
+            )
+        found |= self.stored
+        return [found[text] for text in self.texts]
+
+    def _decimal_mark(self, texts: list[str], fitting: set[str], decimal: str | None) -> str:
+        """The user's mark, or else the column's own, or else the rest of the file's."""
+        with_comma = [text for text in texts if "," in text]
+        if self.reading.decimal or (with_comma and could_be_choices(texts)):
+            fitting = fitting & {decimal}
+        if len(fitting) == 1:
+            return fitting.pop()
+        if fitting and (decimal or not with_comma):
+            return decimal or "."
+        example = (with_comma or [text for text in texts if "." in text] or texts)[0]
+        raise unclear_mark(self.name, example)
+
+    def _labels(self, notes: list[str]) -> list[str]:
+        """Labels that differ only in case or inner spaces take their most common spelling."""
+        merge = self.reading.merge_case
+        mostly_unique = len(self.texts) > max(_MOST_LABELS, len(self.positions) / 2)
+        if merge is False or (merge is None and mostly_unique):  # ids and free text
+            return self.texts
+        keys = [" ".join(text.casefold().split()) for text in self.texts]
+        if len(set(keys)) == len(keys):
+            return self.texts
+        counts = Counter(self.cells[k] for k in self.positions if k >= 0)
+        usual: dict[str, str] = {}
+        merged = []
+        for key, text in sorted(zip(keys, self.texts, strict=True), key=lambda x: -counts[x[1]]):
+            if usual.setdefault(key, text) == text:
+                continue
+            if merge is None and _case_may_matter(usual[key], text):
+                raise ValueError(
+                    f"Column {self.name!r} holds both {usual[key]!r} and {text!r}. "
+                    f"Give {option('merge_case')}, to say whether they are one label."
+                )
+            merged.append(text)
+        if merge is None:
+            notes.append(
+                f"In column {self.name!r}, {listing(merged)} took the more common spelling. "
+                f"To keep spellings apart, turn off {option('merge_case')}."
+            )
+        return [usual[key] for key in keys]
+
+
+def typed_columns(
+    columns: Sequence[TextColumn], decimal: str | None, notes: list[str]
+) -> list["pd.Series[Any]"]:
+    """Give each column the type that its cells spell. A mark of a hole holds for the whole file."""
+    marks = {mark for column in columns for mark in column.marks_of_holes()}
+    dropped = {c.name: c.drop_marks(marks) for c in columns if not c.is_declared}
+    if holed := [name for name in dropped if dropped[name]]:
+        notes.append(
+            f"Read {listing(sorted(set().union(*dropped.values())))} as missing in "
+            f"{listing(holed)}. To keep such a mark as a label, give {option('nominal')}."
+        )
+    notes.extend(
+        f"Column {column.name!r} keeps {listing(sorted(column.marks & marks))} as a label. "
+        f"If it marks a hole, give {option('missing')}."
+        for column in columns
+        if column.is_declared and column.marks & marks
+    )
+    return [column.typed(decimal, notes) for column in columns]
+
+
+def unclear_mark(name: str, example: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds {example!r}, in which the decimal mark is unclear. Write the "
+        f"column one way, give {option('decimal')} as '.' or ',', or give {option('nominal')} "
+        "if these are labels."
+    )
+
+
+def same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
+    """Two texts such as 250.1 and 250.10, which differ if they are codes or versions."""
+    known = set(texts)
+    for text in texts:
+        if text.endswith("0") and text[:-1] in known and re.fullmatch(r"\d+\.\d*[1-9]0", text):
+            return text[:-1], text
+    return None
+
+
+def _case_may_matter(one: str, other: str) -> bool:
+    """As in the genotypes Aa and aa, or the syllables hid and hId."""
+    if one.split() == other.split():
+        return False
+    usual = (one.lower(), one.upper(), one.title(), one.capitalize())
+    is_short = len(one) < 3 and one.lower() != "no"
+    return is_short or any(text.split() not in map(str.split, usual) for text in (one, other))
+
+
+def _is_quantity(text: str) -> bool:
+    return bool(PLAIN_NUMBER.fullmatch(text)) and not ZERO_PADDED.fullmatch(text)
+
+
+def _shortest(text: str) -> str:
+    """999.0 and 999,00 are the code 999."""
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", text)

@@ -1,0 +1,110 @@
+"""Placing new rows in a tree's leaves."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Flags, Floats
+from ctreemi._data.description import NO_DESCRIPTION, Description, descriptions_of
+from ctreemi._data.functions import new_values
+from ctreemi._data.tables import (
+    Table,
+    as_frame,
+    column_array,
+    column_names,
+    find_column,
+    positions_by_name,
+)
+from ctreemi._tree.structure import Structure
+
+
+def is_matrix(data: Table) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.names is None
+
+
+def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.Index | range]:
+    """Return the values of each predictor that the tree splits on, and the rows' labels."""
+    used = {v: structure.predictors[v] for v in structure.split_predictors}
+    if is_matrix(data):
+        sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
+        if data.ndim != 2 or data.shape[1] != len(sources):
+            raise ValueError(
+                f"An array must have the tree's {len(sources)} predictors as its columns, "
+                f"not the shape {data.shape}."
+            )
+        arrays = {v: data[:, sources.index(variable.column_name)] for v, variable in used.items()}
+        index: pd.Index | range = range(len(data))
+        said: Mapping[str, Description] = {}
+    else:
+        frame = as_frame(data)
+        positions = positions_by_name(column_names(frame))
+        arrays = {
+            v: column_array(frame, find_column(variable.column_name, positions, "The tree"))
+            for v, variable in used.items()
+        }
+        index, said = frame.index, descriptions_of(frame)
+    return {
+        v: new_values(variable, arrays[v], said.get(str(variable.column_name), NO_DESCRIPTION))
+        for v, variable in used.items()
+    }, index
+
+
+def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:
+    """Each row's leaf, as a node counted from 0: the one with most of it, if it is distributed."""
+    found = kernels.find_leaves(structure, values, n)
+    if found.dtype != kernels.PLACED:
+        return found
+    if len(found) > n:
+        found = found[np.lexsort((-found["weight"], found["row"]))]
+        found = found[np.diff(found["row"], prepend=-1) > 0]
+    return np.ascontiguousarray(found["node"])
+
+
+def meets_a_hole(structure: Structure, values: dict[int, Floats], n: int) -> Flags:
+    """Whether a row lacks a variable that a split on its way, or one of its surrogates, uses."""
+    nodes, reached = structure.nodes, place(structure, values, n)
+    if nodes["n_surrogates"].any() or kernels.Policy.DISTRIBUTE in nodes["policy"]:
+        return np.asarray(np.isnan([np.zeros(n), *values.values()]).any(axis=0))
+    found = np.zeros(n, bool)
+    for v, column in values.items():
+        splits = np.flatnonzero(nodes["variable"] == v)
+        opened, closed = (
+            np.bincount(x, None, len(nodes) + 1) for x in (splits, nodes["end"][splits])
+        )
+        found |= np.isnan(column) & (np.cumsum(opened - closed) > 0)[reached]
+    return found
+
+
+def average_over_leaves(
+    structure: Structure, by_leaf: Floats, values: dict[int, Floats], n: int
+) -> Floats:
+    """For each row, its leaf's row of `by_leaf`; or their weighted mean, if it is distributed."""
+    table = np.zeros((len(structure.nodes), by_leaf.shape[1]))
+    table[structure.leaves] = by_leaf
+    found = kernels.find_leaves(structure, values, n)
+    if found.dtype != kernels.PLACED or n == 0:
+        return table.take(found if n else np.empty(0, np.intp), axis=0)
+    parts = table.take(found["node"], axis=0) * found["weight"][:, None]
+    return np.add.reduceat(parts, np.flatnonzero(np.diff(found["row"], prepend=-1)), axis=0)
+
+
+def leaf_shares(structure: Structure, values: dict[int, Floats], n: int) -> Floats:
+    """Rows x leaves: how much of each row is in each."""
+    leaves, found = structure.leaves, kernels.find_leaves(structure, values, n)
+    shares = np.zeros((n, len(leaves)))
+    if found.dtype == kernels.PLACED:
+        shares[found["row"], np.searchsorted(leaves, found["node"])] = found["weight"]
+    else:
+        shares[np.arange(n), np.searchsorted(leaves, found)] = 1
+    return shares
+
+
+def place_imputed(
+    structure: Structure, columns: Mapping[int, Column], n: int, m: int
+) -> Iterator[NDArray[np.int64]]:
+    """Each row's leaf in each imputation. `columns` has the predictors that the tree splits on."""
+    for j in range(m):
+        yield place(structure, {v: columns[v].completed(j) for v in structure.split_predictors}, n)

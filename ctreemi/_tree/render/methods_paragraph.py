@@ -1,0 +1,201 @@
+"""Methods paragraphs, which state what was done and cite it."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._core import kernels
+from ctreemi._data.imputations import Origin
+from ctreemi._data.survival import is_survival
+from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
+from ctreemi._tree.render.text import threshold_text
+from ctreemi._tree.structure import Structure
+
+_REFERENCES = {
+    "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
+    "multiple imputation. Biometrika 86, 948-955.",
+    "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
+    "Scandinavian Journal of Statistics 6, 65-70.",
+    "Hothorn et al. 2006": "Hothorn T, Hornik K, Zeileis A (2006). Unbiased recursive "
+    "partitioning: a conditional inference framework. Journal of Computational and Graphical "
+    "Statistics 15, 651-674.",
+    "Li et al. 1991": "Li KH, Raghunathan TE, Rubin DB (1991). Large-sample significance levels "
+    "from multiply imputed data using moment-based statistics and an F reference distribution. "
+    "Journal of the American Statistical Association 86, 1065-1073.",
+    "Reiter 2007": "Reiter JP (2007). Small-sample degrees of freedom for multi-component "
+    "significance tests with multiple imputation for missing data. Biometrika 94, 502-508.",
+    "Rodgers et al. 2021": "Rodgers DM, Jacobucci R, Grimm KJ (2021). A multiple imputation "
+    "approach for handling missing data in classification and regression trees. Journal of "
+    "Behavioral Data Science 1, 127-153.",
+    "Rubin 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Sherlock et al. 2026": "Sherlock P, Mansolf M, Hofheimer J, Hockett CW, O'Connor TG, "
+    "Roubinov D, Graff JC, Lai JS, Bush NR, Wright RJ, Chiu YHM (2026). Beyond linear risk: a "
+    "machine learning approach to understanding perinatal depression in context. Multivariate "
+    "Behavioral Research. doi:10.1080/00273171.2026.2661244.",
+    "van Buuren and Groothuis-Oudshoorn 2011": "van Buuren S, Groothuis-Oudshoorn K (2011). mice: "
+    "multivariate imputation by chained equations in R. Journal of Statistical Software 45(3), "
+    "1-67.",
+}
+_POLICIES = {
+    kernels.Policy.MAJORITY: "went to the larger child",
+    kernels.Policy.RANDOM: "went to a random child",
+    kernels.Policy.SEARCH: "went to the side that the split search found best for them",
+    kernels.Policy.DISTRIBUTE: "were shared among the children",
+    kernels.Policy.SMALLRESIDUAL: "went to the child that predicted them best",
+}
+_METHODS = {
+    "pmm": "predictive mean matching",
+    "norm": "Bayesian linear regression",
+    "logreg": "logistic regression",
+    "polyreg": "multinomial logistic regression",
+    "polr": "proportional-odds regression",
+    "cart": "classification and regression trees",
+    "sample": "random draws from the observed values",
+    "function": "a custom method",
+}
+
+
+def tree_report(structure: Structure, info: Info) -> str:
+    controls, n_leaves = info.controls, len(structure.leaves)
+    outcomes = _names(variable.name for variable in structure.responses)
+    sentences = [
+        f"We grew a conditional inference tree (Hothorn et al. 2006) for {outcomes} on "
+        f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
+        f"{_count(len(structure.predictors), 'candidate predictor')}."
+    ]
+    if info.n_dropped:
+        sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
+    if info.m > 1:
+        sentences.append(_imputation(info.origin, info.m))
+    sentences += _selection(info)
+    unit = "stacked rows" if isinstance(info, UncorrectedInfo) else "rows"
+    sentences.append(
+        f"Cuts maximised the {controls.splitstat} criterion. A node needed {controls.minsplit:,} "
+        f"{unit} to be split, and a child {controls.minbucket:,} and {controls.minprob * 100:g}% "
+        "of its parent"
+        + ("." if controls.maxdepth is None else f"; the depth was at most {controls.maxdepth}.")
+    )
+    sentences += _options(structure, info)
+    if info.confirmation is not None:
+        sentences.append(
+            f"Splits that {info.confirmation.n:,} other rows did not confirm were removed."
+        )
+    sentences.append(f"The tree has {'1 leaf' if n_leaves == 1 else f'{n_leaves} leaves'}.")
+    return _with_references(sentences)
+
+
+def _options(structure: Structure, info: Info) -> list[str]:
+    controls, holes = info.controls, bool(structure.nodes["unplaced"].any())
+    policies = [
+        _POLICIES[code] for code in np.unique(structure.nodes["policy"][structure.inner_nodes])
+    ]
+    stated = [
+        (is_survival(structure.outcomes), "Survival entered by its log-rank scores."),
+        (controls.ytrafo is not None, "The tests used a transformation of the outcome."),
+        (controls.scores, f"We set the scores of {_names(controls.scores or ())}."),
+        (info.blocked, "All tests were conditional on blocks."),
+        (controls.splittest, "Each variable was tested by its best two-sample statistic."),
+        (
+            "montecarlo" in controls.testtype,
+            f"p-values came from {controls.nresample:,} permutations.",
+        ),
+        (controls.mtry, f"Each node tested {controls.mtry} variables drawn at random."),
+        (controls.maxvar, f"The tree could use at most {controls.maxvar} variables."),
+        (controls.multiway, "A nominal split had a child for each level."),
+        (controls.nodesize, f"Cuts were searched on at most {controls.nodesize} rows."),
+        (controls.mincatsize, f"Levels with under {controls.mincatsize} rows counted as missing."),
+        (controls.maxsurrogate, f"Up to {controls.maxsurrogate} surrogate splits placed holes."),
+        (holes, f"Rows that a split could not place {', or '.join(policies)}."),
+        (controls.priors is not None, f"Class probabilities used the priors {controls.priors}."),
+        (info.pruned_by_hand, "We then removed some splits by choice."),
+    ]
+    return [sentence for applies, sentence in stated if applies]
+
+
+def _selection(info: Info) -> list[str]:
+    controls = info.controls
+    adjustment = "after Sidak's adjustment" if "bonferroni" in controls.testtype else "unadjusted"
+    level = threshold_text(info)
+    if isinstance(info, CalibratedInfo):
+        return [
+            f"A variable could split a node only if it was significant at {level} in two tests. "
+            f"The first ({adjustment}) used the rows in which the outcome, the variable and all "
+            "split variables above the node were observed, weighted where being observed depended "
+            "on both the outcome and other variables. The second (unadjusted) was pooled over the "
+            "imputations (Rubin 1987; Li et al. 1991).",
+            "Cuts were chosen on the stacked imputations. Leaf estimates were pooled by Rubin's "
+            "rules, and their intervals are conditional on the tree.",
+        ]
+    if isinstance(info, StackedInfo):
+        return [
+            f"The tree was grown on the stacked imputations (Rodgers et al. 2021) at {level}, and "
+            "pruned by the Stack/M correction (Sherlock et al. 2026): each test statistic was "
+            f"divided by M = {info.m}, and a split was kept if its node, or one below it, stayed "
+            "significant after Sidak's adjustment. These p-values are approximate, and the method "
+            "splits more often than alpha implies."
+        ]
+    stack = ["The imputations were stacked as independent rows, so the p-values are far too small."]
+    return [
+        f"Variables were chosen by the {controls.teststat} statistic at {level}, {adjustment}.",
+        *stack * isinstance(info, UncorrectedInfo),
+    ]
+
+
+def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
+    by_split = splits.groupby("node_id")[["testable", "confirmed"]].any()
+    variance = "a separate variance for each group"
+    if info.n_clusters:
+        variance = f"a covariance robust to {info.n_clusters:,} clusters"
+    return _with_references(
+        [
+            f"We tested the fixed tree on {info.n:,} other rows with ctreemi {version('ctreemi')}.",
+            *[_imputation(info.origin, info.m)] * (info.m > 1),
+            f"For each split we contrasted the rows under its children, with {variance}, and "
+            "pooled by Rubin's rules (Rubin 1987; Barnard and Rubin 1999; Reiter 2007).",
+            "A split counted as confirmed if that test, and one on the rows whose relevant values "
+            f"were all observed, were both significant at alpha = {info.alpha:g} after adjustment "
+            f"over the splits (Holm 1979). A child needed {info.min_node} rows to be tested.",
+            f"Of {_count(len(by_split), 'split')}, {by_split['testable'].sum()} could be tested "
+            f"and {by_split['confirmed'].sum()} held.",
+        ]
+    )
+
+
+def _imputation(origin: Origin, m: int) -> str:
+    if origin.maxit is None:
+        guessed = " Cells that differed between them were taken as the imputed ones."
+        return f"We used {m} imputations that were made beforehand." + guessed * (
+            not origin.holes_known
+        )
+    if not origin.methods:
+        return "No value needed imputing."
+    methods = "; ".join(
+        f"{_METHODS[method]} for {_names(k for k, v in origin.methods.items() if v == method)}"
+        for method in dict.fromkeys(origin.methods.values())
+    )
+    among = "all other" if origin.every_predictor else "selected"
+    shifts = _names(f"{name} by {shift:g}" for name, shift in origin.shifts.items())
+    return (
+        f"Missing values were imputed {m} times by chained equations (van Buuren and "
+        f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
+        f"model held {among} variables among {_names(origin.columns)}."
+        + f" Imputed values were shifted: {shifts}."
+        * bool(shifts)
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _names(names: Iterable[object]) -> str:
+    texts = [str(name) for name in names]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def _with_references(sentences: list[str]) -> str:
+    paragraph = " ".join(sentences)
+    cited = [entry for key, entry in _REFERENCES.items() if key in paragraph]
+    return "\n".join([paragraph, "", "References", *cited])

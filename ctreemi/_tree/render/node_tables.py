@@ -1,0 +1,115 @@
+"""A tree's splits, tests and leaves as pandas tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Floats, Variable
+from ctreemi._data.encoding import decode, label
+from ctreemi._tree.info import CalibratedInfo, Info
+from ctreemi._tree.leaves import LeafSummary
+from ctreemi._tree.render.wording import edge_conditions, leaf_conditions, surrogate_texts
+from ctreemi._tree.structure import Structure
+
+
+def deciding_tests(structure: Structure, info: Info) -> dict[str, Floats]:
+    """For each inner node, the test of the variable that splits it."""
+    nodes = structure.nodes[structure.inner_nodes]
+    columns = info.test_columns(structure.tests[nodes["tests"]])
+    return {name: all[np.arange(len(nodes)), nodes["variable"]] for name, all in columns.items()}
+
+
+def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
+    inner = structure.inner_nodes
+    nodes, edges = structure.nodes[inner], edge_conditions(structure)
+    variables = [structure.split_variable(node) for node in inner]
+    children = [tuple(child + 1 for child in structure.children(node)) for node in inner.tolist()]
+    return pd.DataFrame(
+        {
+            "node_id": inner + 1,
+            "variable": [variable.name for variable in variables],
+            # An ordered category's scores run from 1.
+            "threshold": nodes["threshold"] + [v.kind == "ordered" for v in variables],
+            "left": [str(edges[node + 1]) for node in inner],
+            "left_levels": [
+                tuple(
+                    v.levels[int(code)]
+                    for code in np.flatnonzero(structure.level_children(one) == 0)
+                )
+                if v.is_categorical
+                else None
+                for one, v in zip(nodes, variables, strict=True)
+            ],
+            "children": children,
+            "default_child": np.array(
+                [ids[k] for ids, k in zip(children, nodes["default_child"], strict=True)], int
+            ),
+            "missing": [kernels.Policy(policy).name.lower() for policy in nodes["policy"].tolist()],
+            "depth": nodes["depth"].astype(int),
+            "effective_n": nodes["weight"] / info.m,
+            **deciding_tests(structure, info),
+        }
+    )
+
+
+def surrogates_table(structure: Structure) -> pd.DataFrame:
+    rows = [
+        (node + 1, rank + 1, structure.predictors[one["variable"]].name, text, one["agreement"])
+        for node in structure.inner_nodes.tolist()
+        for rank, (one, text) in enumerate(
+            zip(structure.surrogates_of(node), surrogate_texts(structure, node), strict=True)
+        )
+    ]
+    return pd.DataFrame(rows, columns=["node_id", "rank", "variable", "left", "agreement"])
+
+
+def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
+    tested = np.flatnonzero(structure.nodes["tests"] >= 0)
+    tests = structure.tests[structure.nodes["tests"][tested]]
+    row, v = np.nonzero(~np.isnan(tests["statistic"]))
+    names = pd.Index([variable.name for variable in structure.predictors], tupleize_cols=False)
+    columns = {name: values[row, v] for name, values in info.test_columns(tests).items()}
+    return pd.DataFrame({"node_id": tested[row] + 1, "variable": names.take(v), **columns})
+
+
+def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> pd.DataFrame:
+    leaves = structure.nodes[structure.leaves]
+    weights = leaves["weight"]
+    columns: dict[str, Any] = {
+        "node_id": structure.leaves + 1,
+        "depth": leaves["depth"].astype(int),
+        "n_stacked": weights.astype(int) if np.all(weights % 1 == 0) else weights,
+        "effective_n": leaves["weight"] / info.m,
+    }
+    if isinstance(info, CalibratedInfo):
+        columns["share_imputed"] = 1 - leaves["observed"] / columns["effective_n"]
+    for variable, summary in zip(structure.responses, summaries, strict=True):
+        suffix = f"_{variable.name}" if len(summaries) > 1 else ""
+        if summary.curves is not None:
+            columns["events"] = [curve.events for curve in summary.curves]
+            columns["median"] = summary.prediction
+        elif summary.shares is None:
+            spread = variable._replace(kind="duration") if variable.kind == "date" else variable
+            columns[f"mean{suffix}"] = decode(variable, summary.prediction)
+            columns[f"sd{suffix}"] = decode(spread, np.asarray(summary.sd))
+        else:
+            columns[f"class{suffix}"] = decode(variable, summary.prediction)
+            for level, share in zip(variable.levels, summary.shares.T, strict=True):
+                columns[f"share{suffix}_{label(level)}"] = share
+        if summary.bounds is not None:
+            columns |= _interval_columns(variable, summary.bounds, suffix)
+    return pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})
+
+
+def _interval_columns(variable: Variable, bounds: Floats, suffix: str) -> dict[str, Any]:
+    sides = list(enumerate(("lower", "upper")))
+    if not variable.is_categorical:
+        return {f"{side}{suffix}": decode(variable, bounds[:, 0, i]) for i, side in sides}
+    return {
+        f"{side}{suffix}_{label(level)}": bounds[:, k, i]
+        for k, level in enumerate(variable.levels)
+        for i, side in sides
+    }

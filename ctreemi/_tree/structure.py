@@ -1,0 +1,70 @@
+"""The arrays of a fitted tree. `_core/fitted/types.pxi` describes their fields."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctreemi._data.columns import Column, Floats, Indices, Variable
+from ctreemi._data.survival import is_survival
+
+Records: TypeAlias = NDArray[Any]
+
+
+class Structure(NamedTuple):
+    """Nodes are counted from 0 here, and from 1 wherever a user sees them."""
+
+    nodes: Records
+    routes: NDArray[np.int32]
+    surrogates: Records
+    tests: Records  # tested nodes x predictors
+    members: Records  # the training rows of each leaf
+    predictors: tuple[Variable, ...]
+    outcomes: tuple[Column, ...]
+    m: int
+    seed: int = 0  # of the policy "random"
+    prior_factors: Floats | None = None  # by which each class's count is multiplied
+
+    @property
+    def leaves(self) -> Indices:
+        return np.flatnonzero(self.nodes["variable"] < 0)
+
+    @property
+    def inner_nodes(self) -> Indices:
+        return np.flatnonzero(self.nodes["variable"] >= 0)
+
+    @property
+    def split_predictors(self) -> list[int]:
+        """Those that some split uses, or one of its surrogates."""
+        used = set(self.nodes["variable"].tolist()) - {-1}
+        for node in np.flatnonzero(self.nodes["n_surrogates"]).tolist():
+            used.update(self.surrogates_of(node)["variable"].tolist())
+        return sorted(used)
+
+    @property
+    def responses(self) -> list[Variable]:
+        """The outcomes as a reader counts them: a time and its event are one."""
+        shown = self.outcomes[:1] if is_survival(self.outcomes) else self.outcomes
+        return [outcome.variable for outcome in shown]
+
+    def surrogates_of(self, node: int) -> Records:
+        start = self.nodes["surrogates"][node]
+        return self.surrogates[start : start + self.nodes["n_surrogates"][node]]
+
+    def children(self, node: int) -> Iterator[int]:
+        ends = self.nodes["end"]
+        child = node + 1
+        while child < ends[node]:
+            yield child
+            child = int(ends[child])
+
+    def split_variable(self, node: int) -> Variable:
+        return self.predictors[int(self.nodes["variable"][node])]
+
+    def level_children(self, split: Any) -> NDArray[np.int32]:
+        """For a node's or a surrogate's record: each level's child from 0, or -1 if it has none."""
+        n_levels, start = len(self.predictors[split["variable"]].levels), split["route"]
+        if start < 0:
+            return np.array(np.arange(n_levels) > split["threshold"], np.int32)
+        return self.routes[start : start + n_levels]

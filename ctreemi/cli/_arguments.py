@@ -1,0 +1,175 @@
+"""The command line's arguments, and its handling of errors."""
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from ctreemi import __version__
+from ctreemi._base.checks import in_command_line
+from ctreemi._impute.settings import METHODS
+from ctreemi.cli import _commands as commands
+
+_FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or R file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    setting = in_command_line.set(True)
+    try:
+        _run(options)
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        _complain(str(error) or type(error).__name__)
+        return 141 if isinstance(error, BrokenPipeError) else 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        in_command_line.reset(setting)
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
+        result = options.run(options)
+    if result is not None:
+        _print(result)
+
+
+def _print(text: str) -> None:
+    if sys.stdout is None:
+        raise OSError("Cannot print the result: standard output is closed.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        print(text.removesuffix("\n"), flush=True)
+    except OSError as error:
+        # Python would try the unwritten rest again on exit, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise type(error)(f"Cannot print the result: {error.strerror}.") from None
+
+
+def _complain(message: str) -> None:
+    if sys.stderr is not None:  # print would take None for standard output
+        with contextlib.suppress(OSError):
+            print("ctreemi:", *message.split(), file=sys.stderr)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser("ctreemi", description="Grow one readable tree from incomplete data.")
+    parser.add_argument("--version", action="version", version=f"ctreemi {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[[Any], str | None]) -> Any:
+        own = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        own.set_defaults(run=run)
+        return own
+
+    fit = command(commands.fit)
+    fit.add_argument("file", nargs="+", help=f"{_FORMATS}, with holes or with imputations")
+    fit.add_argument("-f", "--formula", required=True, help='such as "y ~ ." or "y ~ a + b"')
+    fit.add_argument(
+        "--method",
+        choices=["calibrated", "stacked", "ctree"],
+        default="calibrated",
+        help="stacked is the published Stack/M; ctree imputes nothing (default: calibrated)",
+    )
+    _add_inference(fit)
+    fit.add_argument(
+        "--control",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="such as maxdepth=3 minbucket=20 missing=search",
+    )
+    _add_tree_outputs(fit)
+    _add_reading(fit)
+
+    impute = command(commands.impute)
+    impute.add_argument("file", nargs=1, help=_FORMATS)
+    impute.add_argument(
+        "-o",
+        "--output",
+        help=".sav for SPSS, .dta for Stata, .ctreemi for this program, or .csv, .tsv, .xlsx "
+        "or .parquet in mice's long form (default: CSV on stdout)",
+    )
+    impute.add_argument("--maxit", type=int, default=5, help="sweeps of each chain (default: 5)")
+    impute.add_argument("--method", choices=METHODS, help="for each column that it suits")
+    _add_imputing(impute)
+    _add_reading(impute)
+
+    predict = command(commands.predict)
+    predict.add_argument("tree", help="a tree from fit --save")
+    predict.add_argument("file", nargs=1, help=_FORMATS)
+    predict.add_argument("--imputer", help="imputations of the training table, to fill holes by")
+    predict.add_argument("-o", "--output", help="a table file (default: CSV on stdout)")
+    _add_reading(predict)
+
+    confirm = command(commands.confirm)
+    confirm.add_argument("tree", help="a tree from fit --save")
+    confirm.add_argument("file", nargs="+", help="rows that played no part in growing it")
+    confirm.add_argument("--cluster", metavar="COLUMN", help="marks dependent rows")
+    _add_inference(confirm)
+    confirm.add_argument("--plot", metavar="FILE", help="draw the contrasts")
+    confirm.add_argument("--save", metavar="FILE", help="the tree without its unconfirmed splits")
+    confirm.add_argument("--json", action="store_true", help="print JSON instead of text")
+    _add_reading(confirm)
+
+    missing = command(commands.missing)
+    missing.add_argument("file", nargs=1, help=_FORMATS)
+    missing.add_argument("--plot", metavar="FILE", help="draw the patterns")
+    _add_reading(missing)
+
+    _add_tree_outputs(command(commands.demo))
+    return parser
+
+
+def _add_imputing(parser: Any) -> None:
+    parser.add_argument("-m", "--m", type=int, help="the number of imputations (default: 30)")
+    parser.add_argument("--seed", type=int, default=0, help="of the imputations (default: 0)")
+    parser.add_argument("--jobs", type=int, default=1, help="threads; -1 for all (default: 1)")
+
+
+def _add_inference(parser: Any) -> None:
+    parser.add_argument("--alpha", type=float, default=0.05, help="(default: 0.05)")
+    parser.add_argument("--original", metavar="FILE", help="the table with holes, for imputations")
+    parser.add_argument(
+        "--auxiliary",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="help to impute; never split on",
+    )
+    _add_imputing(parser)
+
+
+def _add_tree_outputs(parser: Any) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="draw the tree: .pdf, .svg or .png")
+    parser.add_argument("--report", metavar="FILE", help="write an HTML report")
+    parser.add_argument("--save", metavar="FILE", help="save the tree, without the table's rows")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _add_reading(parser: Any) -> None:
+    add = parser.add_argument_group("reading the file").add_argument
+    either = argparse.BooleanOptionalAction
+    add("--missing", nargs="+", default=[], metavar="CODE", help="further codes for a hole")
+    add("--nominal", nargs="+", default=[], metavar="COLUMN", help="numbers that are labels")
+    add("--ordered", nargs="+", default=[], metavar="COLUMN[=LOW,...,HIGH]", help="ordered levels")
+    add("--sheet", help="of a workbook")
+    add("--names", nargs="+", metavar="NAME", help="of the columns, if the file has no header")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--dayfirst", action=either, help="how to read 01/02/2024")
+    add("--merge-case", action=either, help="whether m and M are one label")
+    add("--numeric", nargs="+", default=[], metavar="COLUMN", help="quantities with leading zeros")
+    add("--last-year", type=int, metavar="YEAR", help="the latest that a two-digit year can mean")
+    add("--encoding", help="of a file whose text comes out wrong, such as cp1250")

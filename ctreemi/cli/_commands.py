@@ -1,0 +1,183 @@
+"""What each command does, and the text that it prints. A docstring here is that command's help."""
+
+import contextlib
+import json
+import math
+import re
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import ctreemi
+from ctreemi import diagnostics, plots
+from ctreemi._data.imputations import Imputations
+from ctreemi._fit.from_raw import fit_raw
+from ctreemi._fit.preparation import DEFAULT_M
+from ctreemi._io.write import check_holes_stay_apart, delimited_text, format_of
+from ctreemi._tree.render.wording import p_text
+from ctreemi._tree.tree import Tree
+from ctreemi.cli._inputs import protect_inputs, read, read_for
+
+
+def fit(options: Namespace) -> str:
+    """Grow a tree from a file, and print it."""
+    quoted, bare = re.findall("`([^`]+)`", options.formula), re.findall(r"[\w.]+", options.formula)
+    data = read(options, [*quoted, *bare, *options.auxiliary])
+    control = {"alpha": options.alpha, **dict(map(_control, options.control))}
+    imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
+    if options.method == "ctree":
+        tree = ctreemi.ctree(options.formula, _one_table(data), seed=options.seed, **control)
+    elif isinstance(data, pd.DataFrame):
+        tree, data = fit_raw(
+            options.formula, data, options.seed, method=options.method, **imputing, **control
+        )
+    elif options.method == "stacked":
+        tree = ctreemi.ctree_stacked(
+            options.formula, data, options.m, verbose=False, seed=options.seed, **control
+        )
+    else:
+        tree = ctreemi.ctree_mi(options.formula, data, seed=options.seed, **imputing, **control)
+    return _present(tree, data, options)
+
+
+def demo(options: Namespace) -> str:
+    """Grow the tree of New York's 1973 ozone readings."""
+    protect_inputs(options)
+    tree = ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1)
+    return _present(tree, None, options)
+
+
+def impute(options: Namespace) -> str | None:
+    """Impute a file's holes several times."""
+    saves = options.output is not None and Path(options.output).suffix.lower() == ".ctreemi"
+    if options.output is not None and not saves:
+        format_of(options.output)  # a wrong ending should not wait for the imputation
+    imputations = ctreemi.impute(
+        _one_table(read(options)),
+        DEFAULT_M if options.m is None else options.m,
+        options.maxit,
+        method=options.method,
+        seed=options.seed,
+        n_jobs=options.jobs,
+    )
+    if options.output is None:
+        check_holes_stay_apart(long := imputations.to_long(include_original=True))
+        return delimited_text(long)
+    if saves:
+        imputations.save(options.output)
+    else:
+        ctreemi.write_imputations(imputations, options.output)
+    return None
+
+
+def predict(options: Namespace) -> str | None:
+    """Give each row of a file its leaf and its prediction, from a saved tree."""
+    tree = _load_tree(options.tree)
+    table = _one_table(read_for(tree, options))
+    imputer = options.imputer and ctreemi.read_imputations(options.imputer)
+    parts = [pd.DataFrame({"leaf": tree.apply(table)}, table.index)]
+    parts.append(pd.DataFrame(tree.predict(table, imputer)).add_prefix("predicted_"))
+    if any(variable.is_categorical for variable in tree.structure.responses):
+        shares = tree.predict_proba(table, imputer)
+        keys = [key if isinstance(key, tuple) else (key,) for key in shares]
+        parts.append(shares.set_axis(["_".join(["share", *map(str, k)]) for k in keys], axis=1))
+    result = pd.concat(parts, axis=1)
+    if options.output is None:
+        return delimited_text(result)
+    ctreemi.write_table(result, options.output)
+    return None
+
+
+def confirm(options: Namespace) -> str:
+    """Test a saved tree's splits on other rows."""
+    tree = _load_tree(options.tree)
+    found = ctreemi.confirm(
+        tree,
+        read_for(tree, options),
+        options.m,
+        options.alpha,
+        cluster=options.cluster,
+        auxiliary=options.auxiliary,
+        seed=options.seed,
+        n_jobs=options.jobs,
+    )
+    if options.plot:
+        plots.confirmation(found, options.plot)
+    if options.save:
+        ctreemi.prune_unconfirmed(tree, found).save(options.save)
+    tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
+    return _json(tables, methods=found.report()) if options.json else str(found)
+
+
+def missing(options: Namespace) -> str:
+    """Show where a file's holes are, and what predicts them."""
+    data = read(options)
+    if options.plot:
+        plots.patterns(data, options.plot)
+    lines = [diagnostics.hole_counts(data).round(3).to_string()]
+    lines.append(f"\n{diagnostics.complete_share(data):.1%} of the rows are complete.\n")
+    patterns = diagnostics.patterns(data)
+    for count, holes in zip(patterns.index[:15], patterns.to_numpy(), strict=False):
+        lacking = ", ".join(map(str, patterns.columns[holes])) or "nothing"
+        lines.append(f"{count:>8,} rows lack {lacking}")
+    try:
+        test = diagnostics.little_test(data)
+        result = f"{test.statistic:.1f} on {test.df} df, {p_text(test.p_value)}"
+        lines.append(f"\nLittle's MCAR test: {result}")
+    except ValueError as error:
+        lines.append(f"\n{error}")
+    for row in diagnostics.hole_predictors(data).query("p_value < 0.05").to_dict("records"):
+        cause = f"{row['predictor']}, {p_text(row['p_value'])}"
+        lines.append(f"Holes in {row['column']} depend on {cause}")
+    return "\n".join(lines)
+
+
+def _one_table(data: Imputations | pd.DataFrame) -> pd.DataFrame:
+    if isinstance(data, Imputations):
+        raise ValueError(f"The file holds {data.m} imputations, but this needs one table.")
+    return data
+
+
+def _load_tree(path: str) -> Tree:
+    tree = ctreemi.load(path)
+    if not isinstance(tree, Tree):
+        raise ValueError(f"{path} holds imputations, and not a tree.")
+    return tree
+
+
+def _control(given: str) -> tuple[str, Any]:
+    name, equals, text = given.partition("=")
+    if not equals:
+        raise ValueError(f"--control takes NAME=VALUE, not {given!r}.")
+    constants = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
+    if text.lower() in constants:
+        return name, constants[text.lower()]
+    with contextlib.suppress(ValueError):
+        return name, json.loads(text)
+    return name, text
+
+
+def _present(tree: Tree, data: Any, options: Namespace) -> str:
+    if options.save:
+        tree.save(options.save)
+    if options.plot:
+        tree.plot(options.plot)
+    if options.report:
+        ctreemi.write_report(tree, options.report, data)
+    if options.json:
+        tables = {"splits": tree.splits, "leaves": tree.node_table()}
+        return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
+    return str(tree)
+
+
+def _json(tables: dict[str, pd.DataFrame], **others: Any) -> str:
+    # pandas's own JSON would round small p-values to 0.
+    records = {
+        name: table.astype(object)
+        .where(table.notna() & ~table.isin([float("inf"), -float("inf")]), None)
+        .to_dict("records")
+        for name, table in tables.items()
+    }
+    return json.dumps(others | records, indent=2, default=str)

@@ -1,0 +1,105 @@
+"""Running replicates: their seeds, and the rows that each gives."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.parallel import single_threaded_blas
+from ctreemi._data.tables import column_array
+from ctreemi.simulation._defaults import METHODS
+
+Row = tuple[str, int, str, str, float | None, str | None]
+
+
+class Batch(NamedTuple):
+    condition: str  # as JSON, with its factors in order
+    replicates: list[int]
+
+
+class Experiment(NamedTuple):
+    seed: int
+    generate: Callable[..., Any]
+    methods: Mapping[str, Callable[..., Any]]
+
+    def stream(
+        self, condition: str, replicate: int, method: str | None = None
+    ) -> np.random.Generator:
+        """The data's random numbers, or a method's. They depend on nothing but the arguments."""
+        digest = hashlib.sha256(
+            json.dumps([self.seed, condition, replicate, method]).encode()
+        ).digest()
+        return np.random.default_rng(int.from_bytes(digest[:16]))
+
+    def data(self, condition: str, replicate: int) -> Any:
+        return self.generate(json.loads(condition), self.stream(condition, replicate))
+
+    def analyse(self, data: Any, condition: str, replicate: int, method: str) -> Any:
+        """Run one method on a copy of the data, so that no other sees what it changes."""
+        analyse = self.methods[method]
+        if not any(analyse is ours for ours in METHODS.values()):  # those change nothing
+            try:
+                data = _own_copy(data)
+            except Exception:  # as for a generator or a connection: the same stream draws it anew
+                data = self.data(condition, replicate)
+        return analyse(data, self.stream(condition, replicate, method))
+
+    def run(self, batch: Batch) -> tuple[int, list[Row]]:
+        with single_threaded_blas:
+            rows = [row for one in batch.replicates for row in self._rows(batch.condition, one)]
+        return len(batch.replicates), rows
+
+    def _rows(self, condition: str, replicate: int) -> Iterator[Row]:
+        # A failure is a result. Drawing again would hide the data sets that a method cannot take.
+        try:
+            data = self.data(condition, replicate)
+        except Exception as error:
+            yield from (
+                (condition, replicate, name, "", None, _text(error)) for name in self.methods
+            )
+            return
+        for name in self.methods:
+            try:
+                found = self.analyse(data, condition, replicate, name)
+                named = found if hasattr(found, "items") else {"value": found}
+                values = {str(measure): float(value) for measure, value in named.items()}
+                if not values:
+                    raise ValueError("The analysis returned no measure.")
+            except Exception as error:
+                yield condition, replicate, name, "", None, _text(error)
+            else:
+                yield from ((condition, replicate, name, *pair, None) for pair in values.items())
+
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        """By the names that a message gives them."""
+        methods = {f"method {name!r}": self.methods[name] for name in sorted(self.methods, key=str)}
+        return {"generate": self.generate, **methods}
+
+
+def condition_key(condition: Mapping[str, Any]) -> str:
+    plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in condition.items()}
+    for name, level in plain.items():
+        if level is not None and not isinstance(level, str | int | float):
+            raise ValueError(f"The levels of {name!r} must be numbers or text, not {level!r}.")
+    return json.dumps(plain, sort_keys=True)
+
+
+def _text(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _own_copy(data: Any) -> Any:
+    """A deep copy that includes lists and arrays in a frame's cells, which pandas's own shares."""
+    copies: dict[int, Any] = {}
+    own = copy.deepcopy(data, copies)
+    for table in [one for one in copies.values() if isinstance(one, pd.DataFrame | pd.Series)]:
+        frame = table.to_frame() if isinstance(table, pd.Series) else table
+        for position in range(frame.shape[1]):
+            cells = column_array(frame, position)
+            if cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
+                cells[:] = copy.deepcopy(cells, copies)
+    return own

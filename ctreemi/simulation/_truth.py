@@ -1,0 +1,167 @@
+"""Tables drawn from a known tree, and how near a fitted tree comes to it."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.checks import number, one_of, whole_number
+from ctreemi._base.parallel import Seed, generator
+from ctreemi._data.columns import Floats
+from ctreemi._data.tables import column_or_array, frame_of_arrays
+from ctreemi._inference.refitting import adjusted_rand_index
+from ctreemi._tree.placement import place, read_rows
+from ctreemi._tree.tree import Tree
+
+OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival")
+_QUARTILES = np.array([-0.6744897501960817, 0, 0.6744897501960817])
+_DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (False, True)}
+
+
+class Split(NamedTuple):
+    """Rows with `variable <= cut`, or with a level in `cut`, go left. A leaf is its mean."""
+
+    variable: str
+    cut: float | Collection[Any]
+    left: Any
+    right: Any
+
+
+Truth: TypeAlias = Split | float
+
+
+def true_leaves(truth: Truth, table: pd.DataFrame) -> tuple[NDArray[np.intp], Floats]:
+    """Each row's leaf, counted from the left, and that leaf's mean."""
+    leaves = np.zeros(len(table), np.intp)
+    means: list[float] = []
+    pending = [(truth, np.ones(len(table), bool))]
+    while pending:
+        node, rows = pending.pop()
+        if not isinstance(node, Split):
+            leaves[rows] = len(means)
+            means.append(float(node))
+            continue
+        values = column_or_array(table, node.variable, "The true tree")
+        left = (
+            pd.Series(values).isin(node.cut).to_numpy()
+            if isinstance(node.cut, Collection)
+            else values <= node.cut
+        )
+        pending += [(node.right, rows & ~left), (node.left, rows & left)]
+    return leaves, np.array(means)[leaves]
+
+
+def draw_table(
+    truth: Truth,
+    n: int,
+    p: int,
+    *,
+    correlation: float = 0.3,
+    nominal: Collection[str] = (),
+    ordered: Collection[str] = (),
+    outcome: str = "numeric",
+    seed: Seed = None,
+) -> pd.DataFrame:
+    """Draw predictors x1 to xp, and an outcome y around the true tree's means.
+
+    The predictors are standard normal with equal correlations. Those in `nominal` and `ordered` are
+    cut at their quartiles into levels a to d. A "numeric" or "skewed" y has noise of variance 1.
+    For "binary", "ordered" and "nominal" the mean is a log odds. For "survival" it is minus the log
+    hazard, and a column `event` is added; about a quarter of the times are censored.
+    """
+    rng, n, p = generator(seed), whole_number("n", n, 1), whole_number("p", p, 1)
+    shared, names = number("correlation", correlation, 0, 1), [f"x{j + 1}" for j in range(p)]
+    for name in (*nominal, *ordered):
+        one_of("Each of nominal and ordered", name, names)
+    x = np.sqrt(shared) * rng.standard_normal(n) + np.sqrt(1 - shared) * rng.standard_normal((p, n))
+    arrays = [
+        pd.Categorical.from_codes(
+            _QUARTILES.searchsorted(values), dtype=_DTYPES[name in ordered], validate=False
+        )
+        if name in nominal or name in ordered
+        else values
+        for name, values in zip(names, x, strict=True)
+    ]
+    table = frame_of_arrays(arrays, _header(*names), pd.RangeIndex(n))
+    outcomes = _outcomes(true_leaves(truth, table)[1], one_of("outcome", outcome, OUTCOMES), rng)
+    return frame_of_arrays([*arrays, *outcomes.values()], _header(*names, *outcomes), table.index)
+
+
+@lru_cache(maxsize=16)
+def _header(*names: str) -> "pd.Index[str]":
+    return pd.Index(names)
+
+
+def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, Any]:
+    n = len(mean)
+    if kind == "numeric":
+        return {"y": mean + rng.standard_normal(n)}
+    if kind == "skewed":
+        return {"y": mean + rng.standard_exponential(n) - 1}
+    if kind == "survival":
+        time, end = rng.exponential(np.exp(mean)), rng.exponential(3 * np.exp(mean.mean()), n)
+        return {"y": np.minimum(time, end), "event": time <= end}
+    if kind == "nominal":
+        codes = np.argmax(np.outer(mean, [0, 1, -1]) + rng.gumbel(size=(n, 3)), axis=1)
+    else:
+        codes = np.digitize(mean + rng.logistic(size=n), [0] if kind == "binary" else [-0.7, 0.7])
+    levels = _header(*("ab" if kind == "binary" else "abc"))
+    return {"y": pd.Categorical.from_codes(codes, levels, ordered=kind == "ordered")}
+
+
+def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float]:
+    """Measure a fitted tree against the truth, on a complete table such as a fresh draw.
+
+    `false_splits` counts the splits that the true tree does not call for where they stand, and
+    `exact` is 1 if there is none and no true split is left out; neither judges the cuts. `ari`
+    compares the partitions. `error` is the mean squared error of prediction for a numeric outcome,
+    and the share misclassified for classes; survival has none.
+    """
+    false, lacking = _compare(tree, truth)
+    nodes = place(tree.structure, read_rows(tree.structure, table)[0], len(table))
+    scores = {
+        "false_splits": false,
+        "any_false": float(false > 0),
+        "exact": float(false == lacking == 0),
+        "leaves": tree.n_leaves,
+        "ari": adjusted_rand_index(nodes, true_leaves(truth, table)[0]),
+    }
+    if len(tree.structure.outcomes) == 1:
+        variable = tree.structure.responses[0]
+        given = column_or_array(table, variable.column_name, "The tree")
+        predicted = tree.predict(table).to_numpy()
+        errors = (
+            predicted != np.asarray(given) if variable.is_categorical else (predicted - given) ** 2
+        )
+        scores["error"] = float(np.mean(errors))
+    return scores
+
+
+def _compare(tree: Tree, truth: Truth) -> tuple[int, int]:
+    """The false splits, and the leaves in which true splits remain."""
+    structure, remaining, false, lacking = tree.structure, {0: truth}, 0, 0
+    for node, v in enumerate(structure.nodes["variable"].tolist()):
+        rest = remaining.pop(node)
+        if v < 0:
+            lacking += isinstance(rest, Split)
+            continue
+        sides = [_given(rest, structure.predictors[v].column_name, side) for side in (0, 1)]
+        false += sides[0] == rest
+        for k, child in enumerate(structure.children(node)):
+            remaining[child] = sides[min(k, 1)]
+    return false, lacking
+
+
+def _given(truth: Truth, variable: Any, side: int) -> Truth:
+    """What is left of the truth on one side of its highest splits on this variable."""
+    if not isinstance(truth, Split):
+        return truth
+    if truth.variable == variable:
+        rest: Truth = truth.right if side else truth.left
+        return rest
+    return truth._replace(
+        left=_given(truth.left, variable, side), right=_given(truth.right, variable, side)
+    )
