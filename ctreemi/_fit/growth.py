@@ -23,7 +23,6 @@ from ctreemi._tree.info import Info
 from ctreemi._tree.structure import Records, Structure
 
 AnyInfo = TypeVar("AnyInfo", bound=Info)
-_BY_TEST = kernels.TestSelector()
 
 
 def grow(
@@ -33,7 +32,7 @@ def grow(
     info_type: type[AnyInfo],
     weights: Floats | None = None,
     seed: Seed = None,
-    selector: kernels.SelectorKind = _BY_TEST,
+    selector: kernels.SelectorKind | None = None,
 ) -> tuple[Structure, AnyInfo]:
     n, m, p = design.n, design.m, len(design.predictors)
     predictors, outcomes, scores = design.predictors, design.outcomes, {}
@@ -52,7 +51,7 @@ def grow(
         kernels.Columns(predictors, n, m),
         outcome_columns,
         controls,
-        selector,
+        selector or kernels.TestSelector(),
         _policies(controls, predictors),
         priors if outcomes[0].variable.kind == "nominal" else None,
         _blocks(design, controls),

@@ -179,7 +179,7 @@ def test_every_build_gives_the_same_tree(kind, monkeypatch):
     imputations = ctreemi.impute(with_holes(mixed_table(7, 500, OUTCOMES[kind])), 8, seed=1)
     results = []
     for build in builds:
-        monkeypatch.setattr("ctreemi.fitting.growth.kernels", importlib.import_module(build))
+        monkeypatch.setattr("ctreemi._fit.growth.kernels", importlib.import_module(build))
         formula = formula_for(OUTCOMES[kind])
         grown = ctreemi.ctree_stacked(formula, imputations, prune=False).structure
         results.append([array.tobytes() for array in (grown.nodes, grown.routes, grown.tests)])

@@ -160,7 +160,7 @@ def test_stability(resample):
 def test_adjusted_rand_index():
     a, b = np.random.default_rng(0).integers(4, size=(2, 50))
     for pair in [(a, b), (a, a * 7), (a, a // 2), (a * 0, b * 0), (a, b * 0)]:
-        found = ctreemi.inference.refitting.adjusted_rand_index(*pair)
+        found = ctreemi._inference.refitting.adjusted_rand_index(*pair)
         assert found == pytest.approx(adjusted_rand_score(*pair))
 
 
