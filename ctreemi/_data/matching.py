@@ -1,5 +1,6 @@
 """Reading new rows by the description of the columns that a tree or an imputer was made from."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -47,7 +48,10 @@ def recoded(variable: Variable, array: Array, own: Description) -> Array:
     if meanings == values:
         return array
     if not variable.is_categorical:
-        return np.array([*meanings, None], object)[positions]
+        cells = pd.Series([*meanings, None], dtype=object)
+        with contextlib.suppress(ValueError):  # what is no number is refused later, by name
+            cells = pd.to_numeric(cells)
+        return cells.to_numpy()[positions]
     levels = pd.Index([x for x in dict.fromkeys([*variable.levels, *meanings]) if x is not None])
     codes = np.append(levels.get_indexer(pd.Index(meanings, dtype=object)), -1)[positions]
     ordered = variable.kind == "ordered" and len(levels) == len(variable.levels)

@@ -114,7 +114,8 @@ def _labelled(column: "pd.Series[Any]", own: Description) -> tuple["pd.Series[An
         return column, own
     present = [as_code(code) for code in column.cat.categories.tolist()]
     labels = {code: text for code, text in own.value_labels if not own.marks_hole(code)}
-    if all(labels.get(code, label(code)) == label(code) for code in present):
+    has_text_codes = any(isinstance(code, str) for code in labels)
+    if not has_text_codes and all(labels.get(x, label(x)) == label(x) for x in present):
         return column.cat.rename_categories(present), own
     labels = {code: label(code) for code in present} | labels
     uses = Counter(labels.values())

@@ -72,11 +72,13 @@ def write_imputations(imputations: Imputations, path: PathLike) -> None:
 
 
 def _write_flong(imputations: Imputations, long: pd.DataFrame, path: PathLike) -> None:
-    m, n, said = imputations.m, imputations.n, descriptions_of(long)
+    m, n, said = imputations.m, imputations.n, dict(descriptions_of(long))
     imputed = [str(column.variable.name) for column in imputations.columns if column.n_imputed]
-    for name in imputed:
-        if pd.api.types.infer_dtype(long[name]) == "string":  # Stata imputes only numbers
+    for name in imputed:  # Stata imputes only numbers
+        if pd.api.types.infer_dtype(long[name]) == "string":
             long[name] = long[name].astype("category")
+        if name in said and any(isinstance(code, str) for _, code in said[name].codes):
+            said[name] = Description(said[name].label)
     incomplete = long[imputed].isna().any(axis=1).astype("Int8").where(long[".imp"] == 0)
     system = {"_mi_m": long[".imp"], "_mi_id": long.index % n + 1, "_mi_miss": incomplete}
     table = pd.concat([pd.DataFrame(system), long.drop(columns=[".imp", ".id"])], axis=1)

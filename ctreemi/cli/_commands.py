@@ -12,6 +12,7 @@ import pandas as pd
 
 import ctreemi
 from ctreemi import diagnostics, plots
+from ctreemi._base.checks import CtreemiWarning, listing, warn
 from ctreemi._data.imputations import Imputations
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._fit.preparation import DEFAULT_M
@@ -62,6 +63,8 @@ def impute(options: Namespace) -> str | None:
         seed=options.seed,
         n_jobs=options.jobs,
     )
+    if not saves and Path(options.output or "").suffix.lower() not in (".sav", ".parquet"):
+        _warn_of_lost_order(imputations)
     if options.output is None:
         check_holes_stay_apart(long := imputations.to_long(include_original=True))
         return delimited_text(long)
@@ -70,6 +73,16 @@ def impute(options: Namespace) -> str | None:
     else:
         ctreemi.write_imputations(imputations, options.output)
     return None
+
+
+def _warn_of_lost_order(imputations: Imputations) -> None:
+    variables = [column.variable for column in imputations.columns]
+    if ordered := [variable.name for variable in variables if variable.kind == "ordered"]:
+        warn(
+            f"This format does not say that the levels of {listing(ordered)} are ordered. "
+            "Give --ordered when you read it, or write .ctreemi, .sav or .parquet.",
+            CtreemiWarning,
+        )
 
 
 def predict(options: Namespace) -> str | None:

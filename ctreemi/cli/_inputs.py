@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def read(
     data = read_data(options.file, getattr(options, "original", None), **given | known)
     if isinstance(data, Imputations):
         return data
-    names = _respelling(data.columns, wanted)
+    names = _respelling(data.columns, wanted, str.casefold)
     said = {names.get(name, name): one for name, one in descriptions_of(data).items()}
     return describe(data.rename(columns=names), said)
 
@@ -48,8 +48,8 @@ def read_for(tree: Tree, options: Namespace) -> Imputations | pd.DataFrame:
     if isinstance(data, pd.DataFrame) and options.merge_case is not False:
         for variable in labelled:
             if (name := str(variable.column_name)) in data and data[name].dtype.kind == "O":
-                words = [x for x in variable.levels if len(str(x)) >= _SHORTEST_WORD]
-                if changes := _respelling(data[name].dropna().unique(), map(str, words)):
+                found, levels = data[name].dropna().unique(), map(str, variable.levels)
+                if changes := _respelling(found, levels, _folded_label):
                     data[name] = data[name].astype(object).replace(changes)
     return data
 
@@ -58,16 +58,23 @@ def _has_text_levels(variable: Variable) -> bool:
     return any(isinstance(level, str) for level in variable.levels)
 
 
-def _respelling(found: Iterable[Any], wanted: Iterable[str]) -> dict[Any, str]:
-    """For each text that was found in only one spelling, the wanted one that differs by case."""
+def _folded_label(text: str) -> str:
+    text = text.strip()
+    return text.casefold() if len(text) >= _SHORTEST_WORD else text
+
+
+def _respelling(
+    found: Iterable[Any], wanted: Iterable[str], fold: Callable[[str], str]
+) -> dict[Any, str]:
+    """For each text that was found in only one spelling, the wanted one that folds alike."""
     spellings: dict[str, list[Any]] = {}
     for text in found:
-        spellings.setdefault(str(text).casefold(), []).append(text)
+        spellings.setdefault(fold(str(text)), []).append(text)
     wanted = list(wanted)
     return {
         own[0]: text
         for text in wanted
-        if len(own := spellings.get(text.casefold(), [])) == 1 and own[0] not in wanted
+        if len(own := spellings.get(fold(text), [])) == 1 and own[0] not in wanted
     }
 
 

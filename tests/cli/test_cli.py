@@ -85,6 +85,12 @@ def test_bad_input_gives_one_line_and_changes_no_file(run, arguments, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.filterwarnings("default")
+def test_impute_says_when_an_order_of_levels_is_lost(run, capsys):
+    assert main(["impute", "air.csv", "-m", "1", "--ordered", "Month", "-o", "a.csv"]) == 0
+    assert "'Month' are ordered" in capsys.readouterr().err
+
+
 def test_a_control_keeps_its_case(run):
     assert "random" in run(*FIT, "--json", "--control", 'missing={"Solar.R":"random"}')
 

@@ -29,12 +29,16 @@ def code_of(folder):
 
 def defined_in(code):
     names = {first or second for first, second in _DEFINITION.findall(code)} - {"enum"}
-    return names | {name for body in _ENUM.findall(code) for name in re.findall(r"(?m)^ +(\w+)", body)}
+    return names | {
+        name for body in _ENUM.findall(code) for name in re.findall(r"(?m)^ +(\w+)", body)
+    }
 
 
 def uses_of(names, code):
-    """A function is used by calling it or by taking it as a value, and not as a local or a field."""
-    declared = re.compile(r"(?m)^ +(?:cdef )?(?:const )?\w+\** [\w, ]+(?: =|$)|[(,]\s*(?:const )?\w+\** \w+")
+    """Calls and values count, but not a local variable or a field of the same name."""
+    declared = re.compile(
+        r"(?m)^ +(?:cdef )?(?:const )?\w+\** [\w, ]+(?: =|$)|[(,]\s*(?:const )?\w+\** \w+"
+    )
     own = {word for line in declared.findall(code) for word in re.findall(r"\b[a-z_]\w*", line)}
     words = set(re.findall(r"(?<![\w.*])\w+", code)) - own
     return names & (words | set(re.findall(r"(?<![\w.*])(\w+)\(", code)))

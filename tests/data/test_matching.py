@@ -24,7 +24,10 @@ def labelled(tmp_path, labels=("m", "f")):
     pyreadstat.write_sav(
         CODES,
         path := tmp_path / "train.sav",
-        variable_value_labels={"sex": {1: labels[0], 2: labels[1], 9: "refused"}},
+        variable_value_labels={
+            "sex": {1: labels[0], 2: labels[1], 9: "refused"},
+            "age": {999: "no"},
+        },
         missing_ranges={"sex": [9], "age": [999]},
     )
     return ctreemi.read_table(path)
@@ -37,6 +40,7 @@ def test_codes_and_missing_codes_mean_what_they_meant(tmp_path):
     tree, imputer = ctreemi.load(tmp_path / "t.ctreemi"), grown.info.imputations
     assert set(tree.splits["variable"]) == {"sex", "age"}
     as_text = CODES.assign(sex=CODES["sex"].map({1: "m", 2: "f", 9: "refused"}))
+    as_text["age"] = CODES["age"].astype(str).replace("999.0", "no")
     for new in (CODES, as_text, CODES.astype({"sex": int}).astype({"sex": str})):
         assert_array_equal(tree.apply(new), tree.apply(table))
         assert_array_equal(tree.predict(new, imputer), tree.predict(table, imputer))

@@ -229,6 +229,19 @@ def test_a_recoded_column_is_not_written_with_its_old_meaning(survey, tmp_path):
     assert labels == SURVEY["variable_value_labels"]["smoker"] | {10: "pipe"}
 
 
+def test_text_codes_and_their_holes(tmp_path):
+    raw = pd.DataFrame({"same": list("357") * 9, "sex": ["F", "M", ""] * 9, "y": np.arange(27.0)})
+    labels = {"same": {x: x for x in "1357"}, "sex": {"F": "Woman", "M": "Man"}}
+    pyreadstat.write_sav(raw, tmp_path / "a.sav", variable_value_labels=labels)
+    table = ctreemi.read_table(tmp_path / "a.sav")
+    ctreemi.write_table(table, tmp_path / "b.sav")
+    found, meta = pyreadstat.read_sav(tmp_path / "b.sav")
+    assert (found["same"].tolist(), meta.variable_value_labels) == (raw["same"].tolist(), labels)
+    assert found["sex"].isna().sum() == 9
+    ctreemi.write_imputations(ctreemi.impute(table, 1, seed=1), tmp_path / "c.dta")
+    assert set(pd.read_stata(tmp_path / "c.dta")["sex"][27:]) == {"Woman", "Man"}
+
+
 def test_stata_s_periods_and_lettered_holes(tmp_path):
     raw = pd.DataFrame({"month": [0.0, 733], "q": pd.array([1, "a"], object), "class": [0.5, 1]})
     options = {

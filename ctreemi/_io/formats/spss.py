@@ -83,7 +83,7 @@ def _value_labels(cells: Cells) -> dict[Any, str]:
 
 
 def _missing(cells: Cells) -> list[Any]:
-    """As many as SPSS takes: three codes, or a range and one. No cell holds any of them."""
+    """As many as SPSS takes: three codes, or a range and one."""
     own = cells.description
     codes = [
         code
@@ -91,5 +91,7 @@ def _missing(cells: Cells) -> list[Any]:
         if not is_letter_code(code, own)
         and not (isinstance(code, str) and len(code.encode()) > _MOST_TEXT_CODE_BYTES)
     ]
+    if cells.kind == "text" and pd.isna(cells.values).any():
+        codes = ["", *(code for code in codes if code)]  # to SPSS, empty text is a value
     ranges = [{"lo": low, "hi": high} for low, high in own.missing_ranges[:1]]
     return [*ranges, *codes[: 1 if ranges else 3]]
