@@ -49,11 +49,13 @@ def in_r(code: str, table: pd.DataFrame, timeout: float | None = None) -> dict[s
     }
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "data.csv"), index=False, na_rep="NA")
-        Path(folder, "job.json").write_text(json.dumps({"code": code, "factors": factors}))
+        Path(folder, "job.json").write_text(
+            json.dumps({"code": code, "factors": factors}), encoding="utf-8"
+        )
         rscript = os.environ.get("RSCRIPT", "Rscript")
         command = [rscript, str(HERE / "peer.R"), folder]
         subprocess.run(command, check=True, stdout=sys.stderr, timeout=timeout)
-        return json.loads(Path(folder, "result.json").read_text())
+        return json.loads(Path(folder, "result.json").read_text(encoding="utf-8"))
 
 
 def extra_megabytes(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> float:
@@ -66,17 +68,18 @@ def extra_megabytes(function: Callable[..., Any], *arguments: Any, **keywords: A
 
 
 def megabytes(field: str) -> float:
-    return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0]) / 1024
+    return (
+        int(Path("/proc/self/status").read_text(encoding="utf-8").split(field + ":")[1].split()[0])
+        / 1024
+    )
 
 
 def _measure_memory() -> None:
     import ctypes
 
-    import formulaic  # noqa: F401  (importing is not the call's memory)
-
     function, arguments, keywords = pickle.load(sys.stdin.buffer)
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
+    Path("/proc/self/clear_refs").write_text("5", encoding="utf-8")
     before = megabytes("VmRSS")
     function(*arguments, **keywords)
     print(megabytes("VmHWM") - before)

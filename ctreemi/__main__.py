@@ -1,5 +1,5 @@
 import sys
 
-from ctreemi.cli._arguments import main
+from ctreemi.cli import main
 
 sys.exit(main())

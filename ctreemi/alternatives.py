@@ -53,13 +53,51 @@ class Pairwise(NamedTuple):
 
 
 def listwise(data: Table, columns: Sequence[Any] | None = None) -> pd.DataFrame:
-    """Keep the rows that have no hole in `columns` (in any column, by default)."""
+    """Keep the rows that have no hole in `columns` (in any column, by default).
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    columns
+        Those that must be observed.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows that are kept.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> len(ctreemi.alternatives.listwise(air))
+    111
+    """
     frame = as_frame(data)
     return frame.dropna(subset=None if columns is None else _names(frame, columns, "columns"))
 
 
 def drop_sparse_columns(data: Table, most_missing: float = 0.5) -> pd.DataFrame:
-    """Drop the columns with more than this share of holes."""
+    """Drop the columns with more than this share of holes.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    most_missing
+        The largest share of holes that a column may have, from 0 to 1.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns that are kept.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> "Ozone" in ctreemi.alternatives.drop_sparse_columns(air, 0.2)
+    False
+    """
     frame = as_frame(data)
     return frame.loc[:, ~(frame.isna().mean() > number("most_missing", most_missing, 0, 1))].copy()
 
@@ -68,6 +106,20 @@ def pairwise(data: Table) -> Pairwise:
     """Statistics of the numeric columns, each from the rows in which its pair is observed.
 
     The matrices need not be positive definite.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    Pairwise
+        A named tuple of the statistics.
+
+    Examples
+    --------
+    >>> statistics = ctreemi.alternatives.pairwise(ctreemi.datasets.airquality())
     """
     numbers = as_frame(data).select_dtypes(["number", "bool"], exclude="timedelta").astype(float)
     seen = numbers.notna().astype(int)
@@ -75,7 +127,26 @@ def pairwise(data: Table) -> Pairwise:
 
 
 def add_indicators(data: Table, suffix: str = "_missing") -> pd.DataFrame:
-    """Add a True-or-False column for each column that has holes. Fill the holes afterwards."""
+    """Add a True-or-False column for each column that has holes. Fill the holes afterwards.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    suffix
+        Added to a column's name, to name its indicator.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table and its indicators.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> int(ctreemi.alternatives.add_indicators(air)["Ozone_missing"].sum())
+    37
+    """
     frame = as_frame(data)
     holes = frame.isna()
     result = pd.concat([frame, holes.loc[:, holes.any()].add_suffix(suffix)], axis=1)
@@ -86,8 +157,26 @@ def add_indicators(data: Table, suffix: str = "_missing") -> pd.DataFrame:
 def fill(data: Table, strategy: str = "mean", value: Any = None) -> pd.DataFrame:
     """Fill each column with its "mean", "median" or "mode", or with a "constant" `value`.
 
-    A category takes its mode, or its median if that is asked for and it is ordered. `value` may map
-    columns to values.
+    A category takes its mode, or its median if that is asked for and it is ordered.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    strategy
+        "mean", "median", "mode" or "constant".
+    value
+        For "constant": one value, or a mapping of columns to values.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A filled copy.
+
+    Examples
+    --------
+    >>> ctreemi.alternatives.fill({"x": [1.0, None, 3.0]})["x"].tolist()
+    [1.0, 2.0, 3.0]
     """
     frame = as_frame(data)
     if one_of("strategy", strategy, ("mean", "median", "mode", "constant")) == "constant":
@@ -99,13 +188,47 @@ def fill(data: Table, strategy: str = "mean", value: Any = None) -> pd.DataFrame
 
 
 def fill_by_neighbours(data: Table, k: int = 5) -> pd.DataFrame:
-    """Fill each hole with the mean or the most common level of the k nearest rows that have it."""
+    """Fill each hole with the mean or the most common level of the k nearest rows that have it.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    k
+        The number of neighbours.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A filled copy.
+
+    Examples
+    --------
+    >>> filled = ctreemi.alternatives.fill_by_neighbours(ctreemi.datasets.airquality(), k=3)
+    """
     imputer = require("sklearn.impute", "sklearn").KNNImputer(n_neighbors=whole_number("k", k, 1))
     return _fill_by(as_frame(data), imputer.fit_transform)
 
 
 def fill_by_regression(data: Table, sweeps: int = 10) -> pd.DataFrame:
-    """Fill each hole with its linear prediction from the other columns, with no noise."""
+    """Fill each hole with its linear prediction from the other columns, with no noise.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+    sweeps
+        The number of passes over the columns.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A filled copy.
+
+    Examples
+    --------
+    >>> filled = ctreemi.alternatives.fill_by_regression(ctreemi.datasets.airquality())
+    """
     if "IterativeImputer" not in vars(require("sklearn.impute", "sklearn")):  # before its 1.10
         require("sklearn.experimental.enable_iterative_imputer", "sklearn")
     imputer = require("sklearn.impute", "sklearn").IterativeImputer(

@@ -17,9 +17,8 @@ from ctreemi._impute.new_rows import impute_new
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
 
-from sklearn import base
+from sklearn import base, get_config
 from sklearn.utils import check_random_state, multiclass, validation
-from sklearn.utils._set_output import _get_output_config
 
 __all__ = ["CTreeClassifier", "CTreeRegressor", "MICEImputer"]
 
@@ -104,9 +103,27 @@ class _CTree(_TakesHoles):
 class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
     """A conditional inference tree for a numeric outcome, kept in `tree_`.
 
-    `method` is "calibrated" or "stacked", which impute X m times within `fit` and average their
-    predictions over imputations of new rows; or "ctree", which places holes by `missing`.
-    `control` holds any further controls.
+    Parameters
+    ----------
+    method
+        "calibrated" or "stacked", which impute X within `fit` and average their predictions over
+        imputations of new rows; or "ctree", which places holes by `missing`.
+    m
+        The number of imputations.
+    alpha, minsplit, minbucket, maxdepth, missing
+        The controls of `ctree`.
+    control
+        Any further controls, by name.
+    n_jobs
+        The number of threads.
+    random_state
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> from ctreemi.sklearn import CTreeRegressor
+    >>> air = ctreemi.datasets.airquality()
+    >>> model = CTreeRegressor(m=5, random_state=1).fit(air[["Ozone", "Wind"]], air["Temp"])
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -118,7 +135,16 @@ class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
 
 
 class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
-    """A conditional inference tree for classes. Its parameters are those of `CTreeRegressor`."""
+    """A conditional inference tree for classes. Its parameters are those of `CTreeRegressor`.
+
+    Examples
+    --------
+    >>> from ctreemi.sklearn import CTreeClassifier
+    >>> air = ctreemi.datasets.airquality()
+    >>> model = CTreeClassifier("ctree").fit(air[["Ozone", "Wind"]], air["Temp"] > 80)
+    >>> model.classes_.tolist()
+    [False, True]
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
         frame, y = self._frame(X, reset=True), self._outcome(y)
@@ -138,10 +164,25 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
 class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles):  # type: ignore[misc]
     """Fills holes with one draw from chained equations that were fitted on the training rows.
 
-    It never sees y, so a held-out fold leaks nothing. The parameters are those of `impute`. A frame
-    comes back as a frame, with its dtypes. For inference, use `impute` and `pool`: one draw
-    understates the error.
+    It never sees y, so a held-out fold leaks nothing. A frame comes back as a frame, with its
+    dtypes. For inference, use `impute` and `pool`: one draw understates the error.
+
+    Parameters
+    ----------
+    maxit, method, predictors
+        As in `impute`.
+    random_state
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> from ctreemi.sklearn import MICEImputer
+    >>> filled = MICEImputer(random_state=1).fit_transform(ctreemi.datasets.airquality())
+    >>> filled["Ozone"].hasnans
+    False
     """
+
+    _output: str | None = None  # scikit-learn has no public way to read what set_output chose
 
     def __init__(
         self,
@@ -153,6 +194,15 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
     ) -> None:
         self.maxit, self.method = maxit, method
         self.predictors, self.random_state = predictors, random_state
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` return a "pandas" or "polars" frame, or the "default"."""
+        super().set_output(transform=transform)
+        self._output = transform or self._output
+        return self
+
+    def __sklearn_clone__(self) -> Any:
+        return super().__sklearn_clone__().set_output(transform=self._output)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.imputations_ = impute(
@@ -169,7 +219,7 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
         frame = self._frame(X, reset=False)
         filled = impute_new(self.imputations_, frame, outcome=None)[0]
         # scikit-learn would convert a Polars frame through one array, and so to one dtype.
-        wanted = _get_output_config("transform", self)["dense"]
+        wanted = self._output or get_config()["transform_output"]
         if type(X).__module__.partition(".")[0] == "polars":
             own = _filled_polars(X, filled)
             return own.to_pandas() if wanted == "pandas" else own

@@ -1,7 +1,10 @@
 """Random tables for the tests, and ways to compare trees."""
 
+import decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.testing import assert_allclose, assert_array_equal
 
 OUTCOMES = {
@@ -39,6 +42,44 @@ def mixed_table(seed, n=150, outcomes=("y",)):
 def with_holes(table, rate=0.2, seed=0, columns=None):
     holes = np.random.default_rng([seed, 1]).random(table.shape) < rate
     return table.mask(holes & table.columns.isin(table.columns if columns is None else columns))
+
+
+# One table, and its columns in the other dtypes that users bring.
+TYPED = with_holes(mixed_table(0, 400), 0.1)
+
+
+def objects(column, hole):
+    return pd.Series([hole if pd.isna(x) else x for x in column], dtype=object)
+
+
+IS_YES = TYPED["flag"].map({"no": False, "yes": True}).astype(object)
+RECODINGS = {
+    "str": {"g": TYPED["g"].astype("string")},
+    "None": {"g": objects(TYPED["g"], None), "x": objects(TYPED["x"], None)},
+    "NA": {"g": objects(TYPED["g"], pd.NA), "x": objects(TYPED["x"], pd.NA)},
+    "NaT": {"g": objects(TYPED["g"], pd.NaT), "x": objects(TYPED["x"], pd.NaT)},
+    "nullable": {"x": TYPED["x"].astype("Float64"), "count": TYPED["count"].astype("Int8")},
+    "boolean": {"flag": IS_YES.astype("boolean")},
+    "bool objects": {"flag": IS_YES},
+    "decimal": {"x": objects(TYPED["x"].map(decimal.Decimal, na_action="ignore"), None)},
+    "sparse": {"x": TYPED["x"].astype("Sparse[float]")},
+    "arrow": dict(pa.Table.from_pandas(TYPED).to_pandas(types_mapper=pd.ArrowDtype).items()),
+    "arrow text": {"g": TYPED["g"].astype(object).astype(pd.ArrowDtype(pa.string()))},
+    "unused level": {"g": TYPED["g"].cat.set_categories(list("zabycde"))},
+    "useless columns": {"same": 0.1, "empty": np.nan, "word": "a", "nothing": None},
+}
+
+
+DAYS = pd.to_timedelta((TYPED["x"] * 100).round(), unit="D")
+DATES = pd.Timestamp("2020-06-01") + DAYS
+TIMES = {
+    "date": DATES,
+    "seconds": DATES.dt.as_unit("s"),
+    "zoned": DATES.dt.tz_localize("Asia/Tokyo"),
+    "objects": objects(DATES.dt.date, None),
+    "arrow": DATES.astype(pd.ArrowDtype(pa.date32())),
+    "duration": DAYS,
+}
 
 
 def formula_for(outcomes):

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from samples import mixed_table, with_holes
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -81,6 +82,16 @@ def test_a_polars_frame_keeps_its_dtypes_and_observed_cells(output):
         assert filled.schema == table.schema
         assert filled[9:].equals(table[9:])
         assert len(filled.drop_nulls()) == 80
+
+
+def test_the_chosen_output_outlives_cloning_and_overrides_the_global_one():
+    table = polars_table()
+    chosen = MICEImputer(random_state=0).set_output(transform="pandas").set_output()
+    expected = chosen.fit_transform(table)
+    with sklearn.config_context(transform_output="polars"):
+        pd.testing.assert_frame_equal(sklearn.clone(chosen).fit_transform(table), expected)
+    with sklearn.config_context(transform_output="pandas"):
+        pd.testing.assert_frame_equal(MICEImputer(random_state=0).fit_transform(table), expected)
 
 
 def test_fractions_drawn_for_a_polars_integer_are_not_cut_off():

@@ -1,12 +1,13 @@
 """What pooling needs from a statsmodels result."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ctreemi._data.columns import Floats
+Floats: TypeAlias = NDArray[np.float64]
 
 
 class Fitted(NamedTuple):

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ctreemi._base.checks import listing, number, proportion
-from ctreemi._base.fitted_models import read_fit
+from ctreemi._base.fitted_models import Floats, read_fit
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats
 
 _NORMAL_DF = 1e10  # stands in for infinity
 NEGLIGIBLE_VARIANCE = 1e-10  # as a share of the largest
@@ -172,10 +171,28 @@ def pool(
 ) -> Pooled:
     """Combine the results of one analysis of each imputation, by Rubin's rules.
 
-    Give M fitted statsmodels results; or M estimates (numbers, vectors or Series) with their M
-    variances or covariance matrices. `df_complete` is the degrees of freedom that the analysis
-    would have without holes: by default the results' own, or else infinite. Terms are matched by
-    name. See docs/imputation.md for each kind of model.
+    Terms are matched by name. See docs/imputation.md for each kind of model.
+
+    Parameters
+    ----------
+    estimates
+        M fitted statsmodels results, or M estimates: numbers, vectors or Series.
+    covariances
+        The estimates' M variances or covariance matrices.
+    df_complete
+        The degrees of freedom that the analysis would have without holes: by default the results'
+        own, or else infinite.
+    level
+        Of the intervals.
+
+    Returns
+    -------
+    Pooled
+        The estimates, with their errors, intervals and tests.
+
+    Examples
+    --------
+    >>> pooled = ctreemi.pool([1.0, 1.2, 0.8], [0.04, 0.05, 0.04])
     """
     each = _by_imputation(estimates)
     if covariances is None:

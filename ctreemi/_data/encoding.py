@@ -11,7 +11,7 @@ from pandas.api import types
 from ctreemi._base.checks import is_number
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import Description, descriptions_of
-from ctreemi._data.tables import Array, column_array, column_names, positions_by_name
+from ctreemi._data.tables import Array, as_arrow, column_array, column_names, positions_by_name
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _SECOND = np.timedelta64(1, "s")
@@ -59,7 +59,7 @@ def described(column: Column, description: Description | None) -> Column:
 def arrow_categories(array: Array) -> Array:
     """An Arrow dictionary as a pandas Categorical; None for any other array."""
     if hasattr(getattr(array.dtype, "pyarrow_dtype", None), "ordered"):
-        return array.__arrow_array__().to_pandas().array
+        return as_arrow(array).to_pandas().array
     return None
 
 

@@ -1,19 +1,25 @@
-"""Formulas. formulaic parses them, and nothing in one is ever evaluated as Python."""
+"""The columns that a formula names. Nothing in one is ever evaluated as Python."""
 
 import re
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ctreemi._base.checks import listing
+from ctreemi._data.expressions import (
+    Brackets,
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    Signed,
+    parse,
+    place,
+)
 from ctreemi._data.functions import FUNCTIONS
 from ctreemi._data.screening import is_named_like_id
 from ctreemi._data.tables import find_column, positions_by_name
-
-_DEEPEST = 100
-_NAME = r"\s*(`[^`]+`|[\w.]+)\s*"
-_CALL = re.compile(rf"(\w+)\({_NAME}\)")
-_SURV = re.compile(rf"Surv\({_NAME},{_NAME}\)")
 
 
 class Term(NamedTuple):
@@ -37,22 +43,19 @@ def quoted(name: Hashable) -> str:
 @lru_cache(maxsize=256)
 def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str, ...]) -> Terms:
     """Resolve a formula against a table's columns. `.` leaves out the `reserved` ones."""
-    tree = _parse(formula)
-    if getattr(getattr(tree, "operator", None), "symbol", None) != "~" or len(tree.args) != 2:
-        raise ValueError(f"formula must look like 'y ~ a + b' or 'y ~ .', not {formula!r}.")
+    left, right = _sides(formula)
     positions = positions_by_name(names)
-    outcomes = _expand(tree.args[0], positions, dot=[])
+    outcomes = _Side(formula, positions, dot=[]).terms(left)
     if not outcomes:
         raise ValueError(f"The formula {formula!r} names no outcome.")
     taken = {term.position for term in outcomes}
     dot = [
-        Term(i, None, True, is_named_like_id(name))
+        Term(i, from_dot=True, named_like_id=is_named_like_id(name))
         for i, name in enumerate(names)
         if i not in taken and str(name) not in reserved
     ]
-    predictors = _expand(tree.args[1], positions, dot)
-    n_survival = [sum(t.function == "Surv" for t in terms) for terms in (outcomes, predictors)]
-    if n_survival[1] or (n_survival[0] and len(outcomes) != 2):
+    predictors = _Side(formula, positions, dot).terms(right)
+    if _has_survival(predictors) or (_has_survival(outcomes) and len(outcomes) != 2):
         raise ValueError("Surv(time, event) must stand alone, on the left of the formula.")
     for term in predictors:
         if term.position in taken:
@@ -60,69 +63,83 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
     return Terms(tuple(outcomes), tuple(predictors))
 
 
-def _parse(formula: str) -> Any:
-    # formulaic takes longer to import than the rest of the package.
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-    from formulaic.parser.algos.tokenize import tokenize
+def _sides(formula: str) -> tuple[Expression, Expression]:
+    text = formula.strip()
+    if text and not text.startswith("~"):
+        tree = parse(formula, "the formula")
+        while isinstance(tree, Brackets):
+            tree = tree.inner
+        if isinstance(tree, Chain) and [step.operator for step in tree.steps] == ["~"]:
+            return tree.first, tree.steps[0].operand
+    raise ValueError(f"formula must look like 'y ~ a + b' or 'y ~ .', not {formula!r}.")
 
-    parser = DefaultFormulaParser(include_intercept=False)
-    try:
-        # The parser's own token step would read a column named 0 as "no intercept".
-        return parser.get_ast_from_tokens(tokenize(formula), context={})
-    except AttributeError:  # which is how formulaic meets "(]"
-        raise ValueError(f"The brackets of the formula {formula!r} do not match.") from None
-    except (FormulaicError, SyntaxError) as error:
+
+def _has_survival(terms: list[Term]) -> bool:
+    return any(term.function == "Surv" for term in terms)
+
+
+class _Side(NamedTuple):
+    """Reads one side of a formula."""
+
+    formula: str
+    positions: dict[str, int]
+    dot: list[Term]  # what `.` stands for
+
+    def terms(self, node: Expression) -> list[Term]:
+        chosen: dict[tuple[int, str | None], Term] = {}
+        for sign, operand in self._summands(node):
+            adds = sign == "+"
+            while isinstance(operand, Signed):  # "a + -b" is "a - b"
+                adds, operand = adds == (operand.sign == "+"), operand.operand
+            for term in self._operand(operand):
+                key = term.position, term.function
+                if not adds:
+                    chosen.pop(key, None)
+                elif not term.from_dot or key not in chosen:
+                    chosen[key] = term
+        return list(chosen.values())
+
+    def _summands(self, node: Expression) -> list[tuple[str, Expression]]:
+        if not isinstance(node, Chain):
+            return [("+", node)]
+        step = node.steps[0]
+        if step.operator not in ("+", "-"):
+            raise ValueError(
+                f"A formula joins columns with + and -, not {step.operator} "
+                f"({place(self.formula, step.start)}). A tree finds interactions by itself, and a "
+                "name with symbols goes in backticks."
+            )
+        return [("+", node.first), *((step.operator, step.operand) for step in node.steps)]
+
+    def _operand(self, node: Expression) -> list[Term]:
+        if isinstance(node, Brackets):
+            return self.terms(node.inner)
+        if isinstance(node, Chain):
+            return self.terms(node)
+        if isinstance(node, Call):
+            return self._call(node)
+        name = self._name(node)
+        if name not in self.positions:
+            if name == ".":
+                return self.dot
+            if isinstance(node, Number) and name in ("0", "1"):  # R's marks for an intercept
+                return []
+        return [Term(self._position(node))]
+
+    def _call(self, call: Call) -> list[Term]:
+        match call.function, call.arguments:
+            case "Surv", (Name() | Number() as time, Name() | Number() as event):
+                return [Term(self._position(time), "Surv"), Term(self._position(event), "event")]
+            case function, (Name() | Number() as column,) if function in FUNCTIONS:
+                return [Term(self._position(column), function)]
         raise ValueError(
-            f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]} "
-            "Put a name with spaces or symbols in backticks."
-        ) from None
+            f"A formula cannot hold {self.formula[call.start : call.end]}. "
+            f"It may apply {listing(FUNCTIONS)} to one column."
+        )
 
+    def _name(self, node: Expression) -> str:
+        """A column may be named like a number."""
+        return node.name if isinstance(node, Name) else self.formula[node.start : node.end]
 
-def _expand(node: Any, positions: dict[str, int], dot: list[Term], depth: int = 0) -> list[Term]:
-    if depth > _DEEPEST:
-        raise ValueError(f"A formula may nest {_DEEPEST} brackets at most.")
-    # A long sum nests to the left, so that side is walked by a loop.
-    steps = []
-    while hasattr(node, "operator") and len(node.args) == 2:
-        steps.append((node.operator.symbol, node.args[1]))
-        node = node.args[0]
-    terms = {term[:2]: term for term in _operand(node, positions, dot, depth)}
-    for symbol, operand in reversed(steps):
-        if symbol not in ("+", "-"):
-            raise ValueError(
-                f"A formula joins columns with + and -, not {symbol}. "
-                "A tree finds interactions by itself."
-            )
-        for term in _expand(operand, positions, dot, depth + 1):
-            if symbol == "-":
-                terms.pop(term[:2], None)
-            elif not term.from_dot or term[:2] not in terms:
-                terms[term[:2]] = term
-    return list(terms.values())
-
-
-def _operand(node: Any, positions: dict[str, int], dot: list[Term], depth: int) -> list[Term]:
-    if hasattr(node, "operator"):
-        if node.operator.symbol == ".":
-            return dot
-        inner = _expand(node.args[0], positions, dot, depth + 1)
-        return inner if node.operator.symbol == "+" else []
-    text, kind = node.token, node.kind.value
-    if kind == "python":
-        if pair := _SURV.fullmatch(text):
-            time, event = (
-                find_column(n.strip("`"), positions, "The formula") for n in pair.groups()
-            )
-            return [Term(time, "Surv"), Term(event, "event")]
-        call = _CALL.fullmatch(text)
-        if call is None or call[1] not in FUNCTIONS:
-            raise ValueError(
-                f"A formula cannot hold {text}. It may apply {listing(FUNCTIONS)} to one column."
-            )
-        return [Term(find_column(call[2].strip("`"), positions, "The formula"), call[1])]
-    if text == "." and text not in positions:
-        return dot
-    if kind == "value" and text in ("0", "1") and text not in positions:
-        return []
-    return [Term(find_column(text, positions, "The formula"))]
+    def _position(self, node: Expression) -> int:
+        return find_column(self._name(node), self.positions, "The formula")

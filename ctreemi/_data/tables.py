@@ -67,8 +67,15 @@ def column_names(frame: pd.DataFrame) -> list[Any]:
     """Where Arrow holds them, it lists them five times faster than pandas does."""
     names: Any = frame.columns
     if getattr(names.dtype, "storage", None) == "pyarrow":
-        return list(names.array.__arrow_array__().to_pylist())
+        return list(as_arrow(names.array).to_pylist())
     return list(names.tolist())
+
+
+def as_arrow(array: Array) -> Any:
+    """The Arrow array inside a pandas array that has one."""
+    import pyarrow
+
+    return pyarrow.array(array)
 
 
 def positions_by_name(names: Sequence[Hashable]) -> dict[str, int]:

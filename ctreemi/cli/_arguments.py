@@ -7,9 +7,9 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import metadata
 from typing import Any, NoReturn
 
-from ctreemi import __version__
 from ctreemi._base.checks import in_command_line
 from ctreemi._impute.settings import METHODS
 from ctreemi.cli import _commands as commands
@@ -66,7 +66,9 @@ def _complain(message: str) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser("ctreemi", description="Grow one readable tree from incomplete data.")
-    parser.add_argument("--version", action="version", version=f"ctreemi {__version__}")
+    parser.add_argument(
+        "--version", action="version", version=f"ctreemi {metadata.version('ctreemi')}"
+    )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[Any], str | None]) -> Any:

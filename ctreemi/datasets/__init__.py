@@ -14,6 +14,16 @@ def airquality() -> pd.DataFrame:
     The ozone readings are from the New York State Department of Conservation, and the weather from
     the National Weather Service. They were published in Chambers, Cleveland, Kleiner and Tukey
     (1983), *Graphical Methods for Data Analysis*, and ship with R.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A new copy.
+
+    Examples
+    --------
+    >>> ctreemi.datasets.airquality().shape
+    (153, 6)
     """
-    with files(__name__).joinpath("airquality.csv").open() as file:
+    with files(__name__).joinpath("airquality.csv").open(encoding="utf-8") as file:
         return pd.read_csv(file)

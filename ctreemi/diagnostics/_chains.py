@@ -18,6 +18,21 @@ def traces(imputations: Imputations) -> pd.DataFrame:
     """The mean and sd of each column's imputed values, after each sweep of each chain.
 
     A category is traced by its codes, a date in seconds, and a survival time by its hazard.
+
+    Parameters
+    ----------
+    imputations
+        The result of `impute`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each column, chain and sweep.
+
+    Examples
+    --------
+    >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
+    >>> table = ctreemi.diagnostics.traces(imputations)
     """
     run = _run_of(imputations)
     imputed = [i for i, field in enumerate(run.plan.fields) if len(field.holes)]
@@ -37,6 +52,21 @@ def convergence(imputations: Imputations) -> pd.DataFrame:
     """The split R-hat of each trace, over the later half of the sweeps (at least four).
 
     Near 1, the chains agree and have stopped drifting. Above about 1.2, raise `maxit`.
+
+    Parameters
+    ----------
+    imputations
+        The result of `impute`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each imputed column.
+
+    Examples
+    --------
+    >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
+    >>> table = ctreemi.diagnostics.convergence(imputations)
     """
     run = _run_of(imputations)
     if run.maxit < 4:
@@ -56,6 +86,21 @@ def distributions(imputations: Imputations) -> pd.DataFrame:
     """Each column's observed values beside its imputed ones: moments and quantiles, or shares.
 
     They differ for good reason if the holes depend on other columns. Look for the implausible.
+
+    Parameters
+    ----------
+    imputations
+        Several imputations of one table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The summaries of the imputed columns.
+
+    Examples
+    --------
+    >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
+    >>> table = ctreemi.diagnostics.distributions(imputations)
     """
     rows = []
     for column, observed, fills in imputed_columns(imputations):
@@ -67,6 +112,21 @@ def distributions(imputations: Imputations) -> pd.DataFrame:
 def missing_information(imputations: Imputations) -> pd.DataFrame:
     """The fraction of missing information (fmi) in each column's mean, or its worst level's share,
     and the number of imputations that this calls for.
+
+    Parameters
+    ----------
+    imputations
+        Several imputations of one table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each imputed column.
+
+    Examples
+    --------
+    >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
+    >>> table = ctreemi.diagnostics.missing_information(imputations)
     """
     if imputations.m < 2:
         raise ValueError("The fraction of missing information needs two imputations or more.")

@@ -18,12 +18,42 @@ def incomplete_table(data: Table) -> pd.DataFrame:
 
 
 def complete_share(data: Table) -> float:
-    """The share of rows that listwise deletion would keep."""
+    """The share of rows that listwise deletion would keep.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(ctreemi.diagnostics.complete_share(ctreemi.datasets.airquality()), 3)
+    0.725
+    """
     return float(incomplete_table(data).notna().all(axis=1).mean())
 
 
 def hole_counts(data: Table) -> pd.DataFrame:
-    """For each column, the number and the share of its cells that are missing."""
+    """For each column, the number and the share of its cells that are missing.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each column.
+
+    Examples
+    --------
+    >>> table = ctreemi.diagnostics.hole_counts(ctreemi.datasets.airquality())
+    """
     holes = incomplete_table(data).isna()
     return pd.DataFrame({"missing": holes.sum(), "share": holes.mean()})
 
@@ -38,7 +68,22 @@ def distinct_patterns(holes: Flags) -> tuple[Flags, Indices, Indices]:
 
 
 def patterns(data: Table) -> pd.DataFrame:
-    """Each pattern of holes (True is missing), most common first, indexed by its number of rows."""
+    """Each pattern of holes (True is missing), most common first, indexed by its number of rows.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each pattern.
+
+    Examples
+    --------
+    >>> table = ctreemi.diagnostics.patterns(ctreemi.datasets.airquality())
+    """
     frame = incomplete_table(data)
     distinct, _, counts = distinct_patterns(frame.isna().to_numpy())
     order = np.lexsort((distinct.sum(axis=1), -counts))
@@ -50,6 +95,20 @@ def hole_predictors(data: Table) -> pd.DataFrame:
 
     This is the test that a tree makes in a node, adjusted over the predictors. A small p-value
     speaks against holes that fall completely at random.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The tests.
+
+    Examples
+    --------
+    >>> table = ctreemi.diagnostics.hole_predictors(ctreemi.datasets.airquality())
     """
     frame = incomplete_table(data)
     columns = encode_table(frame)

@@ -37,6 +37,21 @@ def little_test(data: Table) -> LittleTest:
 
     A nominal column enters by indicators. A large p-value does not show that the holes are random:
     the test sees only differences in observed means.
+
+    Parameters
+    ----------
+    data
+        A table with holes.
+
+    Returns
+    -------
+    LittleTest
+        The statistic, with its degrees of freedom and p-value.
+
+    Examples
+    --------
+    >>> round(ctreemi.diagnostics.little_test(ctreemi.datasets.airquality()).statistic, 1)
+    35.1
     """
     fields = Plan(encode_table(incomplete_table(data)), Settings()).fields
     if not any(len(field.holes) for field in fields):

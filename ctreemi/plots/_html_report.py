@@ -30,7 +30,19 @@ th, td { padding: 0.2rem 0.7rem; border-bottom: 1px solid #ddd; text-align: righ
 def write_report(tree: Tree, path: PathLike, data: Table | Imputations = None) -> None:
     """Write the tree, its leaves, a methods paragraph, and diagnostics of `data`, as HTML.
 
-    `data` is the table or its imputations; by default, those that `ctree_mi` made.
+    Parameters
+    ----------
+    tree
+        Any fitted tree.
+    path
+        The file to write.
+    data
+        The table or its imputations; by default, those that `ctree_mi` made.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> ctreemi.write_report(ctreemi.ctree("Ozone ~ .", air), "report.html", air)
     """
     data = getattr(tree.info, "imputations", None) if data is None else data
     heading = escape(f"{title(tree.info)}: {tree.info.formula}")
@@ -76,7 +88,8 @@ def _imputation(imputations: Imputations) -> list[str]:
         if imputations.maxit >= 4:
             table = table.join(diagnostics.convergence(imputations))
         parts.append(_image(plots.traces(imputations), "The chains"))
-        parts += [_table(imputations.events, index=False)] * (not imputations.events.empty)
+        if not imputations.events.empty:
+            parts.append(_table(imputations.events, index=False))
     return ["<h2>Imputation</h2>", _table(table.rename_axis(None)), *parts]
 
 

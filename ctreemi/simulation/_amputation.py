@@ -50,6 +50,30 @@ def ampute(
     deviation of a score: the sum of the standardised `causes` (a mapping gives them weights). They
     default to the columns that are kept under "mar", and to those that are lost under "mnar".
     `shape` says where the holes gather: at the score's "right", "left", "tail" or "mid".
+
+    Parameters
+    ----------
+    data
+        A table.
+    rate
+        The share of cells, or with `patterns` of rows, to lose.
+    mechanism
+        "mcar", "mar" or "mnar".
+    columns, patterns
+        Where the holes fall, as above.
+    causes, shape
+        What makes them likelier, as above.
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> complete = ctreemi.datasets.airquality().dropna()
+    >>> holed = ctreemi.ampute(complete, 0.2, "mar", columns=["Wind"], seed=1)
     """
     frame, rng, rate = as_frame(data), generator(seed), number("rate", rate, 0, 1)
     mechanism = one_of("mechanism", str(mechanism).lower(), ("mcar", "mar", "mnar"))

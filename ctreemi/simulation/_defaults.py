@@ -66,6 +66,24 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
 
     The last predictor and the outcome have no holes, and under "mar" they cause the others'. With
     `mixed`, x4, x9 and so on are nominal.
+
+    Parameters
+    ----------
+    condition
+        Some factors' levels. The other factors keep their defaults.
+    rng
+        The source of all its randomness.
+
+    Returns
+    -------
+    Sample
+        The table with and without holes, its true tree, and fresh rows to test on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> len(ctreemi.simulation.generate({"n": 100}, np.random.default_rng(1)).data)
+    100
     """
     for name in condition:
         if name not in FACTORS:
@@ -81,7 +99,7 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
         2 * n,
         p,
         correlation=given["correlation"],
-        nominal=names[3::5] * given["mixed"],
+        nominal=names[3::5] if given["mixed"] else [],
         outcome=given["outcome"],
         seed=rng,
     )

@@ -128,15 +128,37 @@ def simulate(
 ) -> Study:
     """Run every method on `replicates` data sets of every condition.
 
-    `conditions` maps factors to their levels, which are crossed; or it lists the conditions.
-    `generate(condition, rng)` returns a data set. `analyse(data, rng)`, or each of a mapping of
-    such methods, returns a number or a mapping of measures.
+    Parameters
+    ----------
+    conditions
+        A mapping of factors to their levels, which are crossed; or a list of conditions.
+    replicates
+        The number of data sets for each condition.
+    generate
+        `generate(condition, rng)` returns a data set.
+    analyse
+        `analyse(data, rng)`, or each of a mapping of such methods, returns a number or a mapping of
+        measures.
+    seed
+        Of the whole study.
+    folder
+        Results are kept here as they come, and the same call resumes or extends the study. It is
+        refused if the functions, or values that they use, have changed or cannot be compared.
+    assume_unchanged
+        Resume it all the same.
+    n_jobs, client
+        It runs in `n_jobs` processes, or on a Dask `client`. The results are the same.
+    progress
+        Whether to show a progress bar.
 
-    With a `folder`, results are kept as they come, and the same call resumes or extends the study.
-    It is refused if the functions, or values that they use, have changed or cannot be compared;
-    `assume_unchanged=True` resumes it all the same.
+    Returns
+    -------
+    Study
 
-    It runs in `n_jobs` processes, or on a Dask `client`; the results are the same.
+    Examples
+    --------
+    >>> study = ctreemi.simulate({"n": [100, 200], "m": [2]}, 2)
+    >>> summary = study.summary()
     """
     grid, replicates = _grid(conditions), whole_number("replicates", replicates, 1)
     keys = list(dict.fromkeys(map(condition_key, grid)))
@@ -169,7 +191,22 @@ def simulate(
 
 
 def open_study(folder: PathLike) -> Study:
-    """All the results in a folder so far."""
+    """All the results in a folder so far.
+
+    Parameters
+    ----------
+    folder
+        One that was given to `simulate`.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> study = ctreemi.simulate({"n": [100], "m": [2]}, 2, folder="study")
+    >>> summary = ctreemi.simulation.open_study("study").summary()
+    """
     if not Path(folder, FILE_NAME).is_file():
         raise FileNotFoundError(f"There is no study in {folder}.")
     return Study(Store(folder))

@@ -71,6 +71,33 @@ def draw_table(
     cut at their quartiles into levels a to d. A "numeric" or "skewed" y has noise of variance 1.
     For "binary", "ordered" and "nominal" the mean is a log odds. For "survival" it is minus the log
     hazard, and a column `event` is added; about a quarter of the times are censored.
+
+    Parameters
+    ----------
+    truth
+        A `Split`, or one mean for all rows.
+    n, p
+        The numbers of rows and of predictors.
+    correlation
+        Between any two predictors.
+    nominal, ordered
+        The predictors to make categories of.
+    outcome
+        The kind of y, as above.
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A complete table.
+
+    Examples
+    --------
+    >>> truth = ctreemi.simulation.Split("x1", 0, 0.0, 3.0)
+    >>> table = ctreemi.simulation.draw_table(truth, 200, 3, seed=1)
+    >>> list(table)
+    ['x1', 'x2', 'x3', 'y']
     """
     rng, n, p = generator(seed), whole_number("n", n, 1), whole_number("p", p, 1)
     shared, names = number("correlation", correlation, 0, 1), [f"x{j + 1}" for j in range(p)]
@@ -119,6 +146,26 @@ def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float
     `exact` is 1 if there is none and no true split is left out; neither judges the cuts. `ari`
     compares the partitions. `error` is the mean squared error of prediction for a numeric outcome,
     and the share misclassified for classes; survival has none.
+
+    Parameters
+    ----------
+    tree
+        A tree that was fitted to a table from `truth`.
+    truth
+        A `Split`, or one mean for all rows.
+    table
+        The rows on which to compare them.
+
+    Returns
+    -------
+    dict
+        The measures, by name.
+
+    Examples
+    --------
+    >>> truth = ctreemi.simulation.Split("x1", 0, 0.0, 3.0)
+    >>> table = ctreemi.simulation.draw_table(truth, 200, 3, seed=1)
+    >>> scores = ctreemi.simulation.score_tree(ctreemi.ctree("y ~ .", table), truth, table)
     """
     false, lacking = _compare(tree, truth)
     nodes = place(tree.structure, read_rows(tree.structure, table)[0], len(table))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import ctreemi
 
 RECORDED = Path(__file__).parents[1] / "recorded"
-R = json.loads((RECORDED / "pooling.json").read_text())
+R = json.loads((RECORDED / "pooling.json").read_text(encoding="utf-8"))
 IMPUTED = ctreemi.Imputations.from_long(pd.read_csv(RECORDED / "imputed.csv"))
 FITS = [smf.ols("y ~ age + score + clinic", table).fit() for table in IMPUTED]
 CLINICS = [name for name in FITS[0].params.index if "clinic" in name]

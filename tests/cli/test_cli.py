@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ctreemi
-from ctreemi.cli._arguments import main
+from ctreemi.cli import main
 
 AIR = ctreemi.datasets.airquality()
 FIT = ["fit", "air.csv", "--formula", "Ozone ~ ."]
@@ -108,7 +108,7 @@ def test_a_listed_file_is_an_input_too(run):
 )
 def test_output_that_cannot_be_written_gives_one_line(run, command):
     line = command.format(f"'{sys.executable}' -B -m ctreemi")
-    done = subprocess.run(line, shell=True, capture_output=True, text=True, check=False)
+    done = subprocess.run(line, shell=True, capture_output=True, encoding="utf-8", check=False)
     (message,) = done.stderr.splitlines()
     assert message.startswith("ctreemi: Cannot")
     assert [path.name for path in Path().iterdir()] == ["air.csv"]
@@ -125,7 +125,7 @@ def test_the_program_starts_without_the_heavy_libraries(tmp_path):
         [sys.executable, "-c", script, "demo"],
         cwd=tmp_path,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         check=True,
     )
     assert "Calibrated tree" in done.stdout

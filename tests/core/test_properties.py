@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from errors import Refusal, refusals
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -72,10 +73,9 @@ def check_tree(tree):
 
 def fit_or_reject(fit, *arguments, **options):
     try:
-        with warnings.catch_warnings(action="ignore", category=ctreemi.CtreemiWarning):
+        with refusals(), warnings.catch_warnings(action="ignore", category=ctreemi.CtreemiWarning):
             return fit(*arguments, **options)
-    except ValueError as error:
-        assert str(error).endswith("."), "a refusal is one of our own sentences"
+    except Refusal:
         reject()
 
 

@@ -1,7 +1,6 @@
 """The tables that users bring to a tree."""
 
 import datetime
-import decimal
 import pickle
 import signal
 
@@ -11,34 +10,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from samples import assert_same_tree, mixed_table, with_holes
+from samples import RECODINGS, TIMES, assert_same_tree, objects, with_holes
+from samples import TYPED as TABLE
 
 import ctreemi
 
-TABLE = with_holes(mixed_table(0, 400), 0.1)
 TREE = ctreemi.ctree("y ~ .", TABLE)
-
-
-def objects(column, hole):
-    return pd.Series([hole if pd.isna(x) else x for x in column], dtype=object)
-
-
-IS_YES = TABLE["flag"].map({"no": False, "yes": True}).astype(object)
-RECODINGS = {
-    "str": {"g": TABLE["g"].astype("string")},
-    "None": {"g": objects(TABLE["g"], None), "x": objects(TABLE["x"], None)},
-    "NA": {"g": objects(TABLE["g"], pd.NA), "x": objects(TABLE["x"], pd.NA)},
-    "NaT": {"g": objects(TABLE["g"], pd.NaT), "x": objects(TABLE["x"], pd.NaT)},
-    "nullable": {"x": TABLE["x"].astype("Float64"), "count": TABLE["count"].astype("Int8")},
-    "boolean": {"flag": IS_YES.astype("boolean")},
-    "bool objects": {"flag": IS_YES},
-    "decimal": {"x": objects(TABLE["x"].map(decimal.Decimal, na_action="ignore"), None)},
-    "sparse": {"x": TABLE["x"].astype("Sparse[float]")},
-    "arrow": dict(pa.Table.from_pandas(TABLE).to_pandas(types_mapper=pd.ArrowDtype).items()),
-    "arrow text": {"g": TABLE["g"].astype(object).astype(pd.ArrowDtype(pa.string()))},
-    "unused level": {"g": TABLE["g"].cat.set_categories(list("zabycde"))},
-    "useless columns": {"same": 0.1, "empty": np.nan, "word": "a", "nothing": None},
-}
 
 
 @pytest.mark.parametrize("name", RECODINGS)
@@ -103,18 +80,6 @@ def test_results_carry_the_index():
     weights = pd.Series(1, index=range(400, 0, -1))
     predictions = ctreemi.ctree("y ~ .", table, weights=weights).predict(table)
     pd.testing.assert_series_equal(predictions, TREE.predict(TABLE).set_axis(table.index))
-
-
-DAYS = pd.to_timedelta((TABLE["x"] * 100).round(), unit="D")
-DATES = pd.Timestamp("2020-06-01") + DAYS
-TIMES = {
-    "date": DATES,
-    "seconds": DATES.dt.as_unit("s"),
-    "zoned": DATES.dt.tz_localize("Asia/Tokyo"),
-    "objects": objects(DATES.dt.date, None),
-    "arrow": DATES.astype(pd.ArrowDtype(pa.date32())),
-    "duration": DAYS,
-}
 
 
 @pytest.mark.parametrize("name", TIMES)

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import ctreemi
-from ctreemi.cli._arguments import main
+from ctreemi.cli import main
 
 RNG = np.random.default_rng(0)
 CODES = pd.DataFrame({"sex": RNG.choice([1.0, 2, 9], 300), "age": RNG.integers(20, 80, 300) * 1.0})

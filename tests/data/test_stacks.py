@@ -92,8 +92,8 @@ def test_blimp_and_mplus(tmp_path):
     assert_same_imputations(ctreemi.read_imputations(tmp_path / "blimp.dat", **options), False)
     for k, table in enumerate([MIDS.data, *MIDS]):
         text = table.fillna({"y": 999}).to_csv(sep=" ", na_rep="*", header=False, index=False)
-        (tmp_path / f"imp{k}.dat").write_text(text)
-    (tmp_path / "list.dat").write_text("imp1.dat\nimp2.dat\nimp3.dat\n")
+        (tmp_path / f"imp{k}.dat").write_text(text, encoding="utf-8")
+    (tmp_path / "list.dat").write_text("imp1.dat\nimp2.dat\nimp3.dat\n", encoding="utf-8")
     assert_same_imputations(
         ctreemi.read_imputations(tmp_path / "list.dat", tmp_path / "imp0.dat", **options)
     )
@@ -290,6 +290,6 @@ def test_stata_flongsep(tmp_path):
 def test_the_files_that_mplus_lists_are_inputs(tmp_path):
     paths = [tmp_path / name for name in ("list.dat", "imp1.dat", "imp2.dat")]
     for path, text in zip(paths, ["imp1.dat\nimp2.dat\n", "1 2", "1 3"], strict=True):
-        path.write_text(text)
+        path.write_text(text, encoding="utf-8")
     assert files_read([str(paths[0])]) == paths
     assert files_read(paths[1:]) == paths[1:]

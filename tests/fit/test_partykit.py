@@ -9,7 +9,7 @@ import pytest
 import ctreemi
 
 RECORDED = Path(__file__).parents[1] / "recorded"
-CASES = json.loads((RECORDED / "trees.json").read_text())
+CASES = json.loads((RECORDED / "trees.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(

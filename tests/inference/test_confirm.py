@@ -26,7 +26,7 @@ def stump(y):
 @pytest.mark.parametrize("kind", ["independent", "clustered"])
 def test_pooled_numbers_agree_with_r(kind):
     """As recorded by recorded/confirmation.R."""
-    expected = json.loads((RECORDED / "confirmation.json").read_text())[kind]
+    expected = json.loads((RECORDED / "confirmation.json").read_text(encoding="utf-8"))[kind]
     grid = pd.DataFrame({"age": np.repeat([50, 60], 40), "score": np.tile([0, 1], 40)})
     tree = ctreemi.ctree("y ~ .", grid.assign(y=(grid["age"] > 50) * (5 + grid["score"])))
     cluster = np.arange(1, 81) % 16 if kind == "clustered" else None

@@ -8,6 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from errors import Refusal, refusals
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import mixed_table, with_holes
@@ -122,5 +123,5 @@ def test_edited_contents(saved, rng, in_manifest):
     with warnings.catch_warnings(action="ignore"):
         loaded = load_or_refuse(path)
         for use in () if loaded is None else uses(loaded):
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            with contextlib.suppress(Refusal), refusals():
                 use()

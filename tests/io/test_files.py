@@ -46,7 +46,7 @@ def test_labels_never_become_formulas(tmp_path):
     for name in ("t.csv", "t.xlsx"):
         ctreemi.write_table(table, tmp_path / name)
         assert as_lists(ctreemi.read_table(tmp_path / name)) == as_lists(table)
-    assert (tmp_path / "t.csv").read_text().startswith("'=head,n\n'=1+1,-1.5\n")
+    assert (tmp_path / "t.csv").read_text(encoding="utf-8").startswith("'=head,n\n'=1+1,-1.5\n")
     assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]} == {
         "s"
     }
@@ -54,13 +54,15 @@ def test_labels_never_become_formulas(tmp_path):
 
 @pytest.mark.parametrize("ending", ["xlsx", "sav", "dta", "rds", "parquet"])
 def test_a_damaged_file(ending, tmp_path):
-    (path := tmp_path / f"t.{ending}").write_text("not what its name says")
+    (path := tmp_path / f"t.{ending}").write_text("not what its name says", encoding="utf-8")
     with pytest.raises(ValueError, match=r"Cannot read .*t\."):
         ctreemi.read_table(path)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (path := tmp_path / "t.sav").write_text("old")
+    (path := tmp_path / "t.sav").write_text("old", encoding="utf-8")
     with pytest.raises(ValueError, match="Cannot write"):
         ctreemi.write_table(pd.DataFrame({"1st": [1]}), path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("t.sav", "old")]
+    assert [(file.name, file.read_text(encoding="utf-8")) for file in tmp_path.iterdir()] == [
+        ("t.sav", "old")
+    ]

@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from data.test_inputs import RECODINGS, TIMES
-from data.test_inputs import TABLE as TYPED
-from samples import mixed_table, with_holes
+from samples import RECODINGS, TIMES, TYPED, mixed_table, with_holes
 
 import ctreemi
 

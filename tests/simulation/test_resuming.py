@@ -162,7 +162,7 @@ UNUSED = 2
     ],
 )
 def test_a_change_in_the_user_s_module_is_named(program, tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text("LIMIT = 1\ndef g(): return LIMIT")
+    (tmp_path / "mine.py").write_text("LIMIT = 1\ndef g(): return LIMIT", encoding="utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     try:
         run(typed(program), tmp_path)
@@ -176,9 +176,9 @@ def test_a_change_in_the_user_s_module_is_named(program, tmp_path, monkeypatch):
 
 
 def test_a_package_installed_in_any_folder_is_not_followed(tmp_path, monkeypatch):
-    (tmp_path / "theirs.py").write_text("def g(): return eval('1')")
+    (tmp_path / "theirs.py").write_text("def g(): return eval('1')", encoding="utf-8")
     (tmp_path / "theirs-1.dist-info").mkdir()
-    (tmp_path / "theirs-1.dist-info" / "RECORD").write_text("theirs.py,,")
+    (tmp_path / "theirs-1.dist-info" / "RECORD").write_text("theirs.py,,", encoding="utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     for replicates in (1, 2):
         study = run(typed("import theirs\ndef f(d, rng): return theirs.g()"), tmp_path, replicates)

@@ -13,7 +13,7 @@ from ctreemi._data.stacks.blocks import (
 )
 from ctreemi._data.stacks.evidence import cells_of
 from ctreemi._data.stacks.screen import FEWEST_CASES, value_codes
-from ctreemi._data.tables import column_array, column_names, positions_by_name
+from ctreemi._data.tables import Array, column_array, column_names, positions_by_name
 
 # Names that only programs give, in lower case: of the imputations' column, and of the rows'.
 PROGRAM_NAMES: dict[str, str | None] = {
@@ -75,6 +75,12 @@ def block_markers(frame: pd.DataFrame, blocks: Blocks) -> list[int]:
 
 
 def _marks(frame: pd.DataFrame, position: int, rows: Indices) -> bool:
+    array = column_array(frame, position)
+    if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
+        # Most columns fail in the first two cases, before any is worth coding.
+        first, second = array[rows[:, :2].T].tolist()
+        if first != second or len(set(first)) < len(rows):
+            return False
     for some in (rows[:, :FEWEST_CASES], rows):
         cells = cells_of(frame, position, some)
         if (cells != cells[:, :1]).any() or len(set(cells[:, 0])) < len(rows) or cells.min() < 0:
@@ -91,9 +97,15 @@ def row_counters(frame: pd.DataFrame) -> list[int]:
             if len(np.unique(value_codes(array))) == len(frame):
                 counters.append(position)
         elif array.dtype.kind in "fiu" and len(frame) >= 2 * FEWEST_CASES:
-            numbers = pd.Series(array, copy=False).to_numpy(np.float64, na_value=np.nan)
+            numbers = _as_floats(array)
             if numbers.max() == numbers.min() + len(frame) - 1 < np.inf and (
                 np.array_equal(np.sort(numbers), numbers.min() + np.arange(len(frame)))
             ):
                 counters.append(position)
     return counters
+
+
+def _as_floats(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        return array.astype(np.float64, copy=False)
+    return pd.Series(array, copy=False).to_numpy(np.float64, na_value=np.nan)

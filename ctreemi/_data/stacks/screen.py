@@ -22,30 +22,55 @@ _PAIRS = 32
 _FEW_MATCHES = 5  # of the pairs; a column would have to be mostly holes to give so few in a stack
 _MOST_AGAINST = 3  # more columns than are for
 _MOST_COLUMNS = 40
+_FIRST_COLUMNS = 8  # among which a measured one is sought
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def rows_may_repeat(frame: pd.DataFrame) -> bool:
     """False if the table is plainly no stack that is sorted by block or by case."""
     rows = _pairings(len(frame))
-    if rows is None:
+    if rows is None or _a_measurement_differs(frame, rows):
         return False
     leads = dict.fromkeys(range(rows.shape[1] - 1), 0)  # columns for each pairing, less against
     for cells in islice(_sampled_columns(frame, rows), _MOST_COLUMNS):
-        # By their bits, so that a hole matches a hole.
-        bits = cells.view(f"u{cells.itemsize}") if cells.itemsize <= 8 else cells
-        *matches, by_chance = np.add.reduce(bits[0] == bits[1], axis=1).tolist()
+        *matches, by_chance = _matches(cells)
         room = _PAIRS - by_chance
         for pairing in list(leads):
             count = matches[pairing]
             if count == 0 and _could_be_index(cells[:, pairing]):
                 continue
             if room >= _PAIRS / 8:
-                leads[pairing] += (count - by_chance >= room / 2) - (count - by_chance < room / 4)
+                if count - by_chance >= room / 2:
+                    leads[pairing] += 1
+                elif count - by_chance < room / 4:
+                    leads[pairing] -= 1
             if count <= _FEW_MATCHES or leads[pairing] <= -_MOST_AGAINST:
                 del leads[pairing]
         if not leads:
             return False
     return max(leads.values()) > 0
+
+
+def _a_measurement_differs(frame: pd.DataFrame, rows: Indices) -> bool:
+    """Whether the first column with fractions rules out every pairing. No index has fractions."""
+    for position in range(min(len(frame.columns), _FIRST_COLUMNS)):
+        array = column_array(frame, position)
+        # The last cell is for when the first is a hole, or happens to be whole.
+        if _is_float(array) and (array.item(0) % 1 > 0 or array.item(-1) % 1 > 0):
+            return max(_matches(array.take(rows))) <= _FEW_MATCHES
+    return False
+
+
+def _is_float(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.char == "d"
+
+
+def _matches(cells: Array) -> list[int]:
+    """How many pairs of each pairing agree: by their bits, so that a hole matches a hole."""
+    bits = cells.view(_UNSIGNED.get(cells.itemsize, cells.dtype))
+    # Bytes count a few dozen flags in a fraction of the time that NumPy takes to start.
+    same = (bits[0] == bits[1]).tobytes()
+    return [same.count(1, start, start + _PAIRS) for start in range(0, len(same), _PAIRS)]
 
 
 def _could_be_index(pairs: Array) -> bool:

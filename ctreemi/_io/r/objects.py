@@ -90,16 +90,23 @@ def parse_r(file: Path) -> RObject:
 
 @contextmanager
 def _lacking_codes(kinds: Any) -> Iterator[None]:
-    """The parser has no hook for them, so its enum holds them for as long as it reads."""
+    """Have rdata's enum answer for them, in this thread and for as long as it reads.
+
+    The parser has no hook of its own, so this sets the one that every enum has.
+    """
+    reader = threading.get_ident()
+
+    def stand_in(code: int) -> Any:
+        if threading.get_ident() == reader and code in _LACKING_CODES:
+            return kinds[_LACKING_CODES[code]]
+        return None
+
     with _LENDING:
-        members = kinds._value2member_map_
-        lent = {code: kinds[name] for code, name in _LACKING_CODES.items() if code not in members}
-        members.update(lent)
+        kinds._missing_ = stand_in
         try:
             yield
         finally:
-            for code in lent:
-                del members[code]
+            del kinds._missing_
 
 
 def _numbers_as_text(expand: Any, state: Any) -> Any:
