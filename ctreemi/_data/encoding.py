@@ -184,8 +184,13 @@ def decode(variable: Variable, values: Floats) -> Array:
 def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) -> Array:
     """Copy a user's column with some cells replaced, in its own dtype where they fit that."""
     if isinstance(array, pd.Categorical):
-        codes = array.codes.copy()
-        codes[rows] = np.nan_to_num(values, nan=-1)
+        codes, new_codes = array.codes.copy(), np.fmax(values, -1)
+        # pandas would read past the end of its categories, and crash.
+        if new_codes.max(initial=-1) >= len(array.categories):
+            raise ValueError(
+                f"Column {variable.name!r} holds a code that is not one of its levels."
+            )
+        codes[rows] = new_codes
         return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     if isinstance(array, np.ndarray) and array.dtype.kind == "f":
         array = array.copy()
