@@ -11,7 +11,7 @@ from pandas.api import types
 from ctreemi._base.checks import is_number
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import Description, descriptions_of
-from ctreemi._data.tables import Array, column_array, column_names, positions_by_name
+from ctreemi._data.tables import Array, as_arrow, column_array, column_names, positions_by_name
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _SECOND = np.timedelta64(1, "s")
@@ -59,7 +59,7 @@ def described(column: Column, description: Description | None) -> Column:
 def arrow_categories(array: Array) -> Array:
     """An Arrow dictionary as a pandas Categorical; None for any other array."""
     if hasattr(getattr(array.dtype, "pyarrow_dtype", None), "ordered"):
-        return array.__arrow_array__().to_pandas().array
+        return as_arrow(array).to_pandas().array
     return None
 
 
@@ -184,8 +184,13 @@ def decode(variable: Variable, values: Floats) -> Array:
 def with_cells(array: Array, variable: Variable, rows: Indices, values: Floats) -> Array:
     """Copy a user's column with some cells replaced, in its own dtype where they fit that."""
     if isinstance(array, pd.Categorical):
-        codes = array.codes.copy()
-        codes[rows] = np.nan_to_num(values, nan=-1)
+        codes, new_codes = array.codes.copy(), np.fmax(values, -1)
+        # pandas would read past the end of its categories, and crash.
+        if new_codes.max(initial=-1) >= len(array.categories):
+            raise ValueError(
+                f"Column {variable.name!r} holds a code that is not one of its levels."
+            )
+        codes[rows] = new_codes
         return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     if isinstance(array, np.ndarray) and array.dtype.kind == "f":
         array = array.copy()
