@@ -1,0 +1,65 @@
+"""The distribution of each method's draws, on tables small enough for a closed form."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import ctreemi
+
+
+def fills(imputations, name):
+    return imputations.columns[imputations.names.index(name)].fills
+
+
+@pytest.mark.parametrize("point", [(2, 2), (1, -1)], ids=["along", "across"])
+def test_norm_draws_the_coefficients_of_correlated_predictors_together(point):
+    a, noise, y = np.random.default_rng(0).normal(size=(3, 15))
+    table = pd.DataFrame({"a": a, "b": a + 0.2 * noise, "y": y})
+    fit = sm.OLS(y, sm.add_constant(table[["a", "b"]].to_numpy())).fit()
+    new = fit.get_prediction([[1, *point]])
+    table.loc[15] = [*point, np.nan]
+    drawn = fills(ctreemi.impute(table, 5000, 1, method="norm", seed=1), "y")[0]
+    expected = stats.t(fit.df_resid, new.predicted_mean[0], new.se_obs[0])
+    assert stats.kstest(drawn, expected.cdf).statistic < 0.03
+
+
+def test_pmm_matches_a_drawn_prediction_to_the_donors_fitted_ones():
+    """If both sides used the same coefficients, the donor with the same x would always win."""
+    x = np.arange(12.0)
+    y = x + 3 * np.random.default_rng(0).normal(size=12)
+    fit = sm.OLS(y, sm.add_constant(x)).fit()
+    new = fit.get_prediction([[1, 8]])
+    order = np.argsort(fit.fittedvalues)
+    fitted = fit.fittedvalues[order]
+    borders = [-np.inf, *(fitted[1:] + fitted[:-1]) / 2, np.inf]
+    expected = np.diff(stats.t.cdf(borders, fit.df_resid, new.predicted_mean[0], new.se_mean[0]))
+    table = {"x": [*x, 8], "y": [*y, np.nan]}
+    drawn = fills(ctreemi.impute(table, 5000, 1, method="pmm", donors=1, seed=1), "y")[0]
+    assert_allclose([np.isclose(drawn, donor).mean() for donor in y[order]], expected, atol=0.025)
+
+
+@pytest.mark.parametrize("method", ["logreg", "polr"])
+def test_half_a_row_keeps_a_separated_level_possible(method):
+    """The model is saturated, so a group's chance is its weighted share. The group's four rows,
+    all False, weigh a gamma variate together, and the added half row is True by 30 / 40.
+    """
+    table = {
+        "group": ["a"] * 36 + ["b"] * 204,
+        "y": [True] * 30 + [False] * 10 + [None] * 200,
+    }
+    expected = stats.gamma(4).expect(lambda weight: 0.5 * 0.75 / (weight + 0.5))
+    drawn = fills(ctreemi.impute(table, 2000, 1, method=method, seed=1), "y")
+    assert drawn.mean() == pytest.approx(expected, rel=0.06)
+
+
+@pytest.mark.parametrize("delta", [-1, 1.5])
+def test_bounds_truncate_the_shifted_distribution(delta):
+    table = {"y": np.append(stats.norm.ppf((np.arange(1000) + 0.5) / 1000), [np.nan] * 100)}
+    imputed = ctreemi.impute(
+        table, 50, 1, method="norm", bounds={"y": (-1, 2)}, delta={"y": delta}, seed=1
+    )
+    expected = stats.truncnorm(-1 - delta, 2 - delta, loc=delta)
+    assert stats.kstest(fills(imputed, "y").ravel(), expected.cdf).statistic < 0.03
