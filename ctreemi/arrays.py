@@ -1,7 +1,6 @@
 """Trees from plain arrays, with no formula and no frame: the quickest way in for a simulation.
 
-The predictors are named x0, x1, ... and the outcome y. NaN is a hole. `nominal` lists the columns
-of X whose values are labels, and `classes=True` says the same of y.
+The predictors are named x0, x1, ... and the outcome y. NaN is a hole.
 """
 
 from collections.abc import Collection
@@ -40,7 +39,38 @@ def ctree(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree` for X of n x p, and y of n or n x outcomes."""
+    """`ctreemi.ctree` for arrays.
+
+    Parameters
+    ----------
+    X : array-like
+        The predictors, as n x p. NaN is a hole.
+    y : array-like
+        The outcome, as n or n x outcomes.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    weights : array-like, optional
+        Case counts, which are whole numbers.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> arrays.ctree(X, X[:, 0] > 0).n_leaves
+    2
+    """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     counts = None if weights is None else as_array(weights, design.n, "weights")
     return fit_ctree(design, control, counts, seed)
@@ -58,7 +88,42 @@ def ctree_stacked(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree_stacked` for X of M x n x p, and y of n, M x n or M x n x outcomes."""
+    """`ctreemi.ctree_stacked` for arrays.
+
+    Parameters
+    ----------
+    X : array-like
+        The completed predictors, as M x n x p.
+    y : array-like
+        The outcome, as n, M x n or M x n x outcomes.
+    alpha : float
+        The level of the test that a split must pass.
+    scale_minsize : bool
+        Multiply `minsplit` and `minbucket` by M, so that they count original rows.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    prune : bool
+        False gives the uncorrected tree, which `prune_stack_m` takes.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> arrays.ctree_stacked([X, X, X], X[:, 0] > 0).n_leaves
+    2
+    """
     cube, outcome = _numbers(X, "M x n x p"), np.asarray(y)
     design = _design(cube, outcome[None] if outcome.ndim == 1 else outcome, nominal, classes)
     if any(column.has_holes_left() for column in design.outcomes + design.predictors):
@@ -77,7 +142,41 @@ def ctree_mi(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree_mi` for X of n x p, and y of n or n x outcomes, both with their holes."""
+    """`ctreemi.ctree_mi` for arrays, which it imputes.
+
+    Parameters
+    ----------
+    X : array-like
+        The predictors, as n x p. NaN is a hole.
+    y : array-like
+        The outcome, as n or n x outcomes.
+    m : int
+        How many imputations to make.
+    alpha : float
+        The level of the test that a split must pass.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    seed : int or Generator, optional
+        Makes the imputations, and so the tree, repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> X[:20, 1] = np.nan
+    >>> arrays.ctree_mi(X, X[:, 0] > 0, seed=1).n_leaves
+    2
+    """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     columns = design.predictors + design.outcomes
     p, every = len(design.predictors), range(len(columns))

@@ -33,12 +33,43 @@ def ctree_mi(
 ) -> Tree:
     """Grow one tree from incomplete data, with tests that hold their level.
 
-    `data` is a table with holes, which is imputed m times here (30 by default); or an `Imputations`
-    or a list of completed tables, of which `m` picks the first m.
+    Parameters
+    ----------
+    formula : str
+        The outcomes and predictors, as in "y ~ a + b", "y1 + y2 ~ . - id" or "Surv(time, event) ~
+        .".
+    data : table, Imputations or list of tables
+        A table with holes, which is imputed here; or its imputations.
+    m : int, optional
+        How many imputations to make (30 by default), or to take from the start of `data`.
+    alpha : float
+        The level of the test that a split must pass.
+    auxiliary : column name or list of them
+        Columns that help to impute, or explain the holes, but are not split on.
+    blocks : column name or array, optional
+        Groups on which tests and cuts are conditional.
+    imputation : dict, optional
+        Further keywords for `impute`.
+    seed : int or Generator, optional
+        Makes the imputations, and so the tree, repeatable.
+    n_jobs : int
+        How many threads impute.
+    **control
+        Settings of growth, as for `ctree`: `minsplit`, `minbucket`, `maxdepth` and the others in
+        docs/trees.md. `nodesize`, `splittest`, and the maximum and Monte Carlo tests are refused.
 
-    `auxiliary` names columns that help to impute, or explain the holes, but are not split on.
-    `imputation` holds further keywords for `impute`. The imputations made here are kept in
-    `info.imputations`.
+    Returns
+    -------
+    Tree
+        The calibrated tree. Imputations that were made here are in `info.imputations`.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> tree = ctreemi.ctree_mi("Ozone ~ .", air, seed=1)
+    >>> tree.splits["variable"][0], tree.info.imputations.m
+    ('Temp', 30)
     """
     source, auxiliary = imputations_or_table(data), as_names(auxiliary)
     read_controls(control)  # a misspelt control should not wait for the imputation

@@ -30,11 +30,38 @@ def ctree(
 ) -> Tree:
     """Grow a conditional inference tree (Hothorn, Hornik and Zeileis 2006), as partykit does.
 
-    Rows without an outcome are dropped, and counted in `info.n_dropped`. A hole in a predictor
-    follows the policy `missing`: see docs/missing-values.md.
+    Rows without an outcome are dropped, and counted in `info.n_dropped`.
 
-    `weights` are case counts, and tests are conditional on `blocks`; each is a column's name or an
-    array. Most controls keep partykit's names. docs/trees.md lists them, and where results differ.
+    Parameters
+    ----------
+    formula : str
+        The outcomes and predictors, as in "y ~ a + b", "y1 + y2 ~ . - id" or "Surv(time, event) ~
+        .".
+    data : table
+        A pandas or Polars frame, an Arrow table or a dict of columns.
+    weights : column name or array, optional
+        Case counts, which are whole numbers.
+    blocks : column name or array, optional
+        Groups on which tests and cuts are conditional.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth, most under partykit's names. A variable may split a node if its adjusted
+        p-value is below `alpha` (0.05). A node needs `minsplit` (20) rows to be split, and a child
+        `minbucket` (7). `maxdepth` limits the depth. `missing` ("majority") places a row with a
+        hole. docs/trees.md and docs/missing-values.md list them all.
+
+    Returns
+    -------
+    Tree
+        The fitted tree.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> ctreemi.ctree("Ozone ~ .", air, maxdepth=2).n_leaves
+    4
     """
     if isinstance(data, Imputations | list):
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")

@@ -40,20 +40,19 @@ def grow(
         scores = read_scores(controls.scores, outcomes, predictors)
         predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
         outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
-    outcomes = influence_columns(outcomes, m, weights, controls.ytrafo)
-    _check_impurity(controls.splitstat, outcomes)
+    h = influence_columns(outcomes, m, weights, controls.ytrafo)
+    _check_impurity(controls.splitstat, h)
     priors = None
     if controls.priors is not None:
         priors = prior_factors(controls.priors, design.outcomes, m, weights)
     stream = int(task_seeds(seed, 1)[0]) if controls.draws_at_random else 0
-    outcome_columns = kernels.Columns(outcomes, n, m)
     grower = kernels.TreeGrower(
         kernels.Columns(predictors, n, m),
-        outcome_columns,
+        kernels.Columns(h, n, m),
         controls,
         selector or kernels.TestSelector(),
         _policies(controls, predictors),
-        priors if outcomes[0].variable.kind == "nominal" else None,
+        priors if h[0].variable.kind == "nominal" else None,
         _blocks(design, controls),
     )
     (grown,) = grower.grow([weights], [stream])
@@ -80,7 +79,7 @@ def grow(
     if weights is None:
         n_dropped = n * m - round(grown.weight)
     else:
-        n_dropped = int(np.isnan([y.values for y in outcomes]).any(axis=0).sum())
+        n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
     info = info_type(
         design.formula,
@@ -121,10 +120,10 @@ def check_for_imputations(controls: Controls, method: str) -> None:
         )
 
 
-def _check_impurity(splitstat: str, outcomes: list[Column]) -> None:
-    if splitstat in ("gini", "entropy") and len(outcomes) > 1:
+def _check_impurity(splitstat: str, h: list[Column]) -> None:
+    if splitstat in ("gini", "entropy") and len(h) > 1:
         raise ValueError(f"splitstat={splitstat!r} needs one outcome, or their units would decide.")
-    if splitstat == "entropy" and outcomes[0].variable.kind != "nominal":
+    if splitstat == "entropy" and h[0].variable.kind != "nominal":
         raise ValueError("splitstat='entropy' needs a nominal outcome.")
 
 

@@ -23,6 +23,7 @@ from ctreemi._data.tables import (
 )
 from ctreemi._impute.chained import impute
 from ctreemi._impute.result import ChainedImputations
+from ctreemi._tree.responses.kinds import imputation_options
 
 DEFAULT_M = 30
 
@@ -47,13 +48,10 @@ def impute_variables(
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})
-    options = {"outcome": [y.column_name for y in outcomes], **(imputation or {})}
+    options = {**imputation_options(outcomes), **(imputation or {})}
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
     options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
-    survival = [v.column_name for _, v in sources if v.function in ("Surv", "event")]
-    if survival:
-        options.setdefault("survival", tuple(survival))
     return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
 
 

@@ -50,9 +50,43 @@ def ctree_stacked(
 
     Its p-values are approximate, and it splits more often than `alpha` says.
 
-    `data` is an `Imputations`, a list of completed tables or mice's long table; `m` picks the first
-    m imputations. `scale_minsize` multiplies `minsplit` and `minbucket` by M. `verbose` writes one
-    line to stderr. `prune=False` gives the uncorrected tree, which `prune_stack_m` takes.
+    Parameters
+    ----------
+    formula : str
+        The outcomes and predictors, as in "y ~ a + b", "y1 + y2 ~ . - id" or "Surv(time, event) ~
+        .".
+    data : Imputations, list of tables or table
+        The completed tables, or mice's long table of them.
+    m : int, optional
+        Use only the first m imputations.
+    alpha : float
+        The level of the test that a split must pass.
+    scale_minsize : bool
+        Multiply `minsplit` and `minbucket` by M, so that they count original rows.
+    verbose : bool
+        Write one line to stderr, of how many splits were kept.
+    prune : bool
+        False gives the uncorrected tree, which `prune_stack_m` takes.
+    blocks : column name or array, optional
+        Groups on which tests and cuts are conditional.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth, as for `ctree`: `minsplit`, `minbucket`, `maxdepth` and the others in
+        docs/trees.md. `nodesize`, `splittest`, and the maximum and Monte Carlo tests are refused.
+
+    Returns
+    -------
+    Tree
+        `info.node_stats` has the tests of the tree as it was grown.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> imputations = ctreemi.impute(air, m=5, seed=1)
+    >>> ctreemi.ctree_stacked("Ozone ~ .", imputations, verbose=False).info.n_stacked
+    765
     """
     source = imputations_or_table(data)
     if isinstance(source, pd.DataFrame):
@@ -60,12 +94,9 @@ def ctree_stacked(
     else:
         design = design_of_imputations(formula, ImputedColumns(source, m), blocks=blocks)
     tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed)
-    if verbose and isinstance(tree.info, StackedInfo):
-        print(
-            f"Stack/M on {design.m} imputations of {design.n:,} rows kept "
-            f"{tree.info.n_splits_after} of {tree.info.n_splits_before} splits.",
-            file=sys.stderr,
-        )
+    if verbose:
+        for line in tree.info.verbose_lines():
+            print(line, file=sys.stderr)
     return tree
 
 
@@ -92,13 +123,53 @@ def fit_stacked(
 
 
 def stack_imputations(data: Imputations | Sequence[Table]) -> pd.DataFrame:
-    """Step 1: the M completed tables, one under another, numbered from 1 in the column `.imp`."""
+    """Step 1 of Stack/M: put the M completed tables one under another.
+
+    Parameters
+    ----------
+    data : Imputations or list of tables
+        The completed tables.
+
+    Returns
+    -------
+    DataFrame
+        The stack, with the imputations numbered from 1 in the column `.imp`.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> imputations = ctreemi.impute(air, m=5, seed=1)
+    >>> len(ctreemi.stack_imputations(imputations))
+    765
+    """
     imputations = data if isinstance(data, Imputations) else Imputations.from_frames(data)
     return imputations.to_long(include_original=False).drop(columns=".id")
 
 
 def rescale_statistic(statistic: ArrayLike, m: int, df: ArrayLike = 1) -> Rescaled:
-    """Step 3: a stacked chi-square statistic divided by m, and its p-value on the same df."""
+    """Step 3 of Stack/M: divide a stacked chi-square statistic by m.
+
+    Parameters
+    ----------
+    statistic : float or array-like
+        As computed on the stack.
+    m : int
+        The number of imputations.
+    df : int or array-like
+        The degrees of freedom, which stay the same.
+
+    Returns
+    -------
+    Rescaled
+        The rescaled `statistic`, and its `p_value`.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> round(float(ctreemi.rescale_statistic(38.4, m=10).p_value), 3)
+    0.05
+    """
     values, freedom = np.asarray(statistic, np.float64), np.asarray(df, np.float64)
     if not np.all(values >= 0):
         raise ValueError("statistic must be a number that is not negative.")
@@ -111,10 +182,30 @@ def rescale_statistic(statistic: ArrayLike, m: int, df: ArrayLike = 1) -> Rescal
 def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) -> Tree:
     """Steps 3 and 4: keep each split that passes the rescaled test, or has one below it that does.
 
-    `tree` is from `ctree_stacked(prune=False)`, whose m and alpha are the defaults, or from `ctree`
-    on a stack.
+    Parameters
+    ----------
+    tree : Tree
+        From `ctree_stacked(prune=False)`, or from `ctree` on a stack.
+    m : int, optional
+        The number of imputations in the stack; by default, the tree's.
+    alpha : float, optional
+        The level of the rescaled test; by default, the tree's.
+
+    Returns
+    -------
+    Tree
+        The Stack/M tree.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> imputations = ctreemi.impute(air, m=5, seed=1)
+    >>> grown = ctreemi.ctree_stacked("Ozone ~ .", imputations, prune=False)
+    >>> ctreemi.prune_stack_m(grown).n_leaves < grown.n_leaves
+    True
     """
-    if not isinstance(tree, Tree) or type(tree.info) not in (Info, UncorrectedInfo):
+    if not isinstance(tree, Tree) or tree.info.is_corrected:
         raise ValueError("tree must be an uncorrected one, as ctree_stacked(prune=False) gives.")
     old = tree.info
     check_for_imputations(old.controls, "Stack/M")

@@ -15,13 +15,13 @@ from ctreemi._data.functions import matched
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.matching import recoded_table
 from ctreemi._data.tables import Table, as_names, column_or_array
-from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_variables
 from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import confirmation_report
-from ctreemi._tree.render.wording import number_text, p_text
+from ctreemi._tree.responses.kinds import responses_of
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import number_text, p_text
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -51,9 +51,9 @@ class Confirmation:
             "",
         ]
         for split in self.splits.to_dict("records"):
-            subject = (
-                f"[{split['node_id']}] {split['variable']}" + f" for {split['outcome']}" * several
-            )
+            subject = f"[{split['node_id']}] {split['variable']}"
+            if several:
+                subject += f" for {split['outcome']}"
             if not split["testable"]:
                 lines.append(f"{subject}: untestable, as a child has too few rows")
                 continue
@@ -114,22 +114,22 @@ def confirm(
     columns = ImputedColumns(source, m)
     if columns.n == 0:
         raise ValueError("data has no rows.")
+    placed_by = {
+        v: matched(x, columns.named(x.column_name, "The tree")) for v, x in predictors.items()
+    }
+    responses = responses_of(
+        [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes]
+    )
     holdout = Holdout(
-        {v: matched(x, columns.named(x.column_name, "The tree")) for v, x in predictors.items()},
-        influence_columns(
-            [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes],
-            columns.m,
-            None,
-        ),
+        placed_by,
+        [(one, column) for one in responses for column in one.influence(columns.m, None)],
         [columns.named(name, "auxiliary") for name in auxiliary],
         clusters,
         columns.n,
         columns.m,
     )
     columns.warn_of_holes()
-    if holdout.m < 2 and any(
-        c.n_imputed for c in [*holdout.outcomes, *holdout.predictors.values()]
-    ):
+    if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
         raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
     n_clusters = None if clusters is None else int(clusters.max()) + 1
     info = ConfirmationInfo(columns.n, columns.m, alpha, min_node, n_clusters, columns.origin)

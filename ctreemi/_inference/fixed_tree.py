@@ -8,7 +8,6 @@ import numpy as np
 from ctreemi._base.pooling import rubin_table
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices
-from ctreemi._data.encoding import label
 from ctreemi._inference.equal_means import differences
 from ctreemi._inference.groups import (
     GroupMeans,
@@ -17,7 +16,8 @@ from ctreemi._inference.groups import (
     test_equal_means,
     welch_df,
 )
-from ctreemi._tree.placement import place_imputed
+from ctreemi._tree.prediction.placement import place_imputed
+from ctreemi._tree.responses.base import Response
 from ctreemi._tree.structure import Structure
 
 Row = dict[str, Any]
@@ -28,22 +28,23 @@ class Holdout(NamedTuple):
     """Imputations of other rows, in the terms of a tree's own variables."""
 
     predictors: dict[int, Column]  # by their number in the tree; at least those that it splits on
-    outcomes: list[Column]
+    outcomes: list[tuple[Response, Column]]  # each column of h, with the response that gave it
     auxiliaries: list[Column]
     cluster: Indices | None
     n: int
     m: int
 
+    @property
+    def h(self) -> list[Column]:
+        return [column for _, column in self.outcomes]
+
 
 class Outcome:
-    """h(y) in each imputation: a number, an ordered level's score, or class indicators."""
+    """One column of a response's h, in each imputation."""
 
-    def __init__(self, column: Column, m: int) -> None:
-        self.name, variable = column.variable.name, column.variable
-        self._values = column.copies(m) + (variable.kind == "ordered")
-        self._codes = np.arange(variable.n_nominal_levels)[int(len(variable.levels) == 2) :]
-        labels: list[str | None] = [label(variable.levels[int(code)]) for code in self._codes]
-        self.levels = labels or [None]
+    def __init__(self, response: Response, column: Column, m: int) -> None:
+        self.name, self.levels = column.variable.name, response.compared_levels()
+        self._response, self._values = response, column.copies(m)
 
     def varies(self, rows: Indices) -> bool:
         """Whether the imputations differ in these rows."""
@@ -51,8 +52,7 @@ class Outcome:
         return bool(np.any(np.abs(values - values[0]) > 0))
 
     def h(self, imputation: int, rows: Indices) -> Floats:
-        values = self._values[imputation, rows, None]
-        return (values == self._codes).astype(np.float64) if len(self._codes) else values
+        return self._response.compared(self._values[imputation, rows])
 
 
 class Groups(NamedTuple):
@@ -85,15 +85,15 @@ class Groups(NamedTuple):
 class FixedTree:
     def __init__(self, structure: Structure, data: Holdout, min_node: int, level: float) -> None:
         self._structure, self._data, self._min_node, self._level = structure, data, min_node, level
-        self._outcomes = [Outcome(column, data.m) for column in data.outcomes]
+        self._outcomes = [Outcome(response, column, data.m) for response, column in data.outcomes]
         self._nodes = np.array(list(place_imputed(structure, data.predictors, data.n, data.m)))
-        for column in data.outcomes:
+        for column in data.h:
             self._nodes[np.isnan(column.copies(data.m))] = -1
 
     def splits(self) -> Iterator[tuple[Row, list[Row]]]:
         """For each split and outcome: its tests, and the contrasts of its children."""
         data, structure = self._data, self._structure
-        parts = list(data.predictors.values()), data.outcomes, data.auxiliaries
+        parts = list(data.predictors.values()), data.h, data.auxiliaries
         observed = kernels.ObservedRows(*(kernels.Columns(part, data.n, data.m) for part in parts))
         pending = {0: (np.arange(data.n), observed.root_weights)}
         for node in structure.inner_nodes.tolist():

@@ -15,7 +15,7 @@ from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame
 from ctreemi._fit.from_raw import fit_raw
-from ctreemi._tree.render.wording import edge_conditions
+from ctreemi._tree.render.conditions import edge_conditions
 from ctreemi._tree.tree import Tree
 
 _MOST_REFITS = 10_000

@@ -1,8 +1,8 @@
-"""How a tree was fitted."""
+"""How a tree was fitted. Each kind of fit has a class here, which owns its wording."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,10 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.leaf_rows import LeafRows
+from ctreemi._tree.members import Members
 from ctreemi._tree.structure import Records, Structure
+from ctreemi._tree.value_text import p_text, size_text
 
 
 class ConfirmationInfo(NamedTuple):
@@ -28,6 +31,12 @@ class Info:
     """The settings and sizes of a tree grown on one table."""
 
     method: ClassVar[str] = "ctree"
+    title: ClassVar[str] = "Conditional inference tree"
+    size_unit: ClassVar[str] = "rows"  # of minsplit and minbucket
+    plot_note: ClassVar[str] = ""
+    has_intervals: ClassVar[bool] = False
+    is_corrected: ClassVar[bool] = False  # whether its tests allow for the imputations
+
     formula: str
     controls: Controls = field(repr=False)
     options: dict[str, Any] = field(repr=False)  # the keywords, as the caller gave them
@@ -40,6 +49,8 @@ class Info:
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
+    # Set if ctree_mi made them.
+    imputations: Imputations | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def alpha(self) -> float:
@@ -58,32 +69,125 @@ class Info:
         keywords = "".join(f", {name}={value!r}" for name, value in self.options.items())
         return f"{self.method}({self.formula!r}, data{keywords})"
 
-    def test_columns(self, tests: Records) -> dict[str, Floats]:
-        """What users see of some nodes' tests, which are given as nodes x predictors."""
-        return {name: tests[name] for name in tests.dtype.names or ()}
-
-
-@dataclass(eq=False)
-class UncorrectedInfo(Info):
-    """A tree grown on the stack, as if its rows were independent. Sizes are in stacked rows."""
-
-    method: ClassVar[str] = "ctree_stacked"
-    correction: ClassVar[str] = "none"
-
     @property
     def n_stacked(self) -> int:
         return self.n_original * self.m
 
+    @property
+    def holes_known(self) -> bool:
+        """If not, a cell counted as imputed only where the imputations differ."""
+        return self.origin.holes_known
+
+    @property
+    def node_stats(self) -> pd.DataFrame:
+        raise AttributeError("Only a Stack/M tree has node_stats. See tree.splits and tree.tests.")
+
+    def after_pruning(self, pruned: Structure) -> Self:
+        return self
+
+    def leaf_rows(self, structure: Structure) -> LeafRows:
+        """The rows and weights from which the leaves are estimated."""
+        return Members(structure)
+
+    def test_columns(self, tests: Records) -> dict[str, Floats]:
+        """What users see of some nodes' tests, which are given as nodes x predictors."""
+        return {name: tests[name] for name in tests.dtype.names or ()}
+
+    def leaf_columns(self, leaves: Records) -> dict[str, Floats]:
+        """What this kind of fit adds to `node_table`, from the leaves' records."""
+        return {}
+
+    def split_texts(self, tests: dict[str, Floats]) -> list[str]:
+        """From the `test_columns` of the variables that split some nodes."""
+        if self.controls.testtype == "teststatistic":
+            return [f"statistic {statistic:.4g}" for statistic in tests["statistic"]]
+        return [p_text(p_value) for p_value in tests["p_value"]]
+
+    def leaf_size_text(self, leaf: Records) -> str:
+        return f"n = {size_text(float(leaf['weight']) / self.m)}"
+
+    def threshold_text(self) -> str:
+        least = self.controls.mincriterion
+        return f"alpha = {self.alpha:g}" if least is None else f"a statistic above {least:g}"
+
+    def footnotes(self) -> list[str]:
+        return ["n is the average number of rows over the imputations."] if self.m > 1 else []
+
+    def verbose_lines(self) -> list[str]:
+        """What `verbose=True` writes."""
+        return []
+
+    def selection_sentences(self) -> list[str]:
+        """How the splits were chosen, for the methods paragraph."""
+        return [
+            f"Variables were chosen by the {self.controls.teststat} statistic at "
+            f"{self.threshold_text()}, {self._adjustment_text()}."
+        ]
+
+    def _adjustment_text(self) -> str:
+        is_adjusted = "bonferroni" in self.controls.testtype
+        return "after Sidak's adjustment" if is_adjusted else "unadjusted"
+
 
 @dataclass(eq=False)
-class StackedInfo(UncorrectedInfo):
+class _OnTheStack(Info):
+    method: ClassVar[str] = "ctree_stacked"
+    size_unit: ClassVar[str] = "stacked rows"
+
+
+@dataclass(eq=False)
+class UncorrectedInfo(_OnTheStack):
+    """A tree grown on the stack, as if its rows were independent."""
+
+    title: ClassVar[str] = "Uncorrected tree on stacked imputations"
+    correction: ClassVar[str] = "none"
+
+    def footnotes(self) -> list[str]:
+        note = "p-values are far too small: each row was counted once in each imputation."
+        return [*super().footnotes(), note]
+
+    def selection_sentences(self) -> list[str]:
+        return [
+            *super().selection_sentences(),
+            "The imputations were stacked as independent rows, so the p-values are far too small.",
+        ]
+
+
+@dataclass(eq=False)
+class StackedInfo(_OnTheStack):
     """A Stack/M tree."""
 
+    title: ClassVar[str] = "Stack/M tree"
+    plot_note: ClassVar[str] = "p-values are approximate"
+    is_corrected: ClassVar[bool] = True
     correction: ClassVar[str] = "statistic/M"
+
     n_splits_before: int
     n_splits_after: int
     grown: Structure = field(repr=False)  # before pruning
     verdicts: Records = field(repr=False)
+
+    def after_pruning(self, pruned: Structure) -> Self:
+        return replace(self, n_splits_after=len(pruned.inner_nodes))
+
+    def footnotes(self) -> list[str]:
+        note = "p-values are approximate: Stack/M splits more often than alpha says."
+        return [*super().footnotes(), note]
+
+    def verbose_lines(self) -> list[str]:
+        return [
+            f"Stack/M on {self.m} imputations of {self.n_original:,} rows kept "
+            f"{self.n_splits_after} of {self.n_splits_before} splits."
+        ]
+
+    def selection_sentences(self) -> list[str]:
+        return [
+            "The tree was grown on the stacked imputations (Rodgers et al. 2021) at "
+            f"{self.threshold_text()}, and pruned by the Stack/M correction (Sherlock et al. "
+            f"2026): each test statistic was divided by M = {self.m}, and a split was kept if its "
+            "node, or one below it, stayed significant after Sidak's adjustment. These p-values "
+            "are approximate, and the method splits more often than alpha implies."
+        ]
 
     def test_columns(self, tests: Records) -> dict[str, Floats]:
         statistic, df = tests["statistic"], tests["df"]
@@ -127,12 +231,47 @@ class CalibratedInfo(Info):
     """A calibrated tree. Its size limits count original rows."""
 
     method: ClassVar[str] = "ctree_mi"
-    imputations: Imputations | None = field(default=None, repr=False)  # if ctree_mi made them
+    title: ClassVar[str] = "Calibrated tree"
+    has_intervals: ClassVar[bool] = True
+    is_corrected: ClassVar[bool] = True
 
-    @property
-    def holes_known(self) -> bool:
-        """If not, a cell counted as imputed only where the imputations differ."""
-        return self.origin.holes_known
+    def leaf_columns(self, leaves: Records) -> dict[str, Floats]:
+        return {"share_imputed": self._share_imputed(leaves)}
+
+    def split_texts(self, tests: dict[str, Floats]) -> list[str]:
+        pairs = zip(super().split_texts(tests), tests["fmi"], strict=True)
+        return [f"{text}, fmi {fmi:.2f}" for text, fmi in pairs]
+
+    def leaf_size_text(self, leaf: Records) -> str:
+        return f"{super().leaf_size_text(leaf)}, {self._share_imputed(leaf):.0%} imputed"
+
+    def footnotes(self) -> list[str]:
+        notes = [
+            *super().footnotes(),
+            "A row counts as imputed if its outcome, or a value that leads it there, was.",
+            "fmi is the fraction of missing information in the split's test.",
+            "The 95% intervals are conditional on the tree; confirm tests it on other rows.",
+        ]
+        if not self.holes_known:
+            notes.append(
+                "Without the original table, only cells that differ between imputations counted "
+                "as imputed. That misses some: give Imputations.from_frames the original."
+            )
+        return notes
+
+    def selection_sentences(self) -> list[str]:
+        return [
+            f"A variable could split a node only if it was significant at {self.threshold_text()} "
+            f"in two tests. The first ({self._adjustment_text()}) used the rows in which the "
+            "outcome, the variable and all split variables above the node were observed, weighted "
+            "where being observed depended on both the outcome and other variables. The second "
+            "(unadjusted) was pooled over the imputations (Rubin 1987; Li et al. 1991).",
+            "Cuts were chosen on the stacked imputations. Leaf estimates were pooled by Rubin's "
+            "rules, and their intervals are conditional on the tree.",
+        ]
+
+    def _share_imputed(self, leaves: Records) -> Floats:
+        return np.asarray(1 - leaves["observed"] / (leaves["weight"] / self.m))
 
 
 def chi_square_p(statistic: Any, df: Any, n_tested: Any = 1) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._data.columns import Column, Floats, Indices, Variable
-from ctreemi._data.survival import is_survival
+from ctreemi._tree.responses.base import Response
+from ctreemi._tree.responses.kinds import responses_of
 
 Records: TypeAlias = NDArray[Any]
 
@@ -43,10 +44,9 @@ class Structure(NamedTuple):
         return sorted(used)
 
     @property
-    def responses(self) -> list[Variable]:
+    def responses(self) -> list[Response]:
         """The outcomes as a reader counts them: a time and its event are one."""
-        shown = self.outcomes[:1] if is_survival(self.outcomes) else self.outcomes
-        return [outcome.variable for outcome in shown]
+        return responses_of(self.outcomes, self.prior_factors)
 
     def surrogates_of(self, node: int) -> Records:
         start = self.nodes["surrogates"][node]

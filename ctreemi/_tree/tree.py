@@ -3,7 +3,7 @@
 import dataclasses
 import html
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,144 +15,204 @@ from ctreemi._base.parallel import Seed
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
 from ctreemi._data.columns import Flags
-from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
-from ctreemi._io.saved import archive
-from ctreemi._io.saved.trees import pack_tree
-from ctreemi._tree.curves import Curve
-from ctreemi._tree.info import CalibratedInfo, Info, StackedInfo
-from ctreemi._tree.leaves import (
-    LeafSummary,
-    leaf_quantiles,
-    merge_summaries,
-    summarise,
-    with_box,
-    with_intervals,
-)
-from ctreemi._tree.placement import leaf_shares, place, read_rows
-from ctreemi._tree.prediction import averaged, expected, permutation_importance
+from ctreemi._tree.figures import finish
+from ctreemi._tree.info import Info
+from ctreemi._tree.leaf_rows import LeafRows
+from ctreemi._tree.members import merger_of
+from ctreemi._tree.prediction import predictions
+from ctreemi._tree.prediction.importance import permutation_importance
 from ctreemi._tree.render import node_tables, outlines, text
-from ctreemi._tree.render.figures import finish
 from ctreemi._tree.render.methods_paragraph import tree_report
 from ctreemi._tree.render.python_code import as_python
 from ctreemi._tree.render.sql import as_sql
 from ctreemi._tree.render.tree_plot import plot_tree
+from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Structure
 
 
 class Tree:
     """A fitted tree. Nodes are numbered depth-first from 1, left first.
 
-    `info` says how it was fitted. Tables and text are built when they are asked for.
+    Get one from `ctree_mi`, `ctree_stacked`, `ctree` or `load`. Tables and text are built when they
+    are asked for. The examples of its methods go on from the one here.
+
+    Attributes
+    ----------
+    info : Info
+        How it was fitted: `formula`, `controls`, `call`, `m`, `n_original` and `n_dropped`. It has
+        any `imputations` that `ctree_mi` made, and a Stack/M tree's `node_stats`.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> tree = ctreemi.ctree("Ozone ~ .", air)
+    >>> tree.n_leaves, tree.depth
+    (5, 3)
     """
 
     def __init__(
-        self, structure: Structure, info: Info, summaries: list[LeafSummary] | None = None
+        self, structure: Structure, info: Info, summaries: list[Summary] | None = None
     ) -> None:
         self.structure = structure
-        self.info: Any = info  # its fields depend on the method
+        self.info = info
         if summaries is not None:  # as saved, perhaps without the rows that they came from
-            self._summaries = self._shown_summaries = summaries
+            self.summaries = self._shown_summaries = summaries
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return len(self.structure.leaves)
 
     @property
     def depth(self) -> int:
+        """The depth of the deepest leaf. The root's is 0."""
         return int(self.structure.nodes["depth"].max())
 
     @property
     def splits(self) -> pd.DataFrame:
-        """A row for each inner node."""
+        """A row for each inner node: its variable, cut, children and test.
+
+        Examples
+        --------
+        >>> tree.splits["left"][0]
+        'Temp <= 82'
+        """
         return node_tables.splits_table(self.structure, self.info)
 
     @property
     def tests(self) -> pd.DataFrame:
-        """A row for each variable that was tested in each node, with its adjusted p-value."""
+        """A row for each variable that was tested in each node, with its adjusted p-value.
+
+        Examples
+        --------
+        >>> list(tree.tests)
+        ['node_id', 'variable', 'statistic', 'df', 'p_value']
+        """
         return node_tables.tests_table(self.structure, self.info)
 
     @property
     def surrogates(self) -> pd.DataFrame:
-        """Each surrogate split, with the share of rows on which it agrees with its primary."""
+        """Each surrogate split, with the share of rows on which it agrees with its primary.
+
+        Examples
+        --------
+        >>> list(tree.surrogates)
+        ['node_id', 'rank', 'variable', 'left', 'agreement']
+        """
         return node_tables.surrogates_table(self.structure)
 
     def node_table(self) -> pd.DataFrame:
-        """A row for each leaf: its size, its outcome and the conditions that lead there."""
+        """Describe each leaf.
+
+        Returns
+        -------
+        DataFrame
+            A row for each leaf: its size, its outcome and the conditions that lead there.
+
+        Examples
+        --------
+        >>> tree.node_table()["effective_n"].tolist()
+        [10.0, 48.0, 21.0, 30.0, 7.0]
+        """
         return node_tables.leaf_table(self.structure, self.info, self._shown_summaries)
 
     def apply(self, data: Table) -> NDArray[np.int64]:
-        """Each row's leaf id. Only the columns that the tree splits on are needed."""
-        values, index = read_rows(self.structure, data)
-        leaves = place(self.structure, values, len(index))
-        leaves += 1
-        return leaves
+        """Find each row's leaf.
+
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+
+        Returns
+        -------
+        ndarray
+            The leaf ids.
+
+        Examples
+        --------
+        >>> tree.apply({"Temp": [90], "Wind": [5]}).tolist()
+        [8]
+        """
+        return predictions.leaf_ids(self.structure, data)
 
     def leaf_probabilities(self, data: Table, imputer: Imputations | None = None) -> pd.DataFrame:
-        """For each row, its share in each leaf, with the leaf ids as the columns."""
-        shares, index = averaged(
-            self.structure, partial(leaf_shares, self.structure), data, imputer
-        )
-        return pd.DataFrame(shares, index, self.structure.leaves + 1, copy=False)
+        """Find each row's share in each leaf.
+
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+        imputer : Imputations, optional
+            Imputations of the training table. The result is then averaged over imputations of the
+            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+
+        Returns
+        -------
+        DataFrame
+            A column for each leaf id. Each row adds up to 1.
+
+        Examples
+        --------
+        >>> list(tree.leaf_probabilities(air))
+        [3, 5, 6, 8, 9]
+        """
+        return predictions.leaf_probabilities(self.structure, data, imputer)
 
     def predict(self, data: Table, imputer: Imputations | None = None) -> Any:
         """The mean, the most likely class or the median survival of each row's leaf.
 
-        Holes follow the tree's policy. With an `imputer`, the result is instead averaged over
-        imputations of the rows, made by its models and without their outcome.
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+        imputer : Imputations, optional
+            Imputations of the training table. The result is then averaged over imputations of the
+            new rows, made without their outcome. Otherwise holes follow the tree's policy.
 
-        A table gives a Series with its index (a frame, for several outcomes), and an array gives
-        an array.
+        Returns
+        -------
+        Series, DataFrame or ndarray
+            A table gives a Series with its index, or a frame for several outcomes. An array gives
+            an array.
+
+        Examples
+        --------
+        >>> tree.predict({"Temp": [90], "Wind": [5]}).round(1).tolist()
+        [81.6]
         """
-        structure = self.structure
-        mixes = imputer is not None or kernels.Policy.DISTRIBUTE in structure.nodes["policy"]
-        parts = [
-            one.shares if mixes and one.shares is not None else one.prediction[:, None]
-            for one in self._summaries
-        ]
-        found, index = expected(structure, np.hstack(parts), data, imputer)
-        blocks = np.split(found, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
-        predictions = {
-            variable.name: decode(
-                variable,
-                1.0 * block.argmax(axis=1) if mixes and variable.is_categorical else block[:, 0],
-            )
-            for variable, block in zip(structure.responses, blocks, strict=True)
-        }
-        (name, first), *others = predictions.items()
-        if isinstance(index, range):
-            return np.column_stack(list(predictions.values())) if others else np.asarray(first)
-        if others:
-            return pd.DataFrame(predictions, index=index)
-        return pd.Series(first, index=index, name=name, copy=False)
+        return predictions.outcomes(self.structure, self.summaries, data, imputer)
 
     def predict_proba(self, data: Table, imputer: Imputations | None = None) -> Any:
-        """The class shares of each row's leaf, with a column for each level.
+        """The class shares of each row's leaf.
 
-        With several outcomes, the columns are (outcome, level) for each categorical one.
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+        imputer : Imputations, optional
+            Imputations of the training table. The result is then averaged over imputations of the
+            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            A column for each level. With several outcomes, the columns are (outcome, level) for
+            each categorical one.
+
+        Examples
+        --------
+        >>> list(ctreemi.ctree("factor(Month) ~ Temp", air).predict_proba(air))
+        [5, 6, 7, 8, 9]
         """
-        shares = {
-            variable.name: (variable.levels, summary.shares)
-            for variable, summary in zip(self.structure.responses, self._summaries, strict=True)
-            if summary.shares is not None
-        }
-        if not shares:
-            raise ValueError(
-                "predict_proba needs a categorical outcome. To treat numbers as classes, "
-                "fit with factor(y) in the formula."
-            )
-        result, index = expected(
-            self.structure, np.hstack([s for _, s in shares.values()]), data, imputer
-        )
-        if isinstance(index, range):
-            return result
-        columns: Any = pd.MultiIndex.from_tuples(
-            [(name, level) for name, (levels, _) in shares.items() for level in levels]
-        )
-        if len(self.structure.responses) == 1:
-            columns = columns.get_level_values(1)
-        return pd.DataFrame(result, index=index, columns=columns, copy=False)
+        return predictions.class_probabilities(self.structure, self.summaries, data, imputer)
 
     def predict_quantiles(
         self,
@@ -160,111 +220,284 @@ class Tree:
         quantiles: ArrayLike = (0.1, 0.5, 0.9),
         imputer: Imputations | None = None,
     ) -> pd.DataFrame:
-        """Quantiles of the outcome in each row's leaf, one in each column."""
-        shares = np.atleast_1d(np.asarray(quantiles, np.float64))
-        variable, *others = (outcome.variable for outcome in self.structure.outcomes)
-        if others or variable.is_categorical:
-            raise ValueError("predict_quantiles needs one numeric outcome.")
-        if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
-            raise ValueError("quantiles must lie from 0 to 1.")
-        found, index = expected(
-            self.structure,
-            leaf_quantiles(self.structure, self.structure.outcomes[0], shares),
-            data,
-            imputer,
-        )
-        return pd.DataFrame(
-            {q: decode(variable, x) for q, x in zip(shares, found.T, strict=True)}, index
-        )
+        """Quantiles of one numeric outcome in each row's leaf.
+
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+        quantiles : array-like
+            Numbers from 0 to 1.
+        imputer : Imputations, optional
+            Imputations of the training table. The result is then averaged over imputations of the
+            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+
+        Returns
+        -------
+        DataFrame
+            A column for each quantile.
+
+        Examples
+        --------
+        >>> tree.predict_quantiles(air, [0.25, 0.75]).shape
+        (153, 2)
+        """
+        return predictions.quantiles(self.structure, self._rows, data, quantiles, imputer)
 
     def predict_survival(
         self, data: Table, times: ArrayLike, imputer: Imputations | None = None
     ) -> pd.DataFrame:
-        """The Kaplan-Meier chance of surviving past each time, one in each column."""
-        grid = np.atleast_1d(np.asarray(times, np.float64))
-        by_leaf = np.array([curve.at(grid) for curve in self._curves()])
-        return pd.DataFrame(*expected(self.structure, by_leaf, data, imputer), grid)
+        """The Kaplan-Meier chance of surviving past each time, in each row's leaf.
+
+        Parameters
+        ----------
+        data : table or array
+            New rows. A table needs only the columns that the tree splits on; an array needs every
+            predictor, in order.
+        times : array-like
+            In the units of the outcome.
+        imputer : Imputations, optional
+            Imputations of the training table. The result is then averaged over imputations of the
+            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+
+        Returns
+        -------
+        DataFrame
+            A column for each time.
+
+        Examples
+        --------
+        >>> lives = ctreemi.ctree("Surv(Wind, hot) ~ Month", air.assign(hot=air["Temp"] > 80))
+        >>> list(lives.predict_survival(air, [5, 10]))
+        [5.0, 10.0]
+        """
+        return predictions.survival(self.structure, self.summaries[0], data, times, imputer)
 
     def survival_curves(self) -> pd.DataFrame:
-        """Each leaf's Kaplan-Meier curve: node_id, time and survival."""
-        return pd.concat(
-            [
-                pd.DataFrame({"node_id": leaf + 1, "time": curve.times, "survival": curve.survival})
-                for leaf, curve in zip(self.structure.leaves, self._curves(), strict=True)
-            ],
-            ignore_index=True,
-        )
+        """Each leaf's Kaplan-Meier curve.
+
+        Returns
+        -------
+        DataFrame
+            A row for each time in each leaf, with the chance of surviving past it.
+
+        Examples
+        --------
+        >>> lives = ctreemi.ctree("Surv(Wind, hot) ~ Month", air.assign(hot=air["Temp"] > 80))
+        >>> list(lives.survival_curves())
+        ['node_id', 'time', 'survival']
+        """
+        return node_tables.curves_table(self.structure, self.summaries[0])
 
     def variable_importance(
         self, data: Table, permutations: int = 10, seed: Seed = None
     ) -> "pd.Series[float]":
-        """How much shuffling each predictor raises the squared error on `data`, best held out.
+        """How much shuffling each predictor raises the squared error.
 
         The error is the Brier score for classes, and that of the log-rank scores for survival.
+
+        Parameters
+        ----------
+        data : table
+            Rows with their outcome, best held out.
+        permutations : int
+            How often each predictor is shuffled.
+        seed : int or Generator, optional
+            Makes the shuffles repeatable.
+
+        Returns
+        -------
+        Series
+            The rise for each predictor, largest first.
+
+        Examples
+        --------
+        >>> tree.variable_importance(air, seed=1).index[0]
+        'Temp'
         """
         return permutation_importance(self.structure, data, permutations, seed)
 
     def prune(self, node_ids: int | Iterable[int]) -> "Tree":
-        """A new tree in which these nodes are leaves. Its nodes are numbered afresh."""
+        """Turn some nodes into leaves.
+
+        Parameters
+        ----------
+        node_ids : int or iterable of int
+            The nodes whose subtrees are removed.
+
+        Returns
+        -------
+        Tree
+            A new tree, with its nodes numbered afresh.
+
+        Examples
+        --------
+        >>> tree.prune([2, 7]).n_leaves
+        2
+        """
         keep = np.ones(len(self.structure.nodes), bool)
         for node_id in node_ids if isinstance(node_ids, Iterable) else [node_ids]:
             keep[whole_number("A node id", node_id, 1, len(keep)) - 1] = False
         return self.keeping(keep, pruned_by_hand=True)
 
     def keeping(self, splits: Flags, **notes: Any) -> "Tree":
-        """A new tree with only the marked splits, and with `notes` set in its info."""
-        structure = self.structure._replace(nodes=kernels.prune(self.structure.nodes, splits))
-        if isinstance(self.info, StackedInfo):
-            notes["n_splits_after"] = len(structure.inner_nodes)
-        has_rows = len(structure.members) > 0
-        summaries = (
-            None if has_rows else merge_summaries(self.structure, structure, self._summaries)
-        )
-        return Tree(structure, dataclasses.replace(self.info, **notes), summaries)
+        """For ctreemi's own use: a new tree with the marked splits, and `notes` in its info."""
+        pruned = self.structure._replace(nodes=kernels.prune(self.structure.nodes, splits))
+        info = dataclasses.replace(self.info.after_pruning(pruned), **notes)
+        if len(pruned.members):
+            return Tree(pruned, info)
+        merger = merger_of(self.structure, pruned)
+        return Tree(pruned, info, [summary.merged(merger) for summary in self.summaries])
 
     def report(self) -> str:
-        """A methods paragraph with this tree's settings, and its references."""
+        """Write a methods paragraph.
+
+        Returns
+        -------
+        str
+            The paragraph, with this tree's settings, and its references.
+
+        Examples
+        --------
+        >>> tree.report()[:36]
+        'We grew a conditional inference tree'
+        """
         return tree_report(self.structure, self.info)
 
     def plot(self, path: PathLike | None = None) -> Any:
-        """Draw the tree, save it to any `path`, and return the matplotlib figure.
+        """Draw the tree.
 
         A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            A file to write, in the format that its ending names.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The drawing.
+
+        Examples
+        --------
+        >>> figure = tree.plot("tree.png")
         """
-        return finish(plot_tree(self.structure, self.info, self._with_boxes(self._summaries)), path)
+        summaries = [summary.completed(self._rows) for summary in self.summaries]
+        return finish(plot_tree(self.structure, self.info, summaries), path)
 
     def save(self, path: PathLike, with_rows: bool = False) -> None:
         """Write a file for `load`. docs/files.md says exactly what it holds.
 
-        `with_rows` adds each training row's outcome and leaf, which `predict_quantiles` and
-        `variable_importance` need.
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        with_rows : bool
+            Add each training row's outcome and leaf, which `predict_quantiles` and
+            `variable_importance` need.
+
+        Examples
+        --------
+        >>> tree.save("tree.ctreemi")
+        >>> ctreemi.load("tree.ctreemi").n_leaves
+        5
         """
-        summaries = self._with_boxes(self._shown_summaries)
-        archive.save(path, "tree", pack_tree(self.structure, self.info, summaries, with_rows))
+        from ctreemi._io.saved.trees import save_tree  # files are a layer above trees
+
+        summaries = [summary.completed(self._rows) for summary in self._shown_summaries]
+        save_tree(path, self.structure, self.info, summaries, with_rows)
 
     def to_text(self, surrogates: bool = False) -> str:
+        """The tree as `print` shows it.
+
+        Parameters
+        ----------
+        surrogates : bool
+            Also list each split's surrogates.
+
+        Returns
+        -------
+        str
+            A heading, a line for each node, and any footnotes.
+
+        Examples
+        --------
+        >>> tree.to_text().splitlines()[3]
+        '[1] all rows: split on Temp, p < 0.001'
+        """
         return text.tree_text(self.structure, self.info, self._shown_summaries, surrogates)
 
     def to_rules(self) -> str:
-        """A line for each leaf, and then how each split places a missing value."""
+        """The tree as rules in words.
+
+        Returns
+        -------
+        str
+            A line for each leaf, and then how each split places a missing value.
+
+        Examples
+        --------
+        >>> tree.to_rules().splitlines()[0]
+        '[3] if Temp <= 82 and Wind <= 6.9: mean 55.6, sd 49.4 (n = 10)'
+        """
         return outlines.as_rules(self.structure, self.info, self._shown_summaries)
 
     def to_sql(self, dialect: str = "standard") -> str:
-        """Return an SQL expression for the leaf id, as `apply` gives it.
+        """The tree as SQL. docs/trees.md says how each kind of column may be stored.
 
-        `dialect` is "sqlite", "duckdb", "postgresql", "mariadb" or its synonym "mysql". The
-        default, "standard", runs on the first three, and is a syntax error on MariaDB.
-        docs/trees.md says how each kind of column may be stored. For example:
+        Parameters
+        ----------
+        dialect : str
+            "sqlite", "duckdb", "postgresql", "mariadb" or its synonym "mysql". The default,
+            "standard", runs on the first three, and is a syntax error on MariaDB.
 
-            connection.execute(f"SELECT {tree.to_sql('sqlite')} AS leaf FROM patients")
+        Returns
+        -------
+        str
+            An expression for the leaf id, as `apply` gives it.
+
+        Examples
+        --------
+        >>> query = f"SELECT {tree.to_sql('sqlite')} AS leaf FROM air"
         """
         return as_sql(self.structure, dialect)
 
     def to_python(self, name: str = "leaf_of") -> str:
-        """The source of a function from one row to its leaf id, which needs no library."""
+        """The tree as Python that needs no library.
+
+        Parameters
+        ----------
+        name : str
+            The name of the function.
+
+        Returns
+        -------
+        str
+            The source of a function from one row, as a mapping, to its leaf id.
+
+        Examples
+        --------
+        >>> exec(tree.to_python(), namespace := {})
+        >>> namespace["leaf_of"]({"Temp": 90, "Wind": 5})
+        8
+        """
         return as_python(self.structure, name)
 
     def to_graphviz(self) -> str:
+        """The tree for Graphviz.
+
+        Returns
+        -------
+        str
+            A graph in the DOT language.
+
+        Examples
+        --------
+        >>> tree.to_graphviz().splitlines()[0]
+        'digraph tree {'
+        """
         return outlines.as_graphviz(self.structure, self.info, self._shown_summaries)
 
     def __repr__(self) -> str:
@@ -273,22 +506,18 @@ class Tree:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.to_text())}</pre>"
 
-    def _with_boxes(self, summaries: list[LeafSummary]) -> list[LeafSummary]:
-        pairs = zip(self.structure.outcomes, summaries, strict=False)
-        return [with_box(self.structure, outcome, summary) for outcome, summary in pairs]
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        """Each outcome in every leaf. Like `structure`, it is for ctreemi's own use."""
+        return [response.summarise(self._rows) for response in self.structure.responses]
 
     @cached_property
-    def _summaries(self) -> list[LeafSummary]:
-        return summarise(self.structure)
+    def _shown_summaries(self) -> list[Summary]:
+        """With any intervals, which a prediction should not wait for."""
+        if not self.info.has_intervals:
+            return self.summaries
+        return [summary.with_intervals(self._rows) for summary in self.summaries]
 
-    @cached_property
-    def _shown_summaries(self) -> list[LeafSummary]:
-        if not isinstance(self.info, CalibratedInfo):
-            return self._summaries
-        pairs = zip(self.structure.outcomes, self._summaries, strict=False)
-        return [with_intervals(self.structure, outcome, summary) for outcome, summary in pairs]
-
-    def _curves(self) -> list[Curve]:
-        if self._summaries[0].curves is None:
-            raise ValueError("This needs a tree whose outcome is Surv(time, event).")
-        return self._summaries[0].curves
+    @property
+    def _rows(self) -> LeafRows:
+        return self.info.leaf_rows(self.structure)

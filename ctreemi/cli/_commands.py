@@ -16,8 +16,9 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._fit.preparation import DEFAULT_M
 from ctreemi._io.write import check_holes_stay_apart, delimited_text, format_of
-from ctreemi._tree.render.wording import p_text
+from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
 
 
@@ -77,13 +78,7 @@ def predict(options: Namespace) -> str | None:
     tree = _load_tree(options.tree)
     table = _one_table(read_for(tree, options))
     imputer = options.imputer and ctreemi.read_imputations(options.imputer)
-    parts = [pd.DataFrame({"leaf": tree.apply(table)}, table.index)]
-    parts.append(pd.DataFrame(tree.predict(table, imputer)).add_prefix("predicted_"))
-    if any(variable.is_categorical for variable in tree.structure.responses):
-        shares = tree.predict_proba(table, imputer)
-        keys = [key if isinstance(key, tuple) else (key,) for key in shares]
-        parts.append(shares.set_axis(["_".join(["share", *map(str, k)]) for k in keys], axis=1))
-    result = pd.concat(parts, axis=1)
+    result = flat_table(tree.structure, tree.summaries, table, imputer)
     if options.output is None:
         return delimited_text(result)
     ctreemi.write_table(result, options.output)

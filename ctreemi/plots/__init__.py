@@ -14,7 +14,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.refitting import Sensitivity, Stability
-from ctreemi._tree.render.figures import COLOURS, FONT_SIZE, PALE, finish, literal, new_figure, tidy
+from ctreemi._tree.figures import COLOURS, FONT_SIZE, PALE, finish, literal, new_figure, tidy
 from ctreemi.diagnostics._chains import imputed_columns
 
 __all__ = [

@@ -13,9 +13,8 @@ from ctreemi._base.writing import PathLike, replacing
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._impute.result import ChainedImputations
-from ctreemi._tree.render.text import footnotes, title
-from ctreemi._tree.render.wording import number_text
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import number_text
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto;
@@ -32,12 +31,12 @@ def write_report(tree: Tree, path: PathLike, data: Table | Imputations = None) -
 
     `data` is the table or its imputations; by default, those that `ctree_mi` made.
     """
-    data = getattr(tree.info, "imputations", None) if data is None else data
-    heading = escape(f"{title(tree.info)}: {tree.info.formula}")
+    data = tree.info.imputations if data is None else data
+    heading = escape(f"{tree.info.title}: {tree.info.formula}")
     parts = [
         f"<h1>{heading}</h1>",
         _image(tree.plot(), "The tree") if tree.n_leaves <= 60 else "",
-        _paragraphs([" ".join(footnotes(tree.info))]),
+        _paragraphs([" ".join(tree.info.footnotes())]),
         "<h2>Leaves</h2>",
         _table(tree.node_table(), index=False),
         f"<details><summary>The tree as text</summary><pre>{escape(str(tree))}</pre></details>",
@@ -76,7 +75,8 @@ def _imputation(imputations: Imputations) -> list[str]:
         if imputations.maxit >= 4:
             table = table.join(diagnostics.convergence(imputations))
         parts.append(_image(plots.traces(imputations), "The chains"))
-        parts += [_table(imputations.events, index=False)] * (not imputations.events.empty)
+        if not imputations.events.empty:
+            parts.append(_table(imputations.events, index=False))
     return ["<h2>Imputation</h2>", _table(table.rename_axis(None)), *parts]
 
 

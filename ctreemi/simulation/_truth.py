@@ -13,7 +13,6 @@ from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats
 from ctreemi._data.tables import column_or_array, frame_of_arrays
 from ctreemi._inference.refitting import adjusted_rand_index
-from ctreemi._tree.placement import place, read_rows
 from ctreemi._tree.tree import Tree
 
 OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival")
@@ -121,7 +120,7 @@ def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float
     and the share misclassified for classes; survival has none.
     """
     false, lacking = _compare(tree, truth)
-    nodes = place(tree.structure, read_rows(tree.structure, table)[0], len(table))
+    nodes = tree.apply(table) - 1
     scores = {
         "false_splits": false,
         "any_false": float(false > 0),
@@ -130,13 +129,9 @@ def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float
         "ari": adjusted_rand_index(nodes, true_leaves(truth, table)[0]),
     }
     if len(tree.structure.outcomes) == 1:
-        variable = tree.structure.responses[0]
-        given = column_or_array(table, variable.column_name, "The tree")
-        predicted = tree.predict(table).to_numpy()
-        errors = (
-            predicted != np.asarray(given) if variable.is_categorical else (predicted - given) ** 2
-        )
-        scores["error"] = float(np.mean(errors))
+        (response,) = tree.structure.responses
+        given = column_or_array(table, response.variable.column_name, "The tree")
+        scores["error"] = response.prediction_error(tree.predict(table).to_numpy(), given)
     return scores
 
 

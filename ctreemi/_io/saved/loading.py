@@ -9,6 +9,25 @@ from ctreemi._tree.tree import Tree
 
 
 def load(path: PathLike) -> Tree | Imputations:
-    """Open a saved tree, or saved imputations. No code in the file is ever run."""
+    """Open a saved tree, or saved imputations. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `save` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    Tree or Imputations
+        Whichever the file holds.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> ctreemi.ctree("Ozone ~ .", air).save("tree.ctreemi")
+    >>> ctreemi.load("tree.ctreemi").n_leaves
+    5
+    """
     with opened(path) as (kind, saved):
-        return Tree(*unpack_tree(saved)) if kind == "tree" else unpack_imputations(saved)
+        return unpack_tree(saved) if kind == "tree" else unpack_imputations(saved)

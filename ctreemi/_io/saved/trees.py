@@ -1,57 +1,299 @@
-"""A tree in its saved form."""
+"""A tree in its saved form.
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+Every name that a file holds is spelt out here, or in a response's `saved_fields`, beside what it is
+called in memory. Only the name in memory may change without a new version of the format.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column
 from ctreemi._data.imputations import Origin
+from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._tree.controls import Controls
-from ctreemi._tree.curves import Curve
 from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
-from ctreemi._tree.leaves import LeafSummary
+from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Records, Structure
+from ctreemi._tree.tree import Tree
 
-_INFO_TYPES = {
-    "ctree": Info,
-    "uncorrected": UncorrectedInfo,
-    "stacked": StackedInfo,
-    "calibrated": CalibratedInfo,
+Saved: TypeAlias = dict[str, Any]
+Layout: TypeAlias = dict[str, tuple[str, str]]  # a kernel's field: its name and type in a file
+
+_NODE: Layout = {
+    "weight": ("weight", "<f8"),
+    "unplaced": ("unplaced", "<f8"),
+    "observed": ("observed", "<f8"),
+    "share": ("share", "<f8"),
+    "threshold": ("threshold", "<f8"),
+    "members_start": ("members_start", "<i8"),
+    "members_stop": ("members_stop", "<i8"),
+    "parent": ("parent", "<i4"),
+    "end": ("end", "<i4"),
+    "depth": ("depth", "<i4"),
+    "variable": ("variable", "<i4"),
+    "route": ("route", "<i4"),
+    "n_children": ("n_children", "<i4"),
+    "default_child": ("default_child", "<i4"),
+    "tests": ("tests", "<i4"),
+    "policy": ("policy", "<i4"),
+    "surrogates": ("surrogates", "<i4"),
+    "n_surrogates": ("n_surrogates", "<i4"),
+    "unused": ("unused", "<i4"),
 }
+_SURROGATE: Layout = {
+    "threshold": ("threshold", "<f8"),
+    "agreement": ("agreement", "<f8"),
+    "variable": ("variable", "<i4"),
+    "route": ("route", "<i4"),
+    "reversed": ("reversed", "<i8"),
+}
+_MEMBER: Layout = {
+    "mask": ("mask", "<u8"),
+    "weight": ("weight", "<f8"),
+    "row": ("row", "<i4"),
+    "first": ("first", "<i4"),
+}
+_VERDICT: Layout = {
+    "p_min": ("p_min", "<f8"),
+    "variable_min": ("variable_min", "<i4"),
+    "retained": ("retained", "<i4"),
+}
+_TEST: Layout = {
+    "statistic": ("statistic", "<f8"),
+    "df": ("df", "<f8"),
+    "p_value": ("p_value", "<f8"),
+    # Only a calibrated tree has these.
+    "p_observed": ("p_observed", "<f8"),
+    "p_pooled": ("p_pooled", "<f8"),
+    "fmi": ("fmi", "<f8"),
+}
+# These are users' keywords, so they have one name in memory and in a file.
+_CONTROLS = (
+    "teststat",
+    "splitstat",
+    "testtype",
+    "alpha",
+    "mincriterion",
+    "nresample",
+    "splittest",
+    "minsplit",
+    "minbucket",
+    "minprob",
+    "maxdepth",
+    "maxvar",
+    "mtry",
+    "splittry",
+    "intersplit",
+    "multiway",
+    "missing",
+    "maxsurrogate",
+    "numsurrogate",
+    "mincatsize",
+    "nodesize",
+    "priors",
+    "scores",
+    "ytrafo",
+)
+# Every outcome's leaves have these fields, which are None where its kind has no use for them.
+_LEAF_FIELDS = ("prediction", "sd", "shares", "curves", "box", "bounds")
 
 
-def pack_tree(
-    structure: Structure, info: Info, summaries: Sequence[LeafSummary], with_rows: bool
-) -> dict[str, Any]:
-    outcomes = [y if with_rows else Column(y.variable, np.empty(0)) for y in structure.outcomes]
-    fields = {field.name: getattr(info, field.name) for field in dataclasses.fields(info)}
-    fields.pop("imputations", None)
-    fields |= {
-        "controls": _with_names_for_functions(info.controls._asdict()),
-        "options": _with_names_for_functions(info.options),
-        "origin": info.origin._asdict(),
-    }
-    if info.confirmation is not None:
-        fields["confirmation"] = info.confirmation._asdict() | {
-            "origin": info.confirmation.origin._asdict()
-        }
-    if isinstance(info, StackedInfo):
-        fields["grown"] = info.grown.nodes
+class _Method(NamedTuple):
+    """A kind of fit, and the fields that it adds to those of every `Info`."""
+
+    info_type: type[Info]
+    pack_own: Callable[[Any], Saved] = lambda info: {}
+    unpack_own: Callable[[Saved, Structure], dict[str, Any]] = lambda saved, structure: {}
+
+
+def _pack_stacked(info: StackedInfo) -> Saved:
     return {
-        "structure": structure._asdict()
-        | {
-            "predictors": list(map(pack_variable, structure.predictors)),
-            "outcomes": list(map(pack_column, outcomes)),
-            "members": structure.members if with_rows else structure.members[:0],
-        },
-        "method": next(name for name, kind in _INFO_TYPES.items() if type(info) is kind),
-        "info": fields,
-        "leaves": [summary._asdict() for summary in summaries],
+        "n_splits_before": info.n_splits_before,
+        "n_splits_after": info.n_splits_after,
+        "grown": _pack_records(info.grown.nodes, _NODE),
+        "verdicts": _pack_records(info.verdicts, _VERDICT),
     }
+
+
+def _unpack_stacked(saved: Saved, structure: Structure) -> dict[str, Any]:
+    return {
+        "n_splits_before": saved["n_splits_before"],
+        "n_splits_after": saved["n_splits_after"],
+        "grown": structure._replace(nodes=_unpack_records(saved["grown"], _NODE, kernels.NODE)),
+        "verdicts": _unpack_records(saved["verdicts"], _VERDICT, kernels.VERDICT),
+    }
+
+
+_METHODS = {
+    "ctree": _Method(Info),
+    "uncorrected": _Method(UncorrectedInfo),
+    "stacked": _Method(StackedInfo, _pack_stacked, _unpack_stacked),
+    "calibrated": _Method(CalibratedInfo),
+}
+_METHOD_NAMES = {method.info_type: name for name, method in _METHODS.items()}
+
+
+def save_tree(
+    path: PathLike, structure: Structure, info: Info, summaries: Sequence[Summary], with_rows: bool
+) -> None:
+    method = _METHOD_NAMES[type(info)]
+    content = {
+        "structure": _pack_structure(structure, with_rows),
+        "method": method,
+        "info": _pack_info(info) | _METHODS[method].pack_own(info),
+        "leaves": [dict.fromkeys(_LEAF_FIELDS) | one.saved_fields() for one in summaries],
+    }
+    archive.save(path, "tree", content)
+
+
+def unpack_tree(saved: Saved) -> Tree:
+    structure = _unpack_structure(saved["structure"])
+    responses, leaves = structure.responses, saved["leaves"]
+    if [len(one["prediction"]) for one in leaves] != [len(structure.leaves)] * len(responses):
+        raise ValueError("its leaves do not match its nodes")
+    summaries = [one.read_summary(own) for one, own in zip(responses, leaves, strict=True)]
+    info = _unpack_info(saved["info"], _METHODS[saved["method"]], structure)
+    return Tree(structure, info, summaries)
+
+
+def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
+    outcomes, members = structure.outcomes, structure.members
+    if not with_rows:
+        outcomes, members = tuple(Column(y.variable, np.empty(0)) for y in outcomes), members[:0]
+    return {
+        "nodes": _pack_records(structure.nodes, _NODE),
+        "routes": structure.routes,
+        "surrogates": _pack_records(structure.surrogates, _SURROGATE),
+        "tests": _pack_records(structure.tests, _TEST),
+        "members": _pack_records(members, _MEMBER),
+        "predictors": list(map(pack_variable, structure.predictors)),
+        "outcomes": list(map(pack_column, outcomes)),
+        "m": structure.m,
+        "seed": structure.seed,
+        "prior_factors": structure.prior_factors,
+    }
+
+
+def _unpack_structure(saved: Saved) -> Structure:
+    present = saved["tests"].dtype.names
+    test_type = np.dtype([(field, float) for field, (name, _) in _TEST.items() if name in present])
+    structure = Structure(
+        nodes=_unpack_records(saved["nodes"], _NODE, kernels.NODE),
+        routes=saved["routes"],
+        surrogates=_unpack_records(saved["surrogates"], _SURROGATE, kernels.SURROGATE),
+        tests=_unpack_records(saved["tests"], _TEST, test_type, ndim=2),
+        members=_unpack_records(saved["members"], _MEMBER, kernels.ENTRY),
+        predictors=tuple(map(unpack_variable, saved["predictors"])),
+        outcomes=tuple(map(unpack_column, saved["outcomes"])),
+        m=saved["m"],
+        seed=saved["seed"],
+        prior_factors=saved["prior_factors"],
+    )
+    # The kernel checks that the arrays form a tree.
+    kernels.find_leaves(structure, dict.fromkeys(range(len(structure.predictors)), np.empty(0)), 0)
+    return structure
+
+
+def _pack_records(records: Records, layout: Layout) -> Records:
+    fields = records.dtype.names or ()
+    packed = np.zeros(records.shape, [layout[field] for field in fields])
+    for field in fields:
+        name, _ = layout[field]
+        packed[name] = records[field]
+    return packed
+
+
+def _unpack_records(saved: Records, layout: Layout, dtype: np.dtype[Any], ndim: int = 1) -> Records:
+    if saved.ndim != ndim:
+        raise ValueError("an array has the wrong shape")
+    records = np.zeros(saved.shape, dtype)
+    for field in dtype.names or ():
+        name, _ = layout[field]
+        records[field] = saved[name]
+    return records
+
+
+def _pack_info(info: Info) -> Saved:
+    controls = {name: getattr(info.controls, name) for name in _CONTROLS}
+    return {
+        "formula": info.formula,
+        "controls": _with_names_for_functions(controls),
+        "options": _with_names_for_functions(info.options),
+        "m": info.m,
+        "n_original": info.n_original,
+        "n_dropped": info.n_dropped,
+        "outcome_dim": info.outcome_dim,
+        "origin": _pack_origin(info.origin),
+        "blocked": info.blocked,
+        "pruned_by_hand": info.pruned_by_hand,
+        "confirmation": info.confirmation and _pack_confirmation(info.confirmation),
+    }
+
+
+def _unpack_info(saved: Saved, method: _Method, structure: Structure) -> Info:
+    return method.info_type(
+        formula=saved["formula"],
+        controls=Controls(**{name: saved["controls"][name] for name in _CONTROLS}),
+        options=saved["options"],
+        m=saved["m"],
+        n_original=saved["n_original"],
+        n_dropped=saved["n_dropped"],
+        outcome_dim=saved["outcome_dim"],
+        origin=_unpack_origin(saved["origin"]),
+        blocked=saved["blocked"],
+        pruned_by_hand=saved["pruned_by_hand"],
+        confirmation=saved["confirmation"] and _unpack_confirmation(saved["confirmation"]),
+        **method.unpack_own(saved, structure),
+    )
+
+
+def _pack_confirmation(confirmation: ConfirmationInfo) -> Saved:
+    return {
+        "n": confirmation.n,
+        "m": confirmation.m,
+        "alpha": confirmation.alpha,
+        "min_node": confirmation.min_node,
+        "n_clusters": confirmation.n_clusters,
+        "origin": _pack_origin(confirmation.origin),
+    }
+
+
+def _unpack_confirmation(saved: Saved) -> ConfirmationInfo:
+    return ConfirmationInfo(
+        n=saved["n"],
+        m=saved["m"],
+        alpha=saved["alpha"],
+        min_node=saved["min_node"],
+        n_clusters=saved["n_clusters"],
+        origin=_unpack_origin(saved["origin"]),
+    )
+
+
+def _pack_origin(origin: Origin) -> Saved:
+    return {
+        "holes_known": origin.holes_known,
+        "maxit": origin.maxit,
+        "methods": origin.methods,
+        "shifts": origin.shifts,
+        "columns": origin.columns,
+        "every_predictor": origin.every_predictor,
+    }
+
+
+def _unpack_origin(saved: Saved) -> Origin:
+    return Origin(
+        holes_known=saved["holes_known"],
+        maxit=saved["maxit"],
+        methods=saved["methods"],
+        shifts=saved["shifts"],
+        columns=saved["columns"],
+        every_predictor=saved["every_predictor"],
+    )
 
 
 def _with_names_for_functions(settings: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -63,44 +305,3 @@ def _with_names_for_functions(settings: Mapping[Any, Any]) -> dict[Any, Any]:
         return getattr(value, "__name__", type(value).__name__) if callable(value) else value
 
     return {name: shown(value) for name, value in settings.items()}
-
-
-def unpack_tree(saved: dict[str, Any]) -> tuple[Structure, Info, list[LeafSummary]]:
-    parts, fields = saved["structure"], saved["info"]
-    structure = Structure(
-        **parts
-        | {
-            "nodes": _as_records(parts["nodes"], kernels.NODE),
-            "surrogates": _as_records(parts["surrogates"], kernels.SURROGATE),
-            "predictors": tuple(map(unpack_variable, parts["predictors"])),
-            "outcomes": tuple(map(unpack_column, parts["outcomes"])),
-        }
-    )
-    # The kernel checks that the arrays form a tree.
-    kernels.find_leaves(structure, dict.fromkeys(range(len(structure.predictors)), np.empty(0)), 0)
-    fields |= {"controls": Controls(**fields["controls"]), "origin": Origin(**fields["origin"])}
-    if confirmation := fields["confirmation"]:
-        fields["confirmation"] = ConfirmationInfo(
-            **confirmation | {"origin": Origin(**confirmation["origin"])}
-        )
-    if "grown" in fields:
-        fields["grown"] = structure._replace(nodes=_as_records(fields["grown"], kernels.NODE))
-    summaries = [
-        LeafSummary(
-            **one | {"curves": one["curves"] and [Curve(*curve) for curve in one["curves"]]}
-        )
-        for one in saved["leaves"]
-    ]
-    if [len(one.prediction) for one in summaries] != [len(structure.leaves)] * len(
-        structure.responses
-    ):
-        raise ValueError("its leaves do not match its nodes")
-    return structure, _INFO_TYPES[saved["method"]](**fields), summaries
-
-
-def _as_records(saved: Records, dtype: np.dtype[Any]) -> Records:
-    """By field name, so that the kernels' layout is free to change."""
-    records = np.zeros(len(saved), dtype)
-    for name in dtype.names or ():
-        records[name] = saved[name]
-    return records

@@ -8,9 +8,7 @@ import pandas as pd
 
 from ctreemi._core import kernels
 from ctreemi._data.imputations import Origin
-from ctreemi._data.survival import is_survival
-from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
-from ctreemi._tree.render.text import threshold_text
+from ctreemi._tree.info import ConfirmationInfo, Info
 from ctreemi._tree.structure import Structure
 
 _REFERENCES = {
@@ -59,7 +57,7 @@ _METHODS = {
 
 def tree_report(structure: Structure, info: Info) -> str:
     controls, n_leaves = info.controls, len(structure.leaves)
-    outcomes = _names(variable.name for variable in structure.responses)
+    outcomes = _names(response.variable.name for response in structure.responses)
     sentences = [
         f"We grew a conditional inference tree (Hothorn et al. 2006) for {outcomes} on "
         f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
@@ -69,13 +67,15 @@ def tree_report(structure: Structure, info: Info) -> str:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
     if info.m > 1:
         sentences.append(_imputation(info.origin, info.m))
-    sentences += _selection(info)
-    unit = "stacked rows" if isinstance(info, UncorrectedInfo) else "rows"
+    sentences += info.selection_sentences()
     sentences.append(
         f"Cuts maximised the {controls.splitstat} criterion. A node needed {controls.minsplit:,} "
-        f"{unit} to be split, and a child {controls.minbucket:,} and {controls.minprob * 100:g}% "
-        "of its parent"
+        f"{info.size_unit} to be split, and a child {controls.minbucket:,} and "
+        f"{controls.minprob * 100:g}% of its parent"
         + ("." if controls.maxdepth is None else f"; the depth was at most {controls.maxdepth}.")
+    )
+    sentences += dict.fromkeys(
+        sentence for response in structure.responses for sentence in response.methods_sentences
     )
     sentences += _options(structure, info)
     if info.confirmation is not None:
@@ -92,7 +92,6 @@ def _options(structure: Structure, info: Info) -> list[str]:
         _POLICIES[code] for code in np.unique(structure.nodes["policy"][structure.inner_nodes])
     ]
     stated = [
-        (is_survival(structure.outcomes), "Survival entered by its log-rank scores."),
         (controls.ytrafo is not None, "The tests used a transformation of the outcome."),
         (controls.scores, f"We set the scores of {_names(controls.scores or ())}."),
         (info.blocked, "All tests were conditional on blocks."),
@@ -114,44 +113,16 @@ def _options(structure: Structure, info: Info) -> list[str]:
     return [sentence for applies, sentence in stated if applies]
 
 
-def _selection(info: Info) -> list[str]:
-    controls = info.controls
-    adjustment = "after Sidak's adjustment" if "bonferroni" in controls.testtype else "unadjusted"
-    level = threshold_text(info)
-    if isinstance(info, CalibratedInfo):
-        return [
-            f"A variable could split a node only if it was significant at {level} in two tests. "
-            f"The first ({adjustment}) used the rows in which the outcome, the variable and all "
-            "split variables above the node were observed, weighted where being observed depended "
-            "on both the outcome and other variables. The second (unadjusted) was pooled over the "
-            "imputations (Rubin 1987; Li et al. 1991).",
-            "Cuts were chosen on the stacked imputations. Leaf estimates were pooled by Rubin's "
-            "rules, and their intervals are conditional on the tree.",
-        ]
-    if isinstance(info, StackedInfo):
-        return [
-            f"The tree was grown on the stacked imputations (Rodgers et al. 2021) at {level}, and "
-            "pruned by the Stack/M correction (Sherlock et al. 2026): each test statistic was "
-            f"divided by M = {info.m}, and a split was kept if its node, or one below it, stayed "
-            "significant after Sidak's adjustment. These p-values are approximate, and the method "
-            "splits more often than alpha implies."
-        ]
-    stack = ["The imputations were stacked as independent rows, so the p-values are far too small."]
-    return [
-        f"Variables were chosen by the {controls.teststat} statistic at {level}, {adjustment}.",
-        *stack * isinstance(info, UncorrectedInfo),
-    ]
-
-
 def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
     by_split = splits.groupby("node_id")[["testable", "confirmed"]].any()
     variance = "a separate variance for each group"
     if info.n_clusters:
         variance = f"a covariance robust to {info.n_clusters:,} clusters"
+    imputation = [_imputation(info.origin, info.m)] if info.m > 1 else []
     return _with_references(
         [
             f"We tested the fixed tree on {info.n:,} other rows with ctreemi {version('ctreemi')}.",
-            *[_imputation(info.origin, info.m)] * (info.m > 1),
+            *imputation,
             f"For each split we contrasted the rows under its children, with {variance}, and "
             "pooled by Rubin's rules (Rubin 1987; Barnard and Rubin 1999; Reiter 2007).",
             "A split counted as confirmed if that test, and one on the rows whose relevant values "
@@ -165,10 +136,10 @@ def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
 
 def _imputation(origin: Origin, m: int) -> str:
     if origin.maxit is None:
-        guessed = " Cells that differed between them were taken as the imputed ones."
-        return f"We used {m} imputations that were made beforehand." + guessed * (
-            not origin.holes_known
-        )
+        text = f"We used {m} imputations that were made beforehand."
+        if not origin.holes_known:
+            text += " Cells that differed between them were taken as the imputed ones."
+        return text
     if not origin.methods:
         return "No value needed imputing."
     methods = "; ".join(
@@ -176,18 +147,19 @@ def _imputation(origin: Origin, m: int) -> str:
         for method in dict.fromkeys(origin.methods.values())
     )
     among = "all other" if origin.every_predictor else "selected"
-    shifts = _names(f"{name} by {shift:g}" for name, shift in origin.shifts.items())
-    return (
+    text = (
         f"Missing values were imputed {m} times by chained equations (van Buuren and "
         f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
         f"model held {among} variables among {_names(origin.columns)}."
-        + f" Imputed values were shifted: {shifts}."
-        * bool(shifts)
     )
+    if origin.shifts:
+        shifts = _names(f"{name} by {shift:g}" for name, shift in origin.shifts.items())
+        text += f" Imputed values were shifted: {shifts}."
+    return text
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _names(names: Iterable[object]) -> str:

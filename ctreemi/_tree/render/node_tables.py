@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats, Variable
-from ctreemi._data.encoding import decode, label
-from ctreemi._tree.info import CalibratedInfo, Info
-from ctreemi._tree.leaves import LeafSummary
-from ctreemi._tree.render.wording import edge_conditions, leaf_conditions, surrogate_texts
+from ctreemi._data.columns import Floats
+from ctreemi._tree.info import Info
+from ctreemi._tree.render.conditions import edge_conditions, leaf_conditions, surrogate_texts
+from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Structure
 
 
@@ -19,7 +18,8 @@ def deciding_tests(structure: Structure, info: Info) -> dict[str, Floats]:
     """For each inner node, the test of the variable that splits it."""
     nodes = structure.nodes[structure.inner_nodes]
     columns = info.test_columns(structure.tests[nodes["tests"]])
-    return {name: all[np.arange(len(nodes)), nodes["variable"]] for name, all in columns.items()}
+    chosen = np.arange(len(nodes)), nodes["variable"]
+    return {name: values[chosen] for name, values in columns.items()}
 
 
 def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
@@ -75,7 +75,7 @@ def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
     return pd.DataFrame({"node_id": tested[row] + 1, "variable": names.take(v), **columns})
 
 
-def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> pd.DataFrame:
+def leaf_table(structure: Structure, info: Info, summaries: Sequence[Summary]) -> pd.DataFrame:
     leaves = structure.nodes[structure.leaves]
     weights = leaves["weight"]
     columns: dict[str, Any] = {
@@ -83,33 +83,16 @@ def leaf_table(structure: Structure, info: Info, summaries: Sequence[LeafSummary
         "depth": leaves["depth"].astype(int),
         "n_stacked": weights.astype(int) if np.all(weights % 1 == 0) else weights,
         "effective_n": leaves["weight"] / info.m,
+        **info.leaf_columns(leaves),
     }
-    if isinstance(info, CalibratedInfo):
-        columns["share_imputed"] = 1 - leaves["observed"] / columns["effective_n"]
-    for variable, summary in zip(structure.responses, summaries, strict=True):
-        suffix = f"_{variable.name}" if len(summaries) > 1 else ""
-        if summary.curves is not None:
-            columns["events"] = [curve.events for curve in summary.curves]
-            columns["median"] = summary.prediction
-        elif summary.shares is None:
-            spread = variable._replace(kind="duration") if variable.kind == "date" else variable
-            columns[f"mean{suffix}"] = decode(variable, summary.prediction)
-            columns[f"sd{suffix}"] = decode(spread, np.asarray(summary.sd))
-        else:
-            columns[f"class{suffix}"] = decode(variable, summary.prediction)
-            for level, share in zip(variable.levels, summary.shares.T, strict=True):
-                columns[f"share{suffix}_{label(level)}"] = share
-        if summary.bounds is not None:
-            columns |= _interval_columns(variable, summary.bounds, suffix)
+    for summary in summaries:
+        columns |= summary.table_columns(f"_{summary.variable.name}" if len(summaries) > 1 else "")
     return pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})
 
 
-def _interval_columns(variable: Variable, bounds: Floats, suffix: str) -> dict[str, Any]:
-    sides = list(enumerate(("lower", "upper")))
-    if not variable.is_categorical:
-        return {f"{side}{suffix}": decode(variable, bounds[:, 0, i]) for i, side in sides}
-    return {
-        f"{side}{suffix}_{label(level)}": bounds[:, k, i]
-        for k, level in enumerate(variable.levels)
-        for i, side in sides
-    }
+def curves_table(structure: Structure, summary: Summary) -> pd.DataFrame:
+    parts = [
+        pd.DataFrame({"node_id": leaf + 1, "time": curve.times, "survival": curve.survival})
+        for leaf, curve in zip(structure.leaves, summary.survival_curves(), strict=True)
+    ]
+    return pd.concat(parts, ignore_index=True)

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from ctreemi._tree.info import Info
-from ctreemi._tree.leaves import LeafSummary
+from ctreemi._tree.render.conditions import edge_conditions, leaf_conditions, surrogate_texts
 from ctreemi._tree.render.split_rules import node_rules
-from ctreemi._tree.render.text import leaf_size_text, leaf_texts, split_texts
-from ctreemi._tree.render.wording import edge_conditions, leaf_conditions, surrogate_texts
+from ctreemi._tree.render.text import leaf_texts, split_texts
+from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Structure
 
 
-def as_rules(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> str:
+def as_rules(structure: Structure, info: Info, summaries: Sequence[Summary]) -> str:
     for node in structure.inner_nodes:
         node_rules(structure, node)
     parts = zip(
         structure.leaves, leaf_conditions(structure), leaf_texts(structure, summaries), strict=True
     )
     lines = [
-        f"[{leaf + 1}] if {conditions}: {outcome} ({leaf_size_text(structure, info, leaf)})"
+        f"[{leaf + 1}] if {conditions}: {outcome} ({info.leaf_size_text(structure.nodes[leaf])})"
         for leaf, conditions, outcome in parts
     ]
     edges = edge_conditions(structure)
@@ -30,12 +30,12 @@ def as_rules(structure: Structure, info: Info, summaries: Sequence[LeafSummary])
     return "\n".join(lines)
 
 
-def as_graphviz(structure: Structure, info: Info, summaries: Sequence[LeafSummary]) -> str:
+def as_graphviz(structure: Structure, info: Info, summaries: Sequence[Summary]) -> str:
     splits, leaves = iter(split_texts(structure, info)), iter(leaf_texts(structure, summaries))
     lines = ["digraph tree {"]
     for node, record in enumerate(structure.nodes):
         if record["variable"] < 0:
-            shape, texts = "box", [next(leaves), leaf_size_text(structure, info, node)]
+            shape, texts = "box", [next(leaves), info.leaf_size_text(record)]
         else:
             shape, texts = "ellipse", [str(structure.split_variable(node).name), next(splits)]
         lines.append(f"  {node + 1} [shape={shape}, label={_dot_text(f'[{node + 1}]', *texts)}];")

@@ -1,6 +1,7 @@
 """Placing new rows in a tree's leaves."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,16 @@ from ctreemi._data.tables import (
 from ctreemi._tree.structure import Structure
 
 
+class NewRows(NamedTuple):
+    values: dict[int, Floats]  # of each predictor that the tree splits on
+    labels: pd.Index | range  # a range for an array
+
+
 def is_matrix(data: Table) -> bool:
     return isinstance(data, np.ndarray) and data.dtype.names is None
 
 
-def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.Index | range]:
-    """Return the values of each predictor that the tree splits on, and the rows' labels."""
+def read_rows(structure: Structure, data: Table) -> NewRows:
     used = {v: structure.predictors[v] for v in structure.split_predictors}
     if is_matrix(data):
         sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
@@ -46,10 +51,11 @@ def read_rows(structure: Structure, data: Table) -> tuple[dict[int, Floats], pd.
             for v, variable in used.items()
         }
         index, said = frame.index, descriptions_of(frame)
-    return {
+    values = {
         v: new_values(variable, arrays[v], said.get(str(variable.column_name), NO_DESCRIPTION))
         for v, variable in used.items()
-    }, index
+    }
+    return NewRows(values, index)
 
 
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:

@@ -1,0 +1,69 @@
+"""Which rows and weights a leaf has, whatever the kind of outcome.
+
+A leaf is given by its number among the leaves. `members.py` has the rows that grew the tree.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from ctreemi._data.columns import Column, Floats, Indices
+
+# From the values of a sample, each quantity whose mean is wanted.
+Quantities: TypeAlias = Callable[[Floats], Iterable[Floats]]
+
+
+class LeafSample(NamedTuple):
+    """Weighted values, of which every leaf has some."""
+
+    leaf: Indices
+    weight: Floats
+    values: Floats  # columns x the length of the sample
+
+
+class Precision(NamedTuple):
+    """Of some means, as leaves x quantities. NaN where a leaf has too few rows."""
+
+    half_width: Floats  # of the 95% interval
+    effective_n: Floats  # the number of complete rows that would be as precise
+
+
+class LeafRows(Protocol):
+    """A source of each leaf's estimates and of their error. The kind of fit chooses it."""
+
+    @property
+    def row_weight(self) -> float:
+        """The weight in a sample that stands for one original row."""
+
+    def sample(self, columns: Sequence[Column]) -> LeafSample: ...
+
+    def precision(
+        self, columns: Sequence[Column], quantities: Quantities, means: Floats
+    ) -> Precision:
+        """`means` are the quantities' weighted means in the sample, as leaves x quantities."""
+
+
+class Merger(NamedTuple):
+    """How pruning joins the leaves of a tree whose rows are gone."""
+
+    into: Indices  # each old leaf's new one
+    weights: Floats  # of the old leaves
+    row_weight: float
+
+    def mean(self, values: Floats) -> Floats:
+        totals = np.bincount(self.into, self.weights * values)
+        return np.asarray(totals / np.bincount(self.into, self.weights))
+
+    def where_unmerged(self, values: Floats | None, otherwise: Floats | float) -> Floats | None:
+        """For each new leaf, its old row of `values` if it joins no others."""
+        if values is None:
+            return None
+        _, first, n_joined = np.unique(self.into, return_index=True, return_counts=True)
+        is_single = np.expand_dims(n_joined == 1, tuple(range(1, values.ndim)))
+        return np.where(is_single, values[first], otherwise)
+
+
+def by_leaf(leaf: Indices) -> list[Indices]:
+    """The positions that belong to each leaf."""
+    return np.split(np.argsort(leaf, kind="stable"), np.cumsum(np.bincount(leaf))[:-1])

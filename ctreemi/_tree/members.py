@@ -1,0 +1,107 @@
+"""The rows that grew a tree, in every imputation, as the source of its leaves' estimates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi._base.pooling import rubin_table
+from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities
+from ctreemi._tree.structure import Records, Structure
+
+
+class _Copies(NamedTuple):
+    """A member stands for a copy of its row in each imputation of its mask."""
+
+    member: Indices
+    imputation: Indices
+
+
+class Members:
+    """`LeafRows` in which a row counts once in each imputation, with Rubin's rules for errors."""
+
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+
+    @property
+    def row_weight(self) -> float:
+        return self._structure.m
+
+    def sample(self, columns: Sequence[Column]) -> LeafSample:
+        return self._compact(columns[0]) if len(columns) == 1 else self.stacked(columns)
+
+    def stacked(self, columns: Sequence[Column]) -> LeafSample:
+        """With a value for every copy."""
+        return self._at(_copies_of(self._structure.members), columns)
+
+    def precision(
+        self, columns: Sequence[Column], quantities: Quantities, means: Floats
+    ) -> Precision:
+        copies, m, n_leaves = _copies_of(self._structure.members), self._structure.m, len(means)
+        leaf, _, values = self._at(copies, columns)
+        cell = leaf * m + copies.imputation
+
+        def totals(weights: Floats | None) -> Floats:
+            return np.bincount(cell, weights, n_leaves * m).reshape(n_leaves, m).astype(np.float64)
+
+        counts = totals(None)
+        found = Precision(np.full(means.shape, np.nan), np.full(means.shape, np.nan))
+        for k, quantity in enumerate(quantities(values)):
+            gaps = quantity - means[leaf, k]
+            sums, squares = totals(gaps), totals(gaps**2)
+            for i in np.flatnonzero((counts > 1).any(axis=1)):
+                n, total, square = (one[i, counts[i] > 1] for one in (counts, sums, squares))
+                variances = np.maximum(square - total**2 / n, 0) / (n * (n - 1))
+                pooled = rubin_table(total / n, variances, n.mean() - 1)
+                found.half_width[i, k] = pooled["upper"] - pooled["estimate"]
+                found.effective_n[i, k] = n.mean() * float(1 - pooled["lambda"])
+        return found
+
+    def _leaves(self) -> Indices:
+        """Each member's leaf."""
+        structure = self._structure
+        if not len(structure.members):
+            raise ValueError("This needs the training rows, and the tree was saved without them.")
+        leaves = structure.nodes[structure.leaves]
+        order = np.argsort(leaves["members_start"])
+        return np.repeat(order, (leaves["members_stop"] - leaves["members_start"])[order])
+
+    def _at(self, copies: _Copies, columns: Sequence[Column]) -> LeafSample:
+        members, m = self._structure.members, self._structure.m
+        leaf, rows = self._leaves()[copies.member], members["row"][copies.member]
+        values = np.array([column.copies(m)[copies.imputation, rows] for column in columns])
+        return LeafSample(leaf, members["weight"][copies.member], values)
+
+    def _compact(self, column: Column) -> LeafSample:
+        """An observed value is held once, with the weight of all its copies."""
+        members, leaf = self._structure.members, self._leaves()
+        value = column.values[members["row"]]
+        weight = members["weight"] * np.bitwise_count(members["mask"])
+        if column.rows is None or column.fills is None:
+            return LeafSample(leaf, weight, value[None])
+        observed = ~np.isnan(value)
+        imputed = members[~observed]
+        member, imputation = _copies_of(imputed)
+        slots = np.searchsorted(column.rows, imputed["row"])
+        return LeafSample(
+            np.append(leaf[observed], leaf[~observed][member]),
+            np.append(weight[observed], imputed["weight"][member]),
+            np.append(value[observed], column.fills[slots[member], imputation])[None],
+        )
+
+
+def merger_of(whole: Structure, pruned: Structure) -> Merger:
+    """A pruned leaf's range of members covers those of the leaves that it joins."""
+    starts = whole.nodes["members_start"][whole.leaves]
+    pruned_starts = pruned.nodes["members_start"][pruned.leaves]
+    order = np.argsort(pruned_starts)
+    into = order[np.searchsorted(pruned_starts[order], starts, side="right") - 1]
+    return Merger(into, whole.nodes["weight"][whole.leaves], whole.m)
+
+
+def _copies_of(members: Records) -> _Copies:
+    masks = np.ascontiguousarray(members["mask"], "<u8").view(np.uint8)
+    bits: Flags = np.unpackbits(masks, bitorder="little").view(bool)
+    member, bit = np.divmod(np.flatnonzero(bits), 64)
+    return _Copies(member, members["first"][member] + bit)

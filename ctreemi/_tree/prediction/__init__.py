@@ -1,0 +1,1 @@
+"""New rows in a fitted tree: their leaves, their predictions, and what each predictor adds."""

@@ -1,0 +1,58 @@
+"""How much each predictor adds to a tree's predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import whole_number
+from ctreemi._base.parallel import Seed, generator
+from ctreemi._data.columns import Floats, Variable
+from ctreemi._data.encoding import encode_column
+from ctreemi._data.functions import matched
+from ctreemi._data.tables import Table, as_frame, column_names, find_column, positions_by_name
+from ctreemi._tree.members import Members
+from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
+from ctreemi._tree.responses.base import Response
+from ctreemi._tree.structure import Structure
+
+
+def permutation_importance(
+    structure: Structure, data: Table, permutations: int, seed: Seed
+) -> "pd.Series[float]":
+    """How much the mean squared error of h rises when one predictor's values are shuffled."""
+    frame, rng, responses = as_frame(data), generator(seed), structure.responses
+    permutations = whole_number("permutations", permutations, 1)
+    given = np.array([_values_in(frame, outcome.variable) for outcome in structure.outcomes])
+    known = ~np.isnan(given).any(axis=0)
+    if not known.any():
+        raise ValueError("data needs rows with an outcome.")
+    leaf, weight, trained = Members(structure).stacked(structure.outcomes)
+    h = _joint_h(responses, trained, weight)
+    means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
+    # Several outcomes count alike, whatever their units.
+    scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
+    truth = _joint_h(responses, given[:, known], np.ones(known.sum())).T
+    values = {v: column[known] for v, column in read_rows(structure, frame).values.items()}
+
+    def error(columns: dict[int, Floats]) -> float:
+        predicted = average_over_leaves(structure, means, columns, len(truth))
+        return float(np.sum((predicted - truth) ** 2 / scale) / len(truth))
+
+    rises, base = np.zeros(len(structure.predictors)), error(values)
+    for v, column in values.items():
+        shuffled = (values | {v: rng.permutation(column)} for _ in range(permutations))
+        rises[v] = np.mean([error(columns) for columns in shuffled]) - base
+    names = [variable.name for variable in structure.predictors]
+    return pd.Series(rises, names, name="importance").sort_values(ascending=False, kind="stable")
+
+
+def _values_in(frame: pd.DataFrame, variable: Variable) -> Floats:
+    name = variable.column_name
+    position = find_column(name, positions_by_name(column_names(frame)), "The tree")
+    return matched(variable, encode_column(frame, position, name)).values
+
+
+def _joint_h(responses: Sequence[Response], values: Floats, weight: Floats) -> Floats:
+    parts = np.split(values, np.cumsum([response.n_columns for response in responses])[:-1])
+    return np.vstack([one.h(own, weight) for one, own in zip(responses, parts, strict=True)])

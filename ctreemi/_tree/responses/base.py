@@ -1,0 +1,184 @@
+"""What a kind of outcome must say: its h, and what a leaf's rows show of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.encoding import decode
+from ctreemi._tree.figures import FONT_SIZE, literal
+from ctreemi._tree.leaf_rows import LeafRows, Merger
+
+NEEDS_ROWS_TO_PRUNE = "Pruning this tree needs its training rows: save it with_rows=True."
+NEEDS_A_QUANTITY = "predict_quantiles needs one numeric outcome."
+NEEDS_CLASSES = "priors needs one categorical outcome."
+
+
+class ClassShare(NamedTuple):
+    level: Any
+    by_leaf: Floats
+
+
+class Curve(NamedTuple):
+    """A leaf's chance of surviving, as a step function."""
+
+    times: Floats
+    survival: Floats  # just after each time
+    events: float
+
+    @property
+    def median(self) -> float:
+        """The first time at which half or fewer survive; inf if that is never seen."""
+        return float(np.append(self.times[self.survival <= 0.5 + 1e-12], np.inf)[0])
+
+    def at(self, times: Floats) -> Floats:
+        return np.append(1.0, self.survival)[np.searchsorted(self.times, times, side="right")]
+
+
+class Response(ABC):
+    """One outcome as a reader counts it: a time and its event are one.
+
+    Every fit builds these, so building one must cost next to nothing.
+    """
+
+    n_columns: ClassVar[int] = 1
+    methods_sentences: ClassVar[tuple[str, ...]] = ()
+    why_no_ytrafo: ClassVar[str] = ""  # the error, for a kind that takes none
+
+    def __init__(self, columns: Sequence[Column], prior_factors: Floats | None = None) -> None:
+        self.columns, self.variable = columns, columns[0].variable
+        self.prior_factors = prior_factors
+
+    @staticmethod
+    @abstractmethod
+    def claims(variable: Variable) -> bool:
+        """Whether an outcome that starts with this variable is of this kind.
+
+        Saved trees are matched to their kinds by this too, so a new kind must not claim what a
+        release gave to another.
+        """
+
+    @abstractmethod
+    def h(self, values: Floats, weight: Floats) -> Floats:
+        """The influence function: from columns x rows, with no holes, to components x rows."""
+
+    @abstractmethod
+    def summarise(self, rows: LeafRows) -> "Summary":
+        """What these rows show in each leaf."""
+
+    @abstractmethod
+    def read_summary(self, saved: Mapping[str, Any]) -> "Summary":
+        """The inverse of `Summary.saved_fields`."""
+
+    def influence(self, m: int, weights: Floats | None) -> list[Column]:
+        """h as the kernel takes it."""
+        counts = np.ones(m * len(self.columns[0].values)) if weights is None else weights
+        return derived_columns(self.columns, m, lambda rows, values: self.h(values, counts[rows]))
+
+    def compared(self, values: Floats) -> Floats:
+        """Rows x the quantities that `confirm` compares, from one column of `influence`."""
+        return values[:, None]
+
+    def compared_levels(self) -> Sequence[str | None]:
+        """The class that each of those quantities stands for, if any."""
+        return [None]
+
+    def factors_for(self, priors: Any, m: int, weights: Floats | None) -> Floats:
+        """What multiplies each class's count, for the control `priors`."""
+        raise ValueError(NEEDS_CLASSES)
+
+    def quantiles(self, rows: LeafRows, shares: Floats) -> Floats:
+        """Leaves x shares."""
+        raise ValueError(NEEDS_A_QUANTITY)
+
+    def prediction_error(self, predicted: Any, given: Any) -> float:
+        return float(np.mean((predicted - given) ** 2))
+
+    @staticmethod
+    def imputation_options(variables: Sequence[Variable]) -> dict[str, Any]:
+        """The keywords that `impute` needs for such an outcome."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Summary(ABC):
+    """One outcome in every leaf. Arrays have a row for each leaf, in the order of the nodes."""
+
+    has_legend: ClassVar[bool] = False
+
+    response: Response
+    prediction: Floats  # as the outcome's variable encodes it
+
+    @property
+    def variable(self) -> Variable:
+        return self.response.variable
+
+    @abstractmethod
+    def text(self, leaf: int) -> str:
+        """A few words, such as "mean 3.2, sd 1.1"."""
+
+    @abstractmethod
+    def table_columns(self, suffix: str) -> dict[str, Any]:
+        """Its part of `node_table`. The suffix tells several outcomes apart."""
+
+    @abstractmethod
+    def draw(self, axes: Any, leaf: int) -> None:
+        """One leaf's panel of the plot."""
+
+    @abstractmethod
+    def saved_fields(self) -> dict[str, Any]:
+        """Its part of a saved tree, "prediction" among it. These names are a file format."""
+
+    def label_panels(self, panels: Sequence[Any]) -> None:
+        panels[0].set_ylabel(literal(self.variable.name, 24, 2), fontsize=FONT_SIZE)
+
+    def with_intervals(self, rows: LeafRows) -> Self:
+        """With 95% intervals, if the kind has any. They are conditional on the tree."""
+        return self
+
+    def completed(self, rows: LeafRows) -> Self:
+        """With what only the plot needs, so that it can be drawn once the rows are gone."""
+        return self
+
+    def merged(self, merger: Merger) -> Self:
+        """That of a pruned tree, when the rows are gone."""
+        raise ValueError(NEEDS_ROWS_TO_PRUNE)
+
+    def to_average(self, mixes_leaves: bool) -> Floats:
+        """Leaves x what is averaged over the leaves that a new row reaches."""
+        return self.prediction[:, None]
+
+    def predicted(self, averages: Floats, mixes_leaves: bool) -> Any:
+        """Each row's prediction in the user's terms, from its average of `to_average`."""
+        return decode(self.variable, averages[:, 0])
+
+    def class_shares(self) -> list[ClassShare]:
+        return []
+
+    def survival_curves(self) -> list[Curve]:
+        raise ValueError("This needs a tree whose outcome is Surv(time, event).")
+
+
+def derived_columns(
+    sources: Sequence[Column], m: int, function: Callable[[Any, Floats], Floats]
+) -> list[Column]:
+    """Apply function(rows, values) once, to the stacked rows in which every source has a value.
+
+    It takes sources x rows and gives components x rows. Each component becomes a column.
+    """
+    stack = np.array([source.copies(m).ravel() for source in sources])
+    rows = ~np.isnan(stack).any(axis=0)
+    if not rows.any():
+        return list(sources)
+    holes: Any = np.isnan([source.values for source in sources]).any(axis=0)
+    columns = []
+    for component in function(rows, stack[:, rows]):
+        values = np.full(len(rows), np.nan)
+        values[rows] = component
+        compact = kernels.compact(values.reshape(m, -1), len(holes), holes)
+        columns.append(Column(Variable(sources[0].variable.name), *compact))
+    return columns

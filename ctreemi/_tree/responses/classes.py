@@ -1,0 +1,187 @@
+"""Classes as the outcome, nominal or ordered."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import listing
+from ctreemi._base.pooling import wilson_interval
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.encoding import decode, label
+from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
+from ctreemi._tree.leaf_rows import LeafRows, Merger
+from ctreemi._tree.responses.base import NEEDS_ROWS_TO_PRUNE, ClassShare, Response, Summary
+from ctreemi._tree.value_text import value_text
+
+_MOST_IN_LEGEND = 12
+
+
+class Classes(Response):
+    @staticmethod
+    def claims(variable: Variable) -> bool:
+        return variable.is_categorical
+
+    def h(self, values: Floats, weight: Floats) -> Floats:
+        """An indicator for each nominal class, or an ordered level's position."""
+        if self.variable.kind == "ordered":
+            return values
+        return np.asarray(values == np.arange(len(self.variable.levels))[:, None], np.float64)
+
+    def influence(self, m: int, weights: Floats | None) -> list[Column]:
+        """The kernel reads a nominal code as its indicators, and never builds them."""
+        return list(self.columns)
+
+    def compared(self, values: Floats) -> Floats:
+        if self.variable.kind == "ordered":
+            return values[:, None] + 1  # scores run from 1
+        indicators = self.h(values[None], np.ones(len(values)))
+        return np.ascontiguousarray(indicators[self._first_compared :].T)
+
+    def compared_levels(self) -> Sequence[str | None]:
+        if self.variable.kind == "ordered":
+            return [None]
+        return [label(level) for level in self.variable.levels][self._first_compared :]
+
+    @property
+    def _first_compared(self) -> int:
+        """Of two classes, the second's share says all."""
+        return 1 if len(self.variable.levels) == 2 else 0
+
+    def factors_for(self, priors: Any, m: int, weights: Floats | None) -> Floats:
+        """Each class's prior over its weight at the root."""
+        labels = [label(level) for level in self.variable.levels]
+        shares = _read_priors(priors, labels)
+        codes = self.columns[0].copies(m).ravel()
+        known = ~np.isnan(codes)
+        sizes = np.bincount(
+            codes[known].astype(np.intp), None if weights is None else weights[known], len(labels)
+        )
+        return np.asarray(shares / np.maximum(sizes, 1), np.float64)
+
+    def summarise(self, rows: LeafRows) -> "Shares":
+        leaf, weight, (code,) = rows.sample(self.columns)
+        size, n_levels = np.bincount(leaf, weight), len(self.variable.levels)
+        counts = np.bincount(leaf * n_levels + code.astype(np.intp), weight, len(size) * n_levels)
+        shares = counts.reshape(-1, n_levels) / size[:, None]
+        if self.prior_factors is not None:
+            shares *= self.prior_factors
+            shares /= shares.sum(axis=1, keepdims=True)
+        return Shares(self, _most_likely(shares), shares)
+
+    def prediction_error(self, predicted: Any, given: Any) -> float:
+        """The share that is misclassified."""
+        return float(np.mean(predicted != np.asarray(given)))
+
+    def read_summary(self, saved: Mapping[str, Any]) -> "Shares":
+        return Shares(self, saved["prediction"], saved["shares"], saved["bounds"])
+
+
+@dataclass(frozen=True, eq=False)
+class Shares(Summary):
+    has_legend: ClassVar[bool] = True
+
+    shares: Floats  # leaves x classes
+    bounds: Floats | None = None  # leaves x classes x (lower, upper)
+
+    def with_intervals(self, rows: LeafRows) -> Self:
+        """Wilson's, on the effective number of rows. Shares under priors have none."""
+        if self.response.prior_factors is not None:
+            return self
+
+        def indicators(codes: Floats) -> Iterator[Any]:
+            return (codes[0] == k for k in range(self.shares.shape[1]))
+
+        effective_n = rows.precision(self.response.columns, indicators, self.shares).effective_n
+        bounds = np.full((*self.shares.shape, 2), np.nan)
+        for leaf, k in np.argwhere(~np.isnan(effective_n)):
+            bounds[leaf, k] = wilson_interval(self.shares[leaf, k], effective_n[leaf, k])
+        return replace(self, bounds=bounds)
+
+    def merged(self, merger: Merger) -> Self:
+        """A merged leaf has no interval."""
+        if self.response.prior_factors is not None:
+            raise ValueError(NEEDS_ROWS_TO_PRUNE)
+        shares = np.column_stack([merger.mean(share) for share in self.shares.T])
+        bounds = merger.where_unmerged(self.bounds, np.nan)
+        return replace(self, prediction=_most_likely(shares), shares=shares, bounds=bounds)
+
+    def to_average(self, mixes_leaves: bool) -> Floats:
+        return self.shares if mixes_leaves else self.prediction[:, None]
+
+    def predicted(self, averages: Floats, mixes_leaves: bool) -> Any:
+        return decode(self.variable, _most_likely(averages) if mixes_leaves else averages[:, 0])
+
+    def class_shares(self) -> list[ClassShare]:
+        pairs = zip(self.variable.levels, self.shares.T, strict=True)
+        return [ClassShare(level, by_leaf) for level, by_leaf in pairs]
+
+    def text(self, leaf: int) -> str:
+        code = self.prediction[leaf]
+        text = f"{value_text(self.variable, code)}, {self.shares[leaf].max():.0%}"
+        if self.bounds is not None:
+            lower, upper = self.bounds[leaf, int(code)]
+            if lower <= upper:
+                text += f" [{lower:.0%}, {upper:.0%}]"
+        return text
+
+    def table_columns(self, suffix: str) -> dict[str, Any]:
+        columns = {f"class{suffix}": decode(self.variable, self.prediction)}
+        for level, by_leaf in self.class_shares():
+            columns[f"share{suffix}_{label(level)}"] = by_leaf
+        if self.bounds is not None:
+            for k, level in enumerate(self.variable.levels):
+                columns[f"lower{suffix}_{label(level)}"] = self.bounds[:, k, 0]
+                columns[f"upper{suffix}_{label(level)}"] = self.bounds[:, k, 1]
+        return columns
+
+    def draw(self, axes: Any, leaf: int) -> None:
+        shares = self.shares[leaf]
+        for k, (share, below) in enumerate(zip(shares, np.cumsum(shares) - shares, strict=True)):
+            turn, colour = divmod(k, len(COLOURS))
+            hatch = ("", "///", "...", "xx")[turn % 4]
+            axes.bar(
+                0, share, 0.7, below, color=COLOURS[colour], hatch=hatch, edgecolor="white", lw=0.5
+            )
+        axes.set(xlim=(-0.5, 0.5), ylim=(0, 1), xticks=[])
+
+    def label_panels(self, panels: Sequence[Any]) -> None:
+        super().label_panels(panels)
+        levels = list(self.variable.levels)[:_MOST_IN_LEGEND]
+        panels[-1].legend(
+            panels[-1].patches[:_MOST_IN_LEGEND][::-1],
+            [literal(label(level), 20, 1) for level in reversed(levels)],
+            loc="center left",
+            bbox_to_anchor=(1.02, 0.5),
+            fontsize=FONT_SIZE - 1,
+            frameon=False,
+            labelspacing=0.2,
+        )
+
+    def saved_fields(self) -> dict[str, Any]:
+        return {"prediction": self.prediction, "shares": self.shares, "bounds": self.bounds}
+
+
+def _most_likely(shares: Floats) -> Floats:
+    return np.asarray(shares.argmax(axis=1), np.float64)
+
+
+def _read_priors(priors: Any, labels: list[str]) -> Any:
+    """A positive number for each class, in order."""
+    if isinstance(priors, Mapping | pd.Series):
+        named = {label(level): prior for level, prior in priors.items()}
+        if set(named) != set(labels):
+            raise ValueError(f"priors must name each class: {listing(labels)}.")
+        priors = [named[name] for name in labels]
+    shares = np.ones(len(labels)) if isinstance(priors, str) and priors == "equal" else priors
+    if (
+        isinstance(shares, str)
+        or np.shape(shares) != (len(labels),)
+        or not all(0 < share < np.inf for share in shares)
+    ):
+        raise ValueError(
+            f"priors must be 'equal', or a positive number for each of {listing(labels)}."
+        )
+    return shares

@@ -1,0 +1,38 @@
+"""The list of kinds of outcome, and which of them a fit's outcomes are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._tree.responses.base import Response
+from ctreemi._tree.responses.classes import Classes
+from ctreemi._tree.responses.numeric import Numeric
+from ctreemi._tree.responses.survival import Survival
+
+KINDS: list[type[Response]] = [Survival, Classes, Numeric]  # the first to claim an outcome has it
+
+
+def responses_of(outcomes: Sequence[Column], prior_factors: Floats | None = None) -> list[Response]:
+    responses = []
+    while outcomes:
+        kind = _kind_of(outcomes[0].variable)
+        responses.append(kind(outcomes[: kind.n_columns], prior_factors))
+        outcomes = outcomes[kind.n_columns :]
+    return responses
+
+
+def imputation_options(outcomes: Sequence[Variable]) -> dict[str, Any]:
+    """The keywords that `impute` needs for these outcomes."""
+    options: dict[str, Any] = {"outcome": [variable.column_name for variable in outcomes]}
+    while outcomes:
+        kind = _kind_of(outcomes[0])
+        options |= kind.imputation_options(outcomes[: kind.n_columns])
+        outcomes = outcomes[kind.n_columns :]
+    return options
+
+
+def _kind_of(variable: Variable) -> type[Response]:
+    for kind in KINDS:
+        if kind.claims(variable):
+            return kind
+    raise ValueError(f"Column {variable.column_name!r} cannot be an outcome.")

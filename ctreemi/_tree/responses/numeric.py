@@ -1,0 +1,145 @@
+"""A quantity as the outcome: a number, a date or a duration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.encoding import decode
+from ctreemi._tree.figures import COLOURS, PALE
+from ctreemi._tree.leaf_rows import LeafRows, Merger, by_leaf
+from ctreemi._tree.responses.base import Response, Summary
+from ctreemi._tree.value_text import value_text
+
+_BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+
+
+class Numeric(Response):
+    @staticmethod
+    def claims(variable: Variable) -> bool:
+        return variable.kind in ("numeric", "date", "duration")
+
+    def h(self, values: Floats, weight: Floats) -> Floats:
+        return values
+
+    def influence(self, m: int, weights: Floats | None) -> list[Column]:
+        return list(self.columns)
+
+    def summarise(self, rows: LeafRows) -> "Means":
+        leaf, weight, (value,) = rows.sample(self.columns)
+        size = np.bincount(leaf, weight)
+        # About one of each leaf's own values, so that an offset costs no digits.
+        origin = np.empty(len(size))
+        origin[leaf] = value
+        mean = origin + np.bincount(leaf, weight * (value - origin[leaf])) / size
+        squares = np.bincount(leaf, weight * (value - mean[leaf]) ** 2)
+        return Means(self, mean, _standard_deviation(squares, size, rows.row_weight))
+
+    def quantiles(self, rows: LeafRows, shares: Floats) -> Floats:
+        """Interpolated, as if each value were repeated by its weight."""
+        leaf, weight, (value,) = rows.sample(self.columns)
+        found = []
+        for own in by_leaf(leaf):
+            own = own[np.argsort(value[own])]
+            ends = np.cumsum(weight[own])
+            place = max(ends[-1] - 1, 0) * shares
+            ranks = np.searchsorted(ends, [np.floor(place), np.floor(place) + 1], "right")
+            low, high = value[own][np.minimum(ranks, len(own) - 1)]
+            found.append(low + (high - low) * (place % 1))
+        return np.array(found)
+
+    def read_summary(self, saved: Mapping[str, Any]) -> "Means":
+        return Means(self, saved["prediction"], saved["sd"], saved["box"], saved["bounds"])
+
+
+@dataclass(frozen=True, eq=False)
+class Means(Summary):
+    sd: Floats
+    box: Floats | None = None  # the quantiles _BOX
+    bounds: Floats | None = None  # leaves x (lower, upper), with an axis of 1 between them
+
+    def with_intervals(self, rows: LeafRows) -> Self:
+        means = self.prediction[:, None]
+        half_width = rows.precision(self.response.columns, lambda values: values, means).half_width
+        return replace(self, bounds=np.stack([means - half_width, means + half_width], axis=2))
+
+    def completed(self, rows: LeafRows) -> Self:
+        if self.box is not None:
+            return self
+        return replace(self, box=self.response.quantiles(rows, _BOX))
+
+    def merged(self, merger: Merger) -> Self:
+        """A merged leaf has no interval, and its box is only its mean."""
+        into, weights = merger.into, merger.weights
+        mean = merger.mean(self.prediction)
+        within = np.maximum(weights - merger.row_weight, 0) * np.nan_to_num(self.sd) ** 2
+        squares = np.bincount(into, within + weights * (self.prediction - mean[into]) ** 2)
+        return replace(
+            self,
+            prediction=mean,
+            sd=_standard_deviation(squares, np.bincount(into, weights), merger.row_weight),
+            box=merger.where_unmerged(self.box, mean[:, None]),
+            bounds=merger.where_unmerged(self.bounds, np.nan),
+        )
+
+    def text(self, leaf: int) -> str:
+        variable = self.variable
+        text = f"mean {value_text(variable, self.prediction[leaf], digits=4)}"
+        if self.bounds is not None:
+            lower, upper = self.bounds[leaf, 0]
+            if lower <= upper:
+                text += f" [{value_text(variable, lower, 4)}, {value_text(variable, upper, 4)}]"
+        elif variable.kind == "numeric" and self.sd[leaf] >= 0:
+            text += f", sd {value_text(variable, self.sd[leaf], digits=3)}"
+        return text
+
+    def table_columns(self, suffix: str) -> dict[str, Any]:
+        variable = self.variable
+        spread = variable._replace(kind="duration") if variable.kind == "date" else variable
+        columns = {
+            f"mean{suffix}": decode(variable, self.prediction),
+            f"sd{suffix}": decode(spread, self.sd),
+        }
+        if self.bounds is not None:
+            columns[f"lower{suffix}"] = decode(variable, self.bounds[:, 0, 0])
+            columns[f"upper{suffix}"] = decode(variable, self.bounds[:, 0, 1])
+        return columns
+
+    def draw(self, axes: Any, leaf: int) -> None:
+        box, means = np.asarray(self.box), self.prediction
+        parts = dict(zip(("whislo", "q1", "med", "q3", "whishi"), box[leaf], strict=True))
+        axes.bxp(
+            [parts | {"mean": means[leaf]}],
+            widths=0.5,
+            showfliers=False,
+            showmeans=True,
+            patch_artist=True,
+            boxprops={"facecolor": PALE, "linewidth": 0.8},
+            medianprops={"color": "black"},
+            meanprops={"marker": "D", "markersize": 3.5, "mfc": COLOURS[5], "mec": "none"},
+        )
+        axes.set_xticks([])
+        low, high = min(box.min(), means.min()), max(box.max(), means.max())
+        margin = 0.06 * (high - low) or 1
+        axes.set_ylim(low - margin, high + margin)
+
+    def label_panels(self, panels: Sequence[Any]) -> None:
+        super().label_panels(panels)
+        variable = self.variable
+        if variable.kind in ("date", "duration"):
+            panels[0].yaxis.set_major_formatter(lambda value, _: value_text(variable, value)[:10])
+
+    def saved_fields(self) -> dict[str, Any]:
+        return {
+            "prediction": self.prediction,
+            "sd": self.sd,
+            "box": self.box,
+            "bounds": self.bounds,
+        }
+
+
+def _standard_deviation(squares: Any, size: Any, row_weight: float) -> Floats:
+    freedom = np.where(size > row_weight, size - row_weight, np.nan)
+    return np.asarray(np.sqrt(squares / freedom))
