@@ -130,7 +130,8 @@ def test_surrogates_place_holes_before_the_policy():
     assert tree.surrogates["variable"].tolist() == ["near", "g"]
     assert tree.surrogates["agreement"][1] == 0.75
     new = {"x": [0, None, None, None], "near": [-199, 0, None, None], "g": ["b", "b", "b", "new"]}
-    assert tree.predict(new).tolist() == [0, 0, 1, 0.7]
+    with pytest.warns(ctreemi.ReadingWarning, match="match none of its levels"):
+        assert tree.predict(new).tolist() == [0, 0, 1, 0.7]
     assert "surrogate for the left: g = a" in tree.to_text(surrogates=True)
     assert "surrogate" not in str(tree)
     numeric = ctreemi.ctree("y ~ .", table, maxsurrogate=2, numsurrogate=True)
@@ -156,7 +157,7 @@ def test_imputations_with_holes_left_give_the_tree_of_their_stack(control):
     limits = {"minsplit": 60, "minbucket": 21, "mincatsize": 3 * control.get("mincatsize", 0)}
     if "blocks" in control:
         limits["blocks"] = np.tile(control["blocks"], 3)
-    with pytest.warns(ctreemi.checks.ReadingWarning, match="3 blocks"):
+    with pytest.warns(ctreemi.ReadingWarning, match="3 blocks"):
         literal = ctreemi.ctree(
             "y ~ .", pd.concat(frames), testtype="univariate", **control | limits
         )
