@@ -4,6 +4,7 @@ The predictors are named x0, x1, ... and the outcome y. NaN is a hole.
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -202,7 +203,7 @@ def _design(X: NDArray[Any], y: NDArray[Any], nominal: Collection[int], classes:
     if y.ndim not in (2, 3) or y.shape[1] != n or len(y) not in (1, m):
         raise ValueError(f"y must have a value for each of X's {n:,} rows, in each imputation.")
     by_column = np.ascontiguousarray(X.transpose(2, 0, 1), np.float64)
-    predictors = [_column(Variable(f"x{v}"), by_column[v]) for v in range(p)]
+    predictors = [_column(variable, by_column[v]) for v, variable in enumerate(_variables(p))]
     for v in {whole_number("Each column in nominal", v, 0, p - 1) for v in nominal}:
         predictors[v] = as_nominal(predictors[v])
     named = {"y": y} if y.ndim == 2 else {f"y{k}": y[:, :, k] for k in range(y.shape[2])}
@@ -212,6 +213,11 @@ def _design(X: NDArray[Any], y: NDArray[Any], nominal: Collection[int], classes:
         outcome = _column(variable, values.reshape(copies.shape))
         outcomes.append(as_nominal(outcome) if classes else outcome)
     return Design(" + ".join(named) + " ~ .", outcomes, predictors, n, m)
+
+
+@lru_cache(maxsize=8)  # a simulation fits one shape many times
+def _variables(p: int) -> tuple[Variable, ...]:
+    return tuple(Variable(f"x{v}") for v in range(p))
 
 
 def _column(variable: Variable, copies: NDArray[np.float64]) -> Column:

@@ -8,7 +8,7 @@ import numpy as np
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.encoding import decode, look_up
 from ctreemi._data.tables import find_column, positions_by_name
-from ctreemi._tree.responses.base import NEEDS_CLASSES, derived_columns
+from ctreemi._tree.responses.base import NEEDS_CLASSES, Response, derived_columns
 from ctreemi._tree.responses.kinds import responses_of
 
 
@@ -44,22 +44,25 @@ def influence_columns(
     outcomes: Sequence[Column], m: int, weights: Floats | None, ytrafo: Any = None
 ) -> list[Column]:
     """Each response's h, or what `ytrafo` gives in its place."""
-    responses, functions = responses_of(outcomes), {}
-    if ytrafo is not None:
-        for response in responses:
-            if response.why_no_ytrafo:
-                raise ValueError(response.why_no_ytrafo)
-        if callable(ytrafo):
-            functions = dict.fromkeys(range(len(responses)), ytrafo)
-        else:
-            functions = by_variable(ytrafo, [one.columns[0] for one in responses], "ytrafo")
-    columns = []
+    responses = responses_of(outcomes)
+    functions = {} if ytrafo is None else _read_ytrafo(ytrafo, responses)
+    columns: list[Column] = []
     for i, response in enumerate(responses):
         if i in functions:
             columns += _transformed(response.columns[0], m, functions[i])
         else:
             columns += response.influence(m, weights)
     return columns
+
+
+def _read_ytrafo(ytrafo: Any, responses: Sequence[Response]) -> dict[int, Any]:
+    """The function for each response that has one, by its place."""
+    for response in responses:
+        if response.why_no_ytrafo:
+            raise ValueError(response.why_no_ytrafo)
+    if callable(ytrafo):
+        return dict.fromkeys(range(len(responses)), ytrafo)
+    return by_variable(ytrafo, [response.columns[0] for response in responses], "ytrafo")
 
 
 def _transformed(outcome: Column, m: int, function: Callable[..., Any]) -> list[Column]:

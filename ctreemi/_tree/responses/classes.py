@@ -22,7 +22,7 @@ _MOST_IN_LEGEND = 12
 class Classes(Response):
     @staticmethod
     def claims(variable: Variable) -> bool:
-        return variable.is_categorical
+        return variable.kind in ("nominal", "ordered")
 
     def h(self, values: Floats, weight: Floats) -> Floats:
         """An indicator for each nominal class, or an ordered level's position."""

@@ -13,11 +13,12 @@ KINDS: list[type[Response]] = [Survival, Classes, Numeric]  # the first to claim
 
 
 def responses_of(outcomes: Sequence[Column], prior_factors: Floats | None = None) -> list[Response]:
-    responses = []
-    while outcomes:
-        kind = _kind_of(outcomes[0].variable)
-        responses.append(kind(outcomes[: kind.n_columns], prior_factors))
-        outcomes = outcomes[kind.n_columns :]
+    responses, start = [], 0
+    while start < len(outcomes):
+        kind = _kind_of(outcomes[start].variable)
+        stop = start + kind.n_columns
+        responses.append(kind(outcomes[start:stop], prior_factors))
+        start = stop
     return responses
 
 

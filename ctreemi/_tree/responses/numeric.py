@@ -58,7 +58,7 @@ class Numeric(Response):
 class Means(Summary):
     sd: Floats
     box: Floats | None = None  # the quantiles _BOX
-    bounds: Floats | None = None  # leaves x (lower, upper), with an axis of 1 between them
+    bounds: Floats | None = None  # leaves x 1 x (lower, upper)
 
     def with_intervals(self, rows: LeafRows) -> Self:
         means = self.prediction[:, None]
