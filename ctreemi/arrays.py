@@ -1,10 +1,10 @@
 """Trees from plain arrays, with no formula and no frame: the quickest way in for a simulation.
 
-The predictors are named x0, x1, ... and the outcome y. NaN is a hole. `nominal` lists the columns
-of X whose values are labels, and `classes=True` says the same of y.
+The predictors are named x0, x1, ... and the outcome y. NaN is a hole.
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,38 @@ def ctree(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree` for X of n x p, and y of n or n x outcomes."""
+    """`ctreemi.ctree` for arrays.
+
+    Parameters
+    ----------
+    X : array-like
+        The predictors, as n x p. NaN is a hole.
+    y : array-like
+        The outcome, as n or n x outcomes.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    weights : array-like, optional
+        Case counts, which are whole numbers.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> arrays.ctree(X, X[:, 0] > 0).n_leaves
+    2
+    """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     counts = None if weights is None else as_array(weights, design.n, "weights")
     return fit_ctree(design, control, counts, seed)
@@ -58,7 +89,42 @@ def ctree_stacked(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree_stacked` for X of M x n x p, and y of n, M x n or M x n x outcomes."""
+    """`ctreemi.ctree_stacked` for arrays.
+
+    Parameters
+    ----------
+    X : array-like
+        The completed predictors, as M x n x p.
+    y : array-like
+        The outcome, as n, M x n or M x n x outcomes.
+    alpha : float
+        The level of the test that a split must pass.
+    scale_minsize : bool
+        Multiply `minsplit` and `minbucket` by M, so that they count original rows.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    prune : bool
+        False gives the uncorrected tree, which `prune_stack_m` takes.
+    seed : int or Generator, optional
+        Makes the controls that draw at random repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> arrays.ctree_stacked([X, X, X], X[:, 0] > 0).n_leaves
+    2
+    """
     cube, outcome = _numbers(X, "M x n x p"), np.asarray(y)
     design = _design(cube, outcome[None] if outcome.ndim == 1 else outcome, nominal, classes)
     if any(column.has_holes_left() for column in design.outcomes + design.predictors):
@@ -77,7 +143,41 @@ def ctree_mi(
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
-    """`ctreemi.ctree_mi` for X of n x p, and y of n or n x outcomes, both with their holes."""
+    """`ctreemi.ctree_mi` for arrays, which it imputes.
+
+    Parameters
+    ----------
+    X : array-like
+        The predictors, as n x p. NaN is a hole.
+    y : array-like
+        The outcome, as n or n x outcomes.
+    m : int
+        How many imputations to make.
+    alpha : float
+        The level of the test that a split must pass.
+    nominal : collection of int
+        The columns of X whose values are labels.
+    classes : bool
+        Whether the values of y are labels.
+    seed : int or Generator, optional
+        Makes the imputations, and so the tree, repeatable.
+    **control
+        Settings of growth such as `minbucket` and `maxdepth`, as for `ctreemi.ctree`.
+
+    Returns
+    -------
+    Tree
+        Its predictors are named x0, x1, ... and its outcome y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctreemi import arrays
+    >>> X = np.random.default_rng(1).normal(size=(200, 3))
+    >>> X[:20, 1] = np.nan
+    >>> arrays.ctree_mi(X, X[:, 0] > 0, seed=1).n_leaves
+    2
+    """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     columns = design.predictors + design.outcomes
     p, every = len(design.predictors), range(len(columns))
@@ -103,7 +203,7 @@ def _design(X: NDArray[Any], y: NDArray[Any], nominal: Collection[int], classes:
     if y.ndim not in (2, 3) or y.shape[1] != n or len(y) not in (1, m):
         raise ValueError(f"y must have a value for each of X's {n:,} rows, in each imputation.")
     by_column = np.ascontiguousarray(X.transpose(2, 0, 1), np.float64)
-    predictors = [_column(Variable(f"x{v}"), by_column[v]) for v in range(p)]
+    predictors = [_column(variable, by_column[v]) for v, variable in enumerate(_variables(p))]
     for v in {whole_number("Each column in nominal", v, 0, p - 1) for v in nominal}:
         predictors[v] = as_nominal(predictors[v])
     named = {"y": y} if y.ndim == 2 else {f"y{k}": y[:, :, k] for k in range(y.shape[2])}
@@ -113,6 +213,11 @@ def _design(X: NDArray[Any], y: NDArray[Any], nominal: Collection[int], classes:
         outcome = _column(variable, values.reshape(copies.shape))
         outcomes.append(as_nominal(outcome) if classes else outcome)
     return Design(" + ".join(named) + " ~ .", outcomes, predictors, n, m)
+
+
+@lru_cache(maxsize=8)  # a simulation fits one shape many times
+def _variables(p: int) -> tuple[Variable, ...]:
+    return tuple(Variable(f"x{v}") for v in range(p))
 
 
 def _column(variable: Variable, copies: NDArray[np.float64]) -> Column:

@@ -7,7 +7,7 @@ from ctreemi._base.writing import PathLike
 from ctreemi._data.encoding import label
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.refitting import Sensitivity, Stability
-from ctreemi._tree.render.figures import COLOURS, FONT_SIZE, finish, literal
+from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import single_panel
 
 

@@ -10,7 +10,7 @@ from ctreemi._base.writing import PathLike
 from ctreemi._data.encoding import label
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
-from ctreemi._tree.render.figures import COLOURS, FONT_SIZE, PALE, finish, literal
+from ctreemi._tree.figures import COLOURS, FONT_SIZE, PALE, finish, literal
 from ctreemi.diagnostics._chains import imputed_columns
 from ctreemi.plots._panels import panel_grid, single_panel
 

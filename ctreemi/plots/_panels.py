@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctreemi._tree.render.figures import FONT_SIZE, literal, new_figure, tidy
+from ctreemi._tree.figures import FONT_SIZE, literal, new_figure, tidy
 
 _MOST_PANELS = 24
 

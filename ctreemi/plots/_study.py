@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._base.writing import PathLike
-from ctreemi._tree.render.figures import COLOURS, FONT_SIZE, finish, literal
+from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import panel_grid
 
 

@@ -15,6 +15,7 @@ from scipy import stats
 import ctreemi
 from ctreemi import simulation
 from ctreemi.simulation import Split
+from ctreemi.simulation._truth import OUTCOMES
 
 TABLE = mixed_table(0, 20_000)
 TRUTH = Split("x1", 0, 0.0, Split("x2", {"a", "c"}, 3.0, 6.0))
@@ -46,7 +47,7 @@ def test_patterns_and_shapes():
         ctreemi.ampute(TABLE, mechanism="mar")
 
 
-@pytest.mark.parametrize("outcome", simulation.truth.OUTCOMES)
+@pytest.mark.parametrize("outcome", OUTCOMES)
 def test_the_true_tree_is_found_in_its_own_tables(outcome):
     table = simulation.draw_table(
         TRUTH, 8000, 4, nominal=["x2"], ordered=["x3"], outcome=outcome, seed=1
