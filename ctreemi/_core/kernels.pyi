@@ -93,6 +93,21 @@ class Event(IntFlag):
     SEPARATION = 4
     NOT_CONVERGED = 8
 
+class Target(IntFlag):
+    NUMBERS = 1
+    TWO_LEVELS = 2
+    ORDERED_LEVELS = 4
+    NOMINAL_LEVELS = 8
+
+class ImputationMethod(NamedTuple):
+    name: str
+    wording: str
+    suits: int
+    shifts_log_odds: bool
+
+IMPUTATION_METHODS: dict[str, ImputationMethod]
+FUNCTION_METHOD: ImputationMethod
+
 class Chains:
     def __init__(self, fields: Sequence[Any], steps: Sequence[Any], n: int) -> None: ...
     def run(

@@ -1,6 +1,6 @@
 # A user's method: function(y_observed, X_observed, X_missing, seed), which fits and draws at once.
 
-cdef int fit_function(Chain* chain, Model* model) except -1 nogil:
+cdef int fit_function(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     (<uint64_t*>model.state)[0] = next_bits(&chain.random.state)
     return 0
 
@@ -42,3 +42,9 @@ cdef int draw_function(
     if census.holes or census.huge or census.bad_codes:
         raise ValueError("An imputation method returned a value that its column cannot hold.")
     return check_in(chain.arena)
+
+
+cdef Method USER_METHOD = Method(
+    name=b"function", wording=b"a custom method", suits=ANY_COLUMN,
+    shifts_log_odds=False, fit=fit_function, draw=draw_function, state_size=sizeof(uint64_t),
+)

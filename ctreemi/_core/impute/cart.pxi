@@ -36,7 +36,7 @@ cdef int init_cart(Chain* chain, const Model* model, Cart* cart) except -1 nogil
     )
 
 
-cdef int fit_cart(Chain* chain, Model* model) except -1 nogil:
+cdef int fit_cart(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     cdef Cart* cart = <Cart*>model.state
     cdef const Field* target = model.target
     cdef Py_ssize_t i

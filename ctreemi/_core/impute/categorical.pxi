@@ -16,7 +16,9 @@ cdef enum:
 
 
 cdef struct Likelihood:
-    Chain* chain
+    # Each model is a struct that begins with this, and holds its own state after it.
+    Arena* arena
+    Factor factor
     const Layout* layout
     Py_ssize_t n_observed, n_rows, n_terms, levels, n_vectors
     Py_ssize_t copies  # of each added row
@@ -28,60 +30,50 @@ cdef struct Likelihood:
     int32_t* places  # for each tile, tile x n_coded
     float* weights
     int32_t* labels
-    float* linear  # tile x n_vectors, and then two more columns of room
-    float* placed  # the coefficients; and then one tile's gradient
+    float* linear  # tile x n_vectors
+    float* placed  # the coefficients, in the layout
+    float* tile_gradient
     double* placed_gradient
     double* shares  # of each level
     double* means  # of each term
     double* offsets  # for each term, how far its two added rows lie from its mean
-    double* totals  # one for each vector
-    double* work
-    bint separated
 
 
-cdef int reserve_likelihood(Likelihood* data, Py_ssize_t work) except -1 nogil:
+cdef int take_likelihood_arrays(Likelihood* data) except -1 nogil:
     cdef const Layout* layout = data.layout
-    cdef Chain* chain = data.chain
+    cdef Arena* arena = data.arena
     data.tile = min(max(LINEAR_IN_CACHE // data.n_vectors // 16 * 16, 64), ROWS_PER_TILE)
     data.tile = min(data.tile, (data.n_observed + 15) // 16 * 16)
     cdef Py_ssize_t rows = (data.n_observed + data.tile - 1) // data.tile * data.tile
     cdef Py_ssize_t size = layout.size * data.n_vectors
-    chain.scratch = reserve_doubles(
-        chain.arena, chain.scratch, size + data.levels + 3 * data.n_terms + data.n_vectors + work
-    )
-    data.placed_gradient = chain.scratch
-    data.shares = data.placed_gradient + size
-    data.means = data.shares + data.levels
-    data.offsets = data.means + data.n_terms
-    data.totals = data.offsets + 2 * data.n_terms
-    data.work = data.totals + data.n_vectors
-    chain.singles = <float*>reserve(
-        chain.arena, chain.singles,
-        (rows * layout.n_dense + data.n_rows + data.tile * (data.n_vectors + 2) + 2 * size)
-        * sizeof(float),
-    )
-    data.dense = chain.singles
-    data.linear = data.dense + rows * layout.n_dense
-    data.weights = data.linear + data.tile * (data.n_vectors + 2)
-    data.placed = data.weights + data.n_rows
-    chain.codes = reserve_ints(chain.arena, chain.codes, rows * layout.n_coded + data.n_rows)
-    data.labels, data.places = chain.codes, chain.codes + data.n_rows
+    data.dense = <float*>take(arena, rows * layout.n_dense * sizeof(float))
+    data.places = take_ints(arena, rows * layout.n_coded)
+    data.weights = <float*>take(arena, data.n_rows * sizeof(float))
+    data.labels = take_ints(arena, data.n_rows)
+    data.linear = <float*>take(arena, data.tile * data.n_vectors * sizeof(float))
+    data.placed = <float*>take(arena, size * sizeof(float))
+    data.tile_gradient = <float*>take(arena, size * sizeof(float))
+    data.placed_gradient = take_doubles(arena, size)
+    data.shares = take_zeros(arena, data.levels)
+    data.means = take_doubles(arena, data.n_terms)
+    data.offsets = take_doubles(arena, 2 * data.n_terms)
     return 0
 
 
-cdef int prepare_likelihood(
-    Chain* chain, Model* model, Py_ssize_t copies, Py_ssize_t n_vectors, Py_ssize_t work,
+cdef int take_likelihood(
+    Chain* chain, Model* model, const Crossed* crossed, Py_ssize_t copies, Py_ssize_t n_vectors,
     Likelihood* data,
 ) except -1 nogil:
-    """Gather the rows, with `copies` of each added row. Return whether the terms have changed."""
-    cdef bint changed = factor_predictors(chain, model)
+    """Gather the rows, with `copies` of each added row. Give back data.factor.lower."""
+    take_factor(chain, model, crossed, &data.factor)
+    cdef const Plan* plan = chain.plan
     cdef const Field* target = model.target
     cdef const Layout* layout = &model.layout
     cdef Py_ssize_t n = target.n_observed, d = model.n_terms, levels = target.levels, i, t, k
-    data.chain, data.layout, data.copies = chain, layout, copies
+    data.arena, data.layout, data.copies = chain.arena, layout, copies
     data.n_observed, data.n_rows = n, n + 2 * (d - 1) * copies
     data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
-    reserve_likelihood(data, work)
+    take_likelihood_arrays(data)
     i = 0
     while i < n:
         gather_terms(
@@ -89,7 +81,6 @@ cdef int prepare_likelihood(
             data.dense + i * layout.n_dense, data.places + i * layout.n_coded, data.tile,
         )
         i += data.tile
-    fill_zero(data.shares, levels)
     for i in range(n):
         data.labels[i] = <int32_t>target.values[target.rows[i]]
         data.shares[data.labels[i]] += 1
@@ -101,11 +92,11 @@ cdef int prepare_likelihood(
             data.labels[n + i * copies + k] = k
             data.weights[n + i * copies + k] = <float>(0.5 * (data.shares[k] if copies > 1 else 1))
     for t in range(d):
-        data.means[t] = chain.crossed[chain.kept[t]] / n
+        data.means[t] = data.factor.crossed.gram[data.factor.places[t]] / n
         data.offsets[2 * t], data.offsets[2 * t + 1] = 1, -1
-        if t and chain.plan.rows.fields[chain.plan.field_of_term[model.terms[t]]].indicators:
+        if t > 0 and plan.rows.fields[plan.field_of_term[model.terms[t]]].indicators:
             data.offsets[2 * t], data.offsets[2 * t + 1] = 1 - data.means[t], -data.means[t]
-    return changed
+    return 0
 
 
 cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept nogil:
@@ -114,13 +105,14 @@ cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept 
     cdef Py_ssize_t vectors = data.n_vectors, d = layout.n_dense, k, c, i
     cdef const float* dense = data.dense + start * d
     cdef const int32_t* places = data.places + start * layout.n_coded
-    cdef float* part = data.placed + size * vectors
+    cdef float* part = data.tile_gradient
     cdef double* gradient
     multiply_singles(b"N", dense, tile, data.placed, size, data.linear, tile, count, vectors, d)
-    for k in range(vectors if layout.n_coded else 0):
-        add_coded(
-            data.linear + k * tile, count, places, tile, layout.n_coded, data.placed + k * size
-        )
+    if layout.n_coded:
+        for k in range(vectors):
+            add_coded(
+                data.linear + k * tile, count, places, tile, layout.n_coded, data.placed + k * size
+            )
     data.differentiate(data, start, count)
     multiply_singles(b"T", dense, tile, data.linear, tile, part, d, d, vectors, count)
     for k in range(vectors):
@@ -132,16 +124,17 @@ cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept 
                 gradient[places[c * tile + i]] += data.linear[k * tile + i]
 
 
-cdef inline void add_added_rows(
+cdef inline int add_added_rows(
     Likelihood* data, const double* beta, double* gradient
-) noexcept nogil:
+) except -1 nogil:
     """Each differs from the mean row in one term, so none is ever stored."""
     cdef Py_ssize_t d = data.n_terms, start = data.n_observed, count, i, k
     cdef int32_t own[ROWS_PER_TILE]
     cdef float* linear
     cdef double part, total
+    cdef double* at_mean = take_doubles(data.arena, data.n_vectors)
     for k in range(data.n_vectors):
-        data.totals[k] = dot(data.means, beta + k * d, d)
+        at_mean[k] = dot(data.means, beta + k * d, d)
     while start < data.n_rows:
         count = min(data.tile, data.n_rows - start)
         for i in range(count):
@@ -150,7 +143,7 @@ cdef inline void add_added_rows(
             linear = data.linear + k * data.tile
             for i in range(count):
                 linear[i] = <float>(
-                    data.totals[k] + data.offsets[own[i]] * beta[k * d + (own[i] >> 1)]
+                    at_mean[k] + data.offsets[own[i]] * beta[k * d + (own[i] >> 1)]
                 )
         data.differentiate(data, start, count)
         for k in range(data.n_vectors):
@@ -161,9 +154,12 @@ cdef inline void add_added_rows(
                 total += part
             add_scaled(gradient + k * d, total, data.means, d)
         start += count
+    return give_back(data.arena, at_mean)
 
 
-cdef int take_gradient(Likelihood* data, const double* beta, double* gradient) except -1 nogil:
+cdef int likelihood_gradient(
+    Likelihood* data, const double* beta, double* gradient
+) except -1 nogil:
     """For the coefficients of the terms, as n_terms x n_vectors."""
     cdef const Layout* layout = data.layout
     cdef Py_ssize_t d = data.n_terms, size = layout.size, start = 0, k, t
@@ -172,7 +168,7 @@ cdef int take_gradient(Likelihood* data, const double* beta, double* gradient) e
     fill_zero(data.placed_gradient, size * data.n_vectors)
     while start < data.n_observed:
         add_observed_tile(data, start)
-        note_work(data.chain.arena, data.tile * data.n_vectors * (1 + layout.n_dense // 16))
+        note_work(data.arena, data.tile * data.n_vectors * (1 + layout.n_dense // 16))
         start += data.tile
     for k in range(data.n_vectors):
         for t in range(d):
@@ -182,5 +178,5 @@ cdef int take_gradient(Likelihood* data, const double* beta, double* gradient) e
 
 
 cdef inline void apply_inverse_gram(const Likelihood* data, double* vectors) noexcept nogil:
-    solve_lower(data.chain.lower, data.n_terms, vectors, data.n_vectors)
-    solve_transposed(data.chain.lower, data.n_terms, vectors, data.n_vectors)
+    solve_lower(data.factor.lower, data.n_terms, vectors, data.n_vectors)
+    solve_transposed(data.factor.lower, data.n_terms, vectors, data.n_vectors)

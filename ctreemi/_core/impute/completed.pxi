@@ -1,12 +1,5 @@
 # A table with its holes filled for now.
 
-cdef struct Completed:
-    const Rows* rows
-    double* values  # n x p
-    double* terms  # n x the dense terms
-    const uint64_t* keys  # from which each row's random numbers come; NULL for its position
-
-
 cdef int init_completed(
     Arena* arena, const Plan* plan, const Rows* rows, Completed* table
 ) except -1 nogil:
@@ -32,7 +25,39 @@ cdef void encode_cells(
     cdef Py_ssize_t n = table.rows.n, t, i
     cdef const double* values = table.values + c * n
     cdef double* term
-    for t in range(0 if field.coded else field.n_terms):
+    if field.coded:
+        return
+    for t in range(field.n_terms):
         term = table.terms + (field.first_term + t) * n
         for i in range(count):
             term[rows[i]] = term_value(&field, t, values[rows[i]])
+
+
+cdef void load_fills(
+    Completed* table, Py_ssize_t p, double** fills, Py_ssize_t m, Py_ssize_t j
+) noexcept nogil:
+    """Fill the holes from imputation j. Each column's fills are holes x m."""
+    cdef Py_ssize_t c, i
+    cdef const Field* field
+    cdef const int32_t* holes
+    cdef double* values
+    for c in range(p):
+        field = table.rows.fields + c
+        holes, values = holes_of(field), table.values + c * table.rows.n
+        for i in range(field.n_holes):
+            values[holes[i]] = fills[c][i * m + j]
+        encode_cells(table, c, holes, field.n_holes)
+
+
+cdef void store_fills(
+    const Completed* table, Py_ssize_t p, double** fills, Py_ssize_t m, Py_ssize_t j
+) noexcept nogil:
+    cdef Py_ssize_t c, i
+    cdef const Field* field
+    cdef const int32_t* holes
+    cdef const double* values
+    for c in range(p):
+        field = table.rows.fields + c
+        holes, values = holes_of(field), table.values + c * table.rows.n
+        for i in range(field.n_holes):
+            fills[c][i * m + j] = values[holes[i]]

@@ -11,8 +11,6 @@ cdef enum:
 cdef struct Donors:
     Py_ssize_t count, n_buckets
     Py_ssize_t pool  # how many of the nearest a recipient chooses among
-    double* floats
-    int32_t* ints
     double* keys  # the sorted predictions, with infinities beyond each end
     int32_t* rows
     int32_t* starts  # of each bucket in `keys`
@@ -30,6 +28,7 @@ cdef inline void deal_donors(
 ) noexcept nogil:
     """Put the rows and their keys in order of bucket, and sort the buckets that are not small."""
     cdef Py_ssize_t count = donors.count, i, at, n_large = 0
+    # The donors' own arrays are not filled yet, and using them keeps more in the cache.
     cdef double* unsorted = donors.keys
     cdef int32_t* large = donors.rows
     cdef int32_t* starts = donors.starts
@@ -64,18 +63,22 @@ cdef inline void deal_donors(
 
 
 cdef int sort_donors(
-    Arena* arena, Donors* donors, const double* predictions, const int32_t* rows, Py_ssize_t count,
-    Py_ssize_t pool,
+    Arena* arena, Model* model, const double* predictions, Donors* donors
 ) except -1 nogil:
-    cdef Py_ssize_t margin = max(pool, SMALL_BUCKET), i, step
+    """The donors are the rows in which the target is observed. They stay in the model's room."""
+    cdef const int32_t* rows = model.target.rows
+    cdef Py_ssize_t count = model.target.n_observed, pool = min(model.step.donors, count), i, step
+    cdef Py_ssize_t margin = max(pool, SMALL_BUCKET), n_keys = count + 2 * margin
     donors.count, donors.n_buckets, donors.pool = count, BUCKETS_PER_DONOR * count, pool
-    donors.floats = reserve_doubles(arena, donors.floats, 2 * (count + 2 * margin))
-    donors.ints = reserve_ints(arena, donors.ints, 3 * count + donors.n_buckets + 2)
-    donors.keys, donors.rows = donors.floats + margin, donors.ints
-    donors.starts = donors.ints + 3 * count
-    cdef double* keys = donors.keys + count + 2 * margin
-    cdef int32_t* dealt = donors.ints + count
-    cdef int32_t* places = dealt + count
+    cdef double* room = <double*>reserve_room(
+        arena, model, n_keys * sizeof(double) + (count + donors.n_buckets + 2) * sizeof(int32_t)
+    )
+    donors.keys, donors.rows = room + margin, <int32_t*>(room + n_keys)
+    donors.starts = donors.rows + count
+    cdef double* padded = take_doubles(arena, n_keys)
+    cdef double* keys = padded + margin
+    cdef int32_t* dealt = take_ints(arena, count)
+    cdef int32_t* places = take_ints(arena, count)
     for i in range(margin):
         keys[-1 - i] = donors.keys[-1 - i] = -INFINITY
         keys[count + i] = donors.keys[count + i] = INFINITY
@@ -88,7 +91,7 @@ cdef int sort_donors(
         places[i] = place
     for i in range(count):
         donors.keys[places[i]], donors.rows[places[i]] = keys[i], dealt[i]
-    return 0
+    return give_back(arena, padded)
 
 
 cdef inline Py_ssize_t count_below(const Donors* donors, double key) noexcept nogil:

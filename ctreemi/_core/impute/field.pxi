@@ -1,40 +1,21 @@
-# A column of the table that is imputed.
-#
-# It enters the regressions as *terms*: itself, standardised, or an indicator for each level but
-# the first. Term 0 is the intercept.
+# A column's holes, its scale and its terms.
 
 cdef enum:
     FEWEST_LEVELS_CODED = 16
 
 
-cdef struct Field:
-    const double* values  # NaN at the holes
-    Py_ssize_t levels  # 0 unless categorical; every level is observed
-    bint nominal
-    bint indicators  # whether its terms are indicators
-    bint coded  # whether they are too many to be stored
-    Py_ssize_t first_term, n_terms
-    double centre, scale
-    int32_t* rows  # the observed rows, and then the holes
-    Py_ssize_t n_observed, n_holes
-
-
-cdef struct Rows:
-    Py_ssize_t n
-    Field* fields
-
-
-cdef int read_values(Workspace workspace, object values, Py_ssize_t n, Field* field) except -1:
+cdef int find_holes(Arena* arena, Field* field, const double* values, Py_ssize_t n) except -1 nogil:
     cdef Py_ssize_t i, count = 0
-    field.values = borrow_doubles(workspace, values, n)
-    field.rows = reserve_ints(&workspace.arena, NULL, n + 1)
+    field.values = values
+    # Every row is written, and only a wanted one kept, so that there is no branch to mispredict.
+    field.rows = reserve_ints(arena, NULL, n + 1)
     for i in range(n):
         field.rows[count] = i
-        count += field.values[i] == field.values[i]
+        count += values[i] == values[i]
     field.n_observed, field.n_holes = count, n - count
     for i in range(n):
         field.rows[count] = i
-        count += field.values[i] != field.values[i]
+        count += values[i] != values[i]
     return 0
 
 
@@ -51,17 +32,23 @@ cdef void standardise_field(Field* field) noexcept nogil:
     field.scale = sqrt(total / field.n_observed) if total > 0 else 1
 
 
-cdef int read_field(Workspace workspace, object source, Py_ssize_t n, Field* field) except -1:
-    read_values(workspace, source.values, n, field)
-    field.levels, field.nominal = len(source.codes), source.variable.kind == "nominal"
-    refuse_extremes(take_census(field.values, n, field.levels), source.variable.name)
-    if field.n_observed == 0:
-        raise ValueError(f"Column {source.variable.name!r} has no observed value.")
+cdef void choose_terms(Field* field, bint indicators) noexcept nogil:
     standardise_field(field)
-    field.indicators = field.levels and source.indicators
+    field.indicators = indicators and field.levels > 0
     field.coded = field.indicators and field.levels >= FEWEST_LEVELS_CODED
     field.n_terms = field.levels - 1 if field.indicators else 1
-    return 0
+
+
+cdef inline Target target_kind(const Field* field) noexcept nogil:
+    if field.levels == 0:
+        return NUMBERS
+    if field.levels == 2:
+        return TWO_LEVELS
+    return NOMINAL_LEVELS if field.nominal else ORDERED_LEVELS
+
+
+cdef inline const int32_t* holes_of(const Field* field) noexcept nogil:
+    return field.rows + field.n_observed
 
 
 cdef inline double term_value(const Field* field, Py_ssize_t term, double value) noexcept nogil:

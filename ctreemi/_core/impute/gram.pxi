@@ -13,56 +13,74 @@ cdef inline Py_ssize_t place_in_crossed(
     return step.terms[t] if chain.plan.keeps_gram else step.layout.places[t]
 
 
-cdef int cross_observed(Chain* chain, const Model* model) except -1 nogil:
-    cdef const Plan* plan = chain.plan
-    cdef const Field* target = model.target
+cdef int take_crossed_by_subtraction(
+    Chain* chain, const Field* target, Crossed* crossed, Gathered* holes
+) except -1 nogil:
+    """From the chain's Gram matrix, less the target's `holes`. Give back crossed.gram."""
+    cdef Py_ssize_t size = chain.plan.layout.size, i
+    cdef double* gram = take_doubles(chain.arena, size * size)
+    take_block(chain.arena, &chain.plan.layout, target.n_holes, holes)
+    gather_and_cross(chain.arena, &chain.table, holes_of(target), target.n_holes, holes, gram)
+    for i in range(size * size):
+        gram[i] = chain.gram[i] - gram[i]
+    crossed.gram, crossed.size = gram, size
+    return note_work(chain.arena, size * size)
+
+
+cdef int take_crossed_directly(Chain* chain, const Model* model, Crossed* crossed) except -1 nogil:
+    """Give back crossed.gram."""
     cdef const Layout* layout = &model.step.layout
-    cdef const int32_t* rows = target.rows
-    cdef Py_ssize_t count = target.n_observed, i
-    if plan.keeps_gram:
-        layout, count, rows = &plan.layout, target.n_holes, target.rows + target.n_observed
-    cdef Py_ssize_t size = layout.size
-    chain.crossed = reserve_doubles(chain.arena, chain.crossed, size * size)
-    take_gram(
-        chain.arena, &chain.table, layout, rows, count, plan.keeps_gram, &chain.block, chain.crossed
+    crossed.gram, crossed.size = take_doubles(chain.arena, layout.size * layout.size), layout.size
+    return cross_rows(
+        chain.arena, &chain.table, layout, model.target.rows, model.target.n_observed, crossed.gram
     )
-    for i in range(size * size if plan.keeps_gram else 0):
-        chain.crossed[i] = chain.gram[i] - chain.crossed[i]
-    chain.n_crossed, chain.gram_of = size, model.step - plan.steps
+
+
+cdef int take_factor(
+    Chain* chain, Model* model, const Crossed* crossed, Factor* factor
+) except -1 nogil:
+    """Set the model's terms to those that are independent in the observed rows, and factor them.
+    Give back factor.lower.
+    """
+    cdef const Step* step = model.step
+    cdef Py_ssize_t size = step.n_terms, i, j
+    cdef const double* column
+    cdef double* lower = take_doubles(chain.arena, size * size)
+    factor.lower, factor.places = lower, take_ints(chain.arena, size)
+    if crossed != NULL:
+        factor.crossed = crossed[0]
+    else:
+        take_crossed_directly(chain, model, &factor.crossed)
+    cdef double* floors = take_doubles(chain.arena, size)
+    cdef int32_t* independent = take_ints(chain.arena, size)
+    for j in range(size):
+        column = factor.crossed.gram + place_in_crossed(chain, step, j) * factor.crossed.size
+        for i in range(j, size):
+            lower[j * size + i] = column[place_in_crossed(chain, step, i)]
+        # The second part exceeds what subtraction leaves of a term that is 0 in these rows.
+        floors[j] = COLLINEARITY_TOLERANCE * lower[j * size + j] + 1e-11 * chain.plan.rows.n
+    cdef Py_ssize_t count = factor_independent(chain.arena, lower, size, floors, independent)
+    for i in range(count):
+        factor.places[i] = place_in_crossed(chain, step, independent[i])
+    factor.changed = keep_terms(chain, model, independent, count)
+    give_back(chain.arena, floors)
     return note_work(chain.arena, size * size * (1 + size // 100))
 
 
-cdef int factor_predictors(Chain* chain, Model* model) except -1 nogil:
-    """Set the model's terms to those that are independent in the observed rows, and factor them.
-    Return whether they differ from the terms of its last fit.
-    """
+cdef int keep_terms(
+    Chain* chain, Model* model, const int32_t* kept, Py_ssize_t count
+) except -1 nogil:
+    """Give the model these of its step's terms. Return whether it had others before."""
     cdef const Step* step = model.step
-    cdef Py_ssize_t size = step.n_terms, i, j, at
-    cross_observed(chain, model)
-    chain.lower = reserve_doubles(chain.arena, chain.lower, size * size)
-    chain.scratch = reserve_doubles(chain.arena, chain.scratch, 2 * size)
-    for j in range(size):
-        at = place_in_crossed(chain, step, j) * chain.n_crossed
-        for i in range(j, size):
-            chain.lower[j * size + i] = chain.crossed[at + place_in_crossed(chain, step, i)]
-        # The second part exceeds what subtraction leaves of a term that is 0 in these rows.
-        chain.scratch[j] = (
-            COLLINEARITY_TOLERANCE * chain.lower[j * size + j] + 1e-11 * chain.plan.rows.n
-        )
-    cdef Py_ssize_t count = factor_independent(
-        chain.arena, chain.lower, size, chain.scratch, chain.kept
-    )
     cdef bint changed = not model.fitted or count != model.n_terms
-    i = 0
-    for j in range(size):
-        if i < count and chain.kept[i] == j:
+    cdef Py_ssize_t i = 0, j
+    for j in range(step.n_terms):
+        if i < count and kept[i] == j:
             changed = changed or model.terms[i] != step.terms[j]
-            model.terms[i], chain.kept[i] = step.terms[j], -1 - place_in_crossed(chain, step, j)
+            model.terms[i] = step.terms[j]
             i += 1
         else:
             model.events[chain.plan.field_of_term[step.terms[j]]] |= COLLINEAR
-    for i in range(count):
-        chain.kept[i] = -1 - chain.kept[i]
     model.n_terms = count
     if changed:
         lay_out_terms(
@@ -72,20 +90,18 @@ cdef int factor_predictors(Chain* chain, Model* model) except -1 nogil:
     return changed
 
 
-cdef int update_gram(Chain* chain, const Model* model) except -1 nogil:
+cdef void update_gram(
+    Chain* chain, const Model* model, const Crossed* crossed, Gathered* holes
+) noexcept nogil:
     """Bring the chain's Gram matrix up to date, after a step has changed its target's holes."""
     cdef const Field* target = model.target
-    cdef Py_ssize_t size = chain.plan.layout.size, count = target.n_holes, start = 0, t, j
-    cdef Py_ssize_t first = target.first_term - target.coded
-    cdef Py_ssize_t stop = target.first_term + target.n_terms
-    regather_column(&chain.table, model.step.target, target.rows + target.n_observed, &chain.block)
-    copy_values(chain.gram + first * size, chain.crossed + first * size, (stop - first) * size)
+    cdef Py_ssize_t size = crossed.size, count = target.n_holes, start = 0, t, j
+    cdef Py_ssize_t first = first_place(target), stop = target.first_term + target.n_terms
+    regather_column(&chain.table, model.step.target, holes_of(target), holes)
+    copy_values(chain.gram + first * size, crossed.gram + first * size, (stop - first) * size)
     while start < count:
-        add_products(
-            &chain.block, start, min(count - start, ROWS_PER_TILE), first, stop, chain.gram
-        )
+        add_products(holes, start, min(count - start, ROWS_PER_TILE), first, stop, chain.gram)
         start += ROWS_PER_TILE
     for t in range(first, stop):
         for j in range(size):
             chain.gram[j * size + t] = chain.gram[t * size + j]
-    return 0

@@ -1,13 +1,4 @@
-# Where each of some terms stands in a matrix of them: the dense ones first, and then each coded
-# column's levels. terms.pxi does the arithmetic.
-
-cdef struct Layout:
-    Py_ssize_t size, n_dense, n_coded
-    int32_t* places  # of the terms that it was made from
-    int32_t* dense  # their numbers
-    int32_t* coded  # their columns
-    int32_t* starts  # the place of each coded column's first level
-
+# Giving terms their places in a matrix. terms.pxi does the arithmetic.
 
 cdef int lay_out_terms(
     Arena* arena, const Field* fields, const int32_t* field_of_term, const int32_t* terms,
@@ -24,7 +15,9 @@ cdef int lay_out_terms(
             layout.places[t], layout.dense[layout.n_dense] = layout.n_dense, terms[t]
             layout.n_dense += 1
     layout.size = layout.n_dense
-    for t in range(1, count if layout.n_dense < count else 0):
+    if layout.n_dense == count:
+        return 0
+    for t in range(1, count):
         c = field_of_term[terms[t]]
         if not fields[c].coded:
             continue

@@ -5,28 +5,27 @@ cdef enum:
 
 
 cdef double least_squares(
-    Chain* chain, const Model* model, const double* loadings, double* estimate
+    const Chain* chain, Model* model, const Factor* factor, const double* loadings, double* estimate
 ) noexcept nogil:
-    """Regress the target's terms, combined by `loadings`, after factor_predictors.
-    Return the residual sum of squares.
-    """
-    cdef Py_ssize_t size = chain.n_crossed, n_own = model.target.n_terms, i, t
+    """Regress the target's terms, combined by `loadings`. Return the residual sum of squares."""
+    cdef const double* gram = factor.crossed.gram
+    cdef Py_ssize_t size = factor.crossed.size, n_own = model.target.n_terms, i, t
     cdef Py_ssize_t first = place_in_crossed(chain, model.step, model.step.n_terms)
     cdef double squares = 0
     for i in range(model.n_terms):
-        estimate[i] = dot(chain.crossed + chain.kept[i] * size + first, loadings, n_own)
+        estimate[i] = dot(gram + factor.places[i] * size + first, loadings, n_own)
     for t in range(n_own):
-        squares += loadings[t] * dot(chain.crossed + (first + t) * size + first, loadings, n_own)
-    solve_lower(chain.lower, model.n_terms, estimate, 1)
+        squares += loadings[t] * dot(gram + (first + t) * size + first, loadings, n_own)
+    solve_lower(factor.lower, model.n_terms, estimate, 1)
     cdef double residual = squares - dot(estimate, estimate, model.n_terms)
     if residual <= COLLINEARITY_TOLERANCE * squares and model.n_terms > 1 and squares > 0:
-        note_event(<Model*>model, EXACT_FIT)
-    solve_transposed(chain.lower, model.n_terms, estimate, 1)
+        note_event(model, EXACT_FIT)
+    solve_transposed(factor.lower, model.n_terms, estimate, 1)
     return max(residual, 0)
 
 
 cdef double draw_coefficients(
-    Chain* chain, Model* model, const double* estimate, double residual
+    Chain* chain, Model* model, const Factor* factor, const double* estimate, double residual
 ) except -1 nogil:
     """Draw sigma, and then the coefficients about their estimate. Return sigma."""
     cdef Py_ssize_t freedom = max(model.target.n_observed - model.n_terms, 1), i
@@ -34,24 +33,26 @@ cdef double draw_coefficients(
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, model.n_terms)
     for i in range(model.n_terms):
         model.coefficients[i] = sigma * draw_normal(&chain.random)
-    solve_transposed(chain.lower, model.n_terms, model.coefficients, 1)
+    solve_transposed(factor.lower, model.n_terms, model.coefficients, 1)
     add_scaled(model.coefficients, 1, estimate, model.n_terms)
     return sigma
 
 
-cdef int fit_norm(Chain* chain, Model* model) except -1 nogil:
+cdef int fit_norm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     cdef double one = 1
-    factor_predictors(chain, model)
-    cdef double residual = least_squares(chain, model, &one, chain.scratch)
-    (<double*>model.state)[0] = draw_coefficients(chain, model, chain.scratch, residual)
-    return 0
+    cdef Factor factor
+    take_factor(chain, model, crossed, &factor)
+    cdef double* estimate = take_doubles(chain.arena, model.n_terms)
+    cdef double residual = least_squares(chain, model, &factor, &one, estimate)
+    (<double*>model.state)[0] = draw_coefficients(chain, model, &factor, estimate, residual)
+    return give_back(chain.arena, factor.lower)
 
 
 cdef int draw_norm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
     """A value outside the bounds is drawn again, which truncates the normal distribution."""
-    cdef const double* means = predict_recipients(chain, model, recipients, 0, recipients.count, 1)
+    cdef const double* means = take_predictions(chain, model, recipients, 0, recipients.count, 1)
     cdef const Step* step = model.step
     cdef double sigma = (<double*>model.state)[0]
     cdef Py_ssize_t i
@@ -64,4 +65,4 @@ cdef int draw_norm(
             )
             if step.lowest <= values[i] + step.shift <= step.highest:
                 break
-    return 0
+    return give_back(chain.arena, means)

@@ -1,27 +1,51 @@
-# The table of imputation methods. To add one, write its `fit` and `draw`, and register it here.
+# The table of imputation methods, which Python reads too. To add one, write its `fit` and `draw`
+# in a file of their own, include that in kernels.pyx, and give it a row here.
 
-cdef Method METHODS[16]
-cdef list METHOD_NAMES = []
+cdef enum:
+    MOST_METHODS = 64
 
 
-cdef int register(
-    str name,
-    bint (*suits)(const Field*) noexcept nogil,
-    int (*fit)(Chain*, Model*) except -1 nogil,
-    int (*draw)(Chain*, Model*, const Recipients*, double*) except -1 nogil,
-    size_t state_size,
-) except -1:
-    cdef Method* method = &METHODS[len(METHOD_NAMES)]
-    method.suits, method.fit, method.draw, method.state_size = suits, fit, draw, state_size
-    METHOD_NAMES.append(name)
+cdef int ANY_LEVELS = TWO_LEVELS | ORDERED_LEVELS | NOMINAL_LEVELS
+cdef int ANY_COLUMN = NUMBERS | ANY_LEVELS
+cdef Method METHODS[MOST_METHODS]
+cdef Py_ssize_t n_methods = 0
+
+
+cdef int add_method(Method method) except -1 nogil:
+    global n_methods
+    if n_methods == MOST_METHODS:
+        with gil:
+            raise SystemError("The table of imputation methods is full.")
+    METHODS[n_methods] = method
+    n_methods += 1
     return 0
 
 
-register("pmm", suits_any, fit_pmm, draw_pmm, sizeof(Matching))
-register("norm", suits_numbers, fit_norm, draw_norm, sizeof(double))
-register("logreg", suits_categories, fit_multinomial, draw_multinomial, 0)
-register("polyreg", suits_categories, fit_multinomial, draw_multinomial, 0)
-register("polr", suits_categories, fit_ordinal, draw_ordinal, 0)
-register("cart", suits_any, fit_cart, draw_cart, sizeof(Cart))
-register("sample", suits_any, fit_sample, draw_sample, sizeof(uint64_t))
-register("function", suits_any, fit_function, draw_function, sizeof(uint64_t))
+add_method(Method(
+    name=b"pmm", wording=b"predictive mean matching", suits=ANY_COLUMN,
+    shifts_log_odds=False, fit=fit_pmm, draw=draw_pmm, state_size=sizeof(Donors),
+))
+add_method(Method(
+    name=b"norm", wording=b"Bayesian linear regression", suits=NUMBERS,
+    shifts_log_odds=False, fit=fit_norm, draw=draw_norm, state_size=sizeof(double),
+))
+add_method(Method(
+    name=b"logreg", wording=b"logistic regression", suits=TWO_LEVELS,
+    shifts_log_odds=True, fit=fit_multinomial, draw=draw_multinomial, state_size=0,
+))
+add_method(Method(
+    name=b"polyreg", wording=b"multinomial logistic regression", suits=ANY_LEVELS,
+    shifts_log_odds=False, fit=fit_multinomial, draw=draw_multinomial, state_size=0,
+))
+add_method(Method(
+    name=b"polr", wording=b"proportional-odds regression", suits=TWO_LEVELS | ORDERED_LEVELS,
+    shifts_log_odds=True, fit=fit_ordinal, draw=draw_ordinal, state_size=0,
+))
+add_method(Method(
+    name=b"cart", wording=b"classification and regression trees", suits=ANY_COLUMN,
+    shifts_log_odds=False, fit=fit_cart, draw=draw_cart, state_size=sizeof(Cart),
+))
+add_method(Method(
+    name=b"sample", wording=b"random draws from the observed values", suits=ANY_COLUMN,
+    shifts_log_odds=False, fit=fit_sample, draw=draw_sample, state_size=sizeof(uint64_t),
+))

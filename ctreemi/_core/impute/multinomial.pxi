@@ -1,12 +1,19 @@
 # `logreg` and `polyreg`: logistic regression of each level against the first.
 
+cdef struct Multinomial:
+    Likelihood data
+    bint separated  # in every observed row so far, in the gradient at hand
+    double* total  # one for each term, for the preconditioner
+
+
 cdef void differentiate_multinomial(
     Likelihood* data, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
     """w (chance - outcome), where an added row's outcome is the levels' shares."""
     cdef Py_ssize_t tile = data.tile, vectors = data.n_vectors, i
-    cdef float* highest = data.linear + vectors * tile
-    cdef float* totals = highest + tile
+    cdef Multinomial* own = <Multinomial*>data
+    cdef float highest[ROWS_PER_TILE]
+    cdef float totals[ROWS_PER_TILE]
     cdef const float* weights = data.weights + start
     cdef const int32_t* labels = data.labels + start
     cdef float* odds
@@ -34,8 +41,8 @@ cdef void differentiate_multinomial(
         else:
             for i in range(count):
                 odds[i] = weights[i] * (odds[i] * totals[i] - share)
-    if start < data.n_observed and (start == 0 or data.separated):
-        data.separated = is_separated(data, weights, labels, count)
+    if start < data.n_observed and (start == 0 or own.separated):
+        own.separated = is_separated(data, weights, labels, count)
 
 
 cdef inline bint is_separated(
@@ -45,23 +52,26 @@ cdef inline bint is_separated(
     cdef Py_ssize_t i, k
     cdef double others
     for i in range(count):
-        others = -data.linear[(labels[i] - 1) * data.tile + i] if labels[i] else 0
-        for k in range(0 if labels[i] else data.n_vectors):
-            others += data.linear[k * data.tile + i]
+        if labels[i] > 0:
+            others = -data.linear[(labels[i] - 1) * data.tile + i]
+        else:
+            others = 0
+            for k in range(data.n_vectors):
+                others += data.linear[k * data.tile + i]
         if others > weights[i] / 2:
             return False
     return True
 
 
 cdef int multinomial_gradient(void* problem, const double* beta, double* gradient) except -1 nogil:
-    return take_gradient(<Likelihood*>problem, beta, gradient)
+    return likelihood_gradient(<Likelihood*>problem, beta, gradient)
 
 
 cdef void multinomial_precondition(void* problem, double* vector) noexcept nogil:
     """The inverse Hessian where no predictor matters: (diag(1 / share) + 1 / share_0) (x) G^-1."""
     cdef Likelihood* data = <Likelihood*>problem
     cdef Py_ssize_t d = data.n_terms, k, t
-    cdef double* total = data.work
+    cdef double* total = (<Multinomial*>problem).total
     cdef double rarity
     fill_zero(total, d)
     apply_inverse_gram(data, vector)
@@ -73,27 +83,27 @@ cdef void multinomial_precondition(void* problem, double* vector) noexcept nogil
             vector[k * d + t] = vector[k * d + t] * rarity + total[t]
 
 
-cdef int fit_multinomial(Chain* chain, Model* model) except -1 nogil:
-    cdef Likelihood data
+cdef int fit_multinomial(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
+    cdef Multinomial own
+    cdef Likelihood* data = &own.data
     cdef Py_ssize_t vectors = model.target.levels - 1, size = model.step.n_terms * vectors, k
-    cdef bint changed = prepare_likelihood(
-        chain, model, 1, vectors, model.step.n_terms, &data
-    )
+    take_likelihood(chain, model, crossed, 1, vectors, data)
     cdef Py_ssize_t d = data.n_terms
+    own.total = take_doubles(chain.arena, d)
     data.differentiate = differentiate_multinomial
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, size)
-    if changed:
+    if data.factor.changed:
         fill_zero(model.coefficients, size)
         for k in range(vectors):
             model.coefficients[k * d] = log(data.shares[k + 1] / data.shares[0])
     cdef Objective objective
-    objective.problem, objective.size = &data, d * vectors
+    objective.problem, objective.size = &own, d * vectors
     objective.gradient, objective.precondition = multinomial_gradient, multinomial_precondition
     if not minimise(chain.arena, &objective, model.coefficients):
         note_event(model, NOT_CONVERGED)
-    if data.separated:
+    if own.separated:
         note_event(model, SEPARATION)
-    return 0
+    return give_back(chain.arena, data.factor.lower)
 
 
 cdef int draw_multinomial(
@@ -108,7 +118,7 @@ cdef int draw_multinomial(
     cdef uint64_t seed
     while start < recipients.count:
         count, levels = min(recipients.count - start, ROWS_PER_TILE), values + start
-        odds = predict_recipients(chain, model, recipients, start, count, vectors)
+        odds = take_predictions(chain, model, recipients, start, count, vectors)
         for i in range(count * vectors):
             odds[i] = bounded_exp(odds[i] + shift)
         for i in range(count):
@@ -122,6 +132,7 @@ cdef int draw_multinomial(
             for i in range(count):
                 levels[i] += 1.0 if totals[i] >= 0 else 0.0
                 totals[i] -= odds[k * count + i]
+        give_back(chain.arena, odds)
         note_work(chain.arena, count * vectors)
         start += count
     return 0

@@ -1,77 +1,74 @@
 # `pmm`: predictive mean matching, of type 1. Donors are scored by the estimated coefficients and
 # recipients by drawn ones, and each recipient copies one of the donors nearest to it.
 
-cdef struct Matching:
-    Donors own
-    Donors* donors
-    double* loadings
-
-
 cdef enum:
-    SCORING_ROUNDS = 4
+    RESCORINGS = 3
     LOOK_UPS_AT_ONCE = 256
     DONORS_IN_CACHE = 20000
 
 
-cdef void score_levels(Chain* chain, const Field* target, double* loadings) noexcept nogil:
+cdef int score_levels(
+    Arena* arena, const Field* target, const double* predictions, double* loadings
+) except -1 nogil:
     """Score each level by its mean prediction. Repeated, this nears the scores that the
     predictors explain best.
     """
-    cdef double* counts = loadings + target.levels
+    cdef double* totals = take_zeros(arena, target.levels)
+    cdef double* counts = take_zeros(arena, target.levels)
     cdef Py_ssize_t i, level
-    fill_zero(loadings, 2 * target.levels)
     for i in range(target.n_observed):
         level = <Py_ssize_t>target.values[target.rows[i]]
-        loadings[level] += chain.predictions[target.rows[i]]
+        totals[level] += predictions[target.rows[i]]
         counts[level] += 1
-    cdef double base = loadings[0] / max(counts[0], 1), largest = 0
+    cdef double base = totals[0] / max(counts[0], 1), largest = 0
     for level in range(1, target.levels):
-        loadings[level - 1] = loadings[level] / max(counts[level], 1) - base
+        loadings[level - 1] = totals[level] / max(counts[level], 1) - base
         largest = max(largest, fabs(loadings[level - 1]))
     for i in range(target.n_terms):
         loadings[i] = loadings[i] / largest if largest > 1e-12 else i + 1
+    return give_back(arena, totals)
 
 
-cdef int fit_pmm(Chain* chain, Model* model) except -1 nogil:
-    cdef Matching* matching = <Matching*>model.state
+cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
+    cdef Donors* donors = <Donors*>model.state
     cdef const Field* target = model.target
-    cdef Py_ssize_t n = chain.plan.rows.n, t, round
-    cdef double residual = 0
-    factor_predictors(chain, model)
-    matching.loadings = reserve_doubles(chain.arena, matching.loadings, 2 * target.levels + 1)
+    cdef Py_ssize_t n = chain.plan.rows.n, t
+    cdef Factor factor
+    take_factor(chain, model, crossed, &factor)
+    cdef double* loadings = take_doubles(chain.arena, target.n_terms)
+    cdef double* estimate = take_doubles(chain.arena, model.n_terms)
+    cdef double* predictions = take_doubles(chain.arena, n)
     for t in range(target.n_terms):
-        matching.loadings[t] = t + 1
-    for round in range(SCORING_ROUNDS if target.nominal and target.n_terms > 1 else 1):
-        if round:
-            score_levels(chain, target, matching.loadings)
-        residual = least_squares(chain, model, matching.loadings, chain.scratch)
-        predict_table(chain, model, chain.scratch)
-    draw_coefficients(chain, model, chain.scratch, residual)
-    if chain.refits and chain.shared == NULL:
-        chain.shared = &matching.own
-    matching.donors = <Donors*>chain.shared if chain.refits else &matching.own
-    matching.donors.resample = next_bits(&chain.random.state)
-    sort_donors(
-        chain.arena, matching.donors, chain.predictions, target.rows, target.n_observed,
-        min(model.step.donors, target.n_observed),
-    )
+        loadings[t] = t + 1
+    cdef double residual = least_squares(chain, model, &factor, loadings, estimate)
+    predict_table(chain, model, estimate, predictions)
+    if target.nominal and target.n_terms > 1:
+        for _ in range(RESCORINGS):
+            score_levels(chain.arena, target, predictions, loadings)
+            residual = least_squares(chain, model, &factor, loadings, estimate)
+            predict_table(chain, model, estimate, predictions)
+    draw_coefficients(chain, model, &factor, estimate, residual)
+    donors.resample = next_bits(&chain.random.state)
+    sort_donors(chain.arena, model, predictions, donors)
+    give_back(chain.arena, factor.lower)
     return note_work(chain.arena, n * (10 + model.n_terms))
 
 
 cdef int draw_pmm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
-    cdef Donors donors = (<Matching*>model.state).donors[0]
-    cdef const double* keys = predict_recipients(chain, model, recipients, 0, recipients.count, 1)
+    cdef Donors donors = (<Donors*>model.state)[0]
+    cdef const double* keys = take_predictions(chain, model, recipients, 0, recipients.count, 1)
     cdef Py_ssize_t start = 0, stop, i, below
     # One short loop for each look-up, so that the cache misses of many recipients overlap.
     while start < recipients.count:
         stop = min(start + LOOK_UPS_AT_ONCE, recipients.count)
-        for i in range(start, stop if donors.count > DONORS_IN_CACHE else 0):
-            below = donors.starts[bucket_of(&donors, keys[i])]
-            prefetch(donors.keys + below - donors.pool)
-            prefetch(donors.keys + below + donors.pool)
-            prefetch(donors.rows + below)
+        if donors.count > DONORS_IN_CACHE:
+            for i in range(start, stop):
+                below = donors.starts[bucket_of(&donors, keys[i])]
+                prefetch(donors.keys + below - donors.pool)
+                prefetch(donors.keys + below + donors.pool)
+                prefetch(donors.rows + below)
         for i in range(start, stop):
             values[i] = count_below(&donors, keys[i])
         for i in range(start, stop):
@@ -79,4 +76,4 @@ cdef int draw_pmm(
         for i in range(start, stop):
             values[i] = model.target.values[donors.rows[<Py_ssize_t>values[i]]]
         start = stop
-    return 0
+    return give_back(chain.arena, keys)

@@ -1,6 +1,6 @@
 # `sample`: a random observed value. Drawing from a bootstrap sample of them makes it proper.
 
-cdef int fit_sample(Chain* chain, Model* model) except -1 nogil:
+cdef int fit_sample(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     (<uint64_t*>model.state)[0] = next_bits(&chain.random.state)
     return 0
 

@@ -1,25 +1,16 @@
 # The terms of some rows, as a matrix that is never formed in full.
-#
-# *Dense* terms are columns of numbers. A *coded* column has too many levels for that: it has a
-# place for each level, the first included, and a row's code says which of them holds a 1.
 
 cdef enum:
     ROWS_PER_TILE = 512  # few enough that BLAS works in the cache, and need not copy them
 
 
-cdef struct Gathered:
-    const Layout* layout
-    Py_ssize_t count
-    double* dense  # count x n_dense
-    int32_t* places  # count x n_coded: where each row has its 1
-
-
-cdef int reserve_gathered(
-    Arena* arena, Gathered* block, const Layout* layout, Py_ssize_t count
+cdef int take_block(
+    Arena* arena, const Layout* layout, Py_ssize_t count, Gathered* block
 ) except -1 nogil:
+    """Space for `count` rows. Give back block.dense."""
     block.layout, block.count = layout, count
-    block.dense = reserve_doubles(arena, block.dense, count * layout.n_dense)
-    block.places = reserve_ints(arena, block.places, count * layout.n_coded)
+    block.dense = take_doubles(arena, count * layout.n_dense)
+    block.places = take_ints(arena, count * layout.n_coded)
     return 0
 
 
@@ -46,6 +37,7 @@ cdef void regather_column(
     """The block has the plan's own layout, in which a term's place is its number."""
     cdef const Field* field = table.rows.fields + c
     cdef Layout own = block.layout[0]
+    cdef double* dense = block.dense
     cdef Py_ssize_t t = 0
     if field.coded:
         while own.coded[t] != c:
@@ -53,11 +45,8 @@ cdef void regather_column(
         own.n_dense, own.n_coded, own.coded, own.starts = 0, 1, own.coded + t, own.starts + t
     else:
         own.n_dense, own.n_coded, own.dense = field.n_terms, 0, own.dense + field.first_term
-    gather_terms(
-        table, &own, rows, block.count,
-        block.dense + (0 if field.coded else field.first_term * block.count),
-        block.places + t * block.count, block.count,
-    )
+        dense += field.first_term * block.count
+    gather_terms(table, &own, rows, block.count, dense, block.places + t * block.count, block.count)
 
 
 cdef void add_products(
@@ -72,6 +61,7 @@ cdef void add_products(
     cdef const double* dense = block.dense + start
     cdef const int32_t* own
     cdef const int32_t* other
+    cdef Py_ssize_t first_other
     cdef bint whole = stop - first == size
     if whole:
         add_cross_product(dense, stride, count, n_dense, gram, size)
@@ -87,25 +77,33 @@ cdef void add_products(
                 gram[t * size + own[i]] += dense[t * stride + i]
         if not first <= layout.starts[c] < stop:
             continue
-        for t in range(0 if whole else n_dense):
-            for i in range(count):
-                gram[own[i] * size + t] += dense[t * stride + i]
-        for t in range(c if whole else 0, layout.n_coded):
+        if whole:
+            first_other = c
+        else:
+            first_other = 0
+            for t in range(n_dense):
+                for i in range(count):
+                    gram[own[i] * size + t] += dense[t * stride + i]
+        for t in range(first_other, layout.n_coded):
             other = block.places + t * stride + start
             for i in range(count):
                 gram[own[i] * size + other[i]] += 1
 
 
-cdef int take_gram(
-    Arena* arena, const Completed* table, const Layout* layout, const int32_t* rows,
-    Py_ssize_t count, bint keep_rows, Gathered* block, double* gram,
+cdef int gather_and_cross(
+    Arena* arena, const Completed* table, const int32_t* rows, Py_ssize_t count, Gathered* block,
+    double* gram,
 ) except -1 nogil:
-    """The Gram matrix of some rows. With `keep_rows`, they are left in the block."""
-    cdef Py_ssize_t size = layout.size, start = 0, at, tile, i, j
-    reserve_gathered(arena, block, layout, count if keep_rows else min(count, ROWS_PER_TILE))
+    """The Gram matrix of some rows, which pass through the block a tile at a time. The block holds
+    either one tile, or all of the rows, which then stay in it.
+    """
+    cdef const Layout* layout = block.layout
+    cdef Py_ssize_t size = layout.size, start = 0, at = 0, tile, i, j
     fill_zero(gram, size * size)
     while start < count:
-        tile, at = min(count - start, ROWS_PER_TILE), start if keep_rows else 0
+        tile = min(count - start, ROWS_PER_TILE)
+        if block.count == count:
+            at = start
         gather_terms(
             table, layout, rows + start, tile, block.dense + at, block.places + at, block.count
         )
@@ -116,6 +114,16 @@ cdef int take_gram(
         for i in range(j):
             gram[j * size + i] = gram[i * size + j]
     return 0
+
+
+cdef int cross_rows(
+    Arena* arena, const Completed* table, const Layout* layout, const int32_t* rows,
+    Py_ssize_t count, double* gram,
+) except -1 nogil:
+    cdef Gathered tile
+    take_block(arena, layout, min(count, ROWS_PER_TILE), &tile)
+    gather_and_cross(arena, table, rows, count, &tile, gram)
+    return give_back(arena, tile.dense)
 
 
 cdef inline void place_coefficients(

@@ -1,0 +1,74 @@
+# What the methods do with a model: note its events, keep its results, and predict by it.
+
+cdef inline void note_event(Model* model, Event event) noexcept nogil:
+    model.events[model.step.target] |= event
+
+
+cdef inline void* reserve_room(Arena* arena, Model* model, size_t size) except NULL nogil:
+    model.room[0] = reserve(arena, model.room[0], size)
+    return model.room[0]
+
+
+cdef int predict_table(
+    Chain* chain, const Model* model, const double* coefficients, double* predictions
+) except -1 nogil:
+    """The linear predictor of each of the table's rows."""
+    cdef const Layout* layout = &model.layout
+    cdef Py_ssize_t n = chain.plan.rows.n, c, i
+    cdef double* placed = take_doubles(chain.arena, layout.size)
+    cdef const double* codes
+    place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
+    fill_zero(predictions, n)
+    add_columns(predictions, n, chain.table.terms, n, layout.dense, placed, layout.n_dense)
+    for c in range(layout.n_coded):
+        codes = chain.table.values + layout.coded[c] * n
+        for i in range(n):
+            predictions[i] += placed[layout.starts[c] + <int32_t>codes[i]]
+    return give_back(chain.arena, placed)
+
+
+cdef double* take_predictions(
+    Chain* chain, const Model* model, const Recipients* recipients, Py_ssize_t start,
+    Py_ssize_t count, Py_ssize_t n_vectors,
+) except NULL nogil:
+    """Some recipients' linear predictors, for each of the model's vectors of coefficients."""
+    cdef const Layout* layout = &model.layout
+    cdef double* predictions = take_zeros(chain.arena, count * n_vectors)
+    cdef double* placed = take_doubles(chain.arena, max(layout.size, chain.plan.layout.size))
+    cdef Gathered block
+    # Where the block has the model's dense terms, and all of its terms.
+    cdef const int32_t* columns
+    cdef const int32_t* places
+    if recipients.gathered != NULL:
+        block = recipients.gathered[0]
+        columns, places = layout.dense, model.terms
+    else:
+        take_block(chain.arena, layout, count, &block)
+        gather_terms(
+            recipients.table, layout, recipients.rows + start, count, block.dense, block.places,
+            count,
+        )
+        columns, places, start = chain.plan.counting, layout.places, 0
+    cdef double* total
+    cdef const double* coefficients
+    cdef Py_ssize_t k
+    for k in range(n_vectors):
+        total, coefficients = predictions + k * count, model.coefficients + k * model.n_terms
+        if layout.n_coded:
+            place_coefficients(block.layout, places, coefficients, model.n_terms, placed)
+            add_coded(total, count, block.places + start, block.count, block.layout.n_coded, placed)
+            place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
+            coefficients = placed
+        add_columns(
+            total, count, block.dense + start, block.count, columns, coefficients, layout.n_dense
+        )
+    give_back(chain.arena, placed)
+    return predictions
+
+
+cdef inline Py_ssize_t bootstrap_draw(
+    uint64_t resample, Random* random, Py_ssize_t count
+) noexcept nogil:
+    """Draw from a bootstrap sample of range(count), which `resample` fixes and nothing stores."""
+    resample += draw_below(random, count) * 0x9E3779B97F4A7C15ULL
+    return <Py_ssize_t>(next_fraction(&resample) * count)

@@ -1,0 +1,156 @@
+# Chained equations: the plan that chains share, one chain's state, and the seam of a method.
+#
+# A column enters the regressions as *terms*: itself, standardised, or an indicator for each level
+# but the first. Term 0 is the intercept. *Dense* terms are stored as columns of numbers. A *coded*
+# column has too many levels for that: it has a place for each level, the first included, and a
+# row's code says which of them holds a 1.
+#
+# A function named `take_...` returns scratch, which its caller gives back.
+
+cpdef enum Target:
+    # The kinds of column, as flags, by which a method says what it suits.
+    NUMBERS = 1
+    TWO_LEVELS = 2
+    ORDERED_LEVELS = 4  # three or more
+    NOMINAL_LEVELS = 8  # three or more
+
+
+cpdef enum Event:
+    COLLINEAR = 1  # this predictor, or a level of it, was left out
+    EXACT_FIT = 2
+    SEPARATION = 4
+    NOT_CONVERGED = 8
+
+
+cdef struct Field:
+    # A column of the table that is imputed.
+    const double* values  # NaN at the holes
+    Py_ssize_t levels  # 0 for numbers, or else 2 or more
+    bint nominal
+    bint indicators  # whether its terms are indicators
+    bint coded
+    Py_ssize_t first_term, n_terms
+    double centre, scale
+    int32_t* rows  # the observed rows, and then the holes
+    Py_ssize_t n_observed, n_holes  # a plan's own rows have an observed value in every field
+
+
+cdef struct Rows:
+    Py_ssize_t n
+    Field* fields
+
+
+cdef struct Layout:
+    # Where each of some terms stands in a matrix of them: the dense ones first, and then each
+    # coded column's levels.
+    Py_ssize_t size, n_dense, n_coded
+    int32_t* places  # of the terms that it was made from
+    int32_t* dense  # their numbers
+    int32_t* coded  # their columns
+    int32_t* starts  # the place of each coded column's first level
+
+
+cdef struct Step:
+    Py_ssize_t target
+    const Method* method  # which suits the target
+    void* function  # for a user's method
+    Py_ssize_t n_predictors
+    const Py_ssize_t* predictors
+    int32_t* terms  # the intercept, those of the predictors, and then the target's own
+    Py_ssize_t n_terms  # without the target's
+    Layout layout  # of them all
+    # If there are twins, the step fills only the holes where one of them is observed, or only
+    # those where none is.
+    Py_ssize_t n_twins
+    const Py_ssize_t* twins
+    bint where_twin_observed
+    Py_ssize_t donors  # at least 1
+    double shift, lowest, highest
+
+
+cdef struct Plan:
+    # Chains in several threads share it, so nothing changes it once it is laid out.
+    Rows rows
+    Py_ssize_t p, n_steps
+    Step* steps
+    Layout layout  # of all terms; a term's number is its place here
+    int32_t* field_of_term
+    int32_t* counting  # 0, 1, 2 and so on, for all rows or all terms
+    bint keeps_gram  # of all terms; where steps have few predictors, each computes its own
+
+
+cdef struct Completed:
+    # A table with its holes filled for now. Between steps, its terms agree with its values.
+    const Rows* rows
+    double* values  # n x p
+    double* terms  # n x the dense terms
+    const uint64_t* keys  # from which each row's random numbers come; NULL for its position
+
+
+cdef struct Gathered:
+    # The terms of some rows, side by side.
+    const Layout* layout
+    Py_ssize_t count
+    double* dense  # count x n_dense
+    int32_t* places  # count x n_coded: where each row has its 1
+
+
+cdef struct Crossed:
+    # The Gram matrix of the rows in which a step's target is observed. It has the plan's layout if
+    # the plan keeps its Gram matrix, and the step's if not.
+    double* gram
+    Py_ssize_t size
+
+
+cdef struct Factor:
+    # Of a model's terms, which are independent in the observed rows.
+    Crossed crossed
+    int32_t* places  # of those terms in `crossed`
+    double* lower  # Cholesky's factor of their Gram matrix
+    bint changed  # they differ from the terms of the model's last fit in this chain
+
+
+cdef struct Chain:
+    Arena* arena
+    const Plan* plan
+    Completed table
+    Random random
+    double* gram  # of all terms over all rows, if the plan keeps it; up to date between steps
+
+
+cdef struct Model:
+    # What a step's `fit` hands to its `draw`. Nothing else passes between the two.
+    const Step* step
+    const Field* target
+    uint8_t* events  # Event flags, for each field; those of the whole step are under its target
+    int32_t* terms  # the predictors that it uses
+    Py_ssize_t n_terms
+    Layout layout  # of those
+    double* coefficients
+    void* state  # the method's own, which lasts from fit to fit; zeroed before the first
+    # For a fit's bulky results, through reserve_room. They last only until the model's last draw,
+    # so models that are drawn from once, straight after their fit, all have the same room.
+    void** room
+    bint fitted  # in this chain
+
+
+cdef struct Recipients:
+    const Completed* table
+    const int32_t* rows
+    const uint64_t* seeds  # one for each row
+    Py_ssize_t count
+    const Gathered* gathered  # their terms in the plan's layout, or NULL if those are not at hand
+
+
+cdef struct Method:
+    const char* name
+    const char* wording  # in a methods paragraph
+    int suits  # Target flags
+    bint shifts_log_odds  # of a category, by the step's shift; numbers are shifted after any draw
+    # Draw a model from the rows of chain.table in which the target is observed. `crossed` is NULL
+    # unless the plan keeps its Gram matrix; a regression hands it to take_factor either way.
+    int (*fit)(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil
+    # Draw the target's value for each recipient, with no randomness but its seed.
+    int (*draw)(Chain* chain, Model* model, const Recipients* recipients, double* values) \
+        except -1 nogil
+    size_t state_size
