@@ -24,7 +24,6 @@ from ctreemi._data.tables import (
     frame_of_arrays,
     positions_by_name,
 )
-from ctreemi._io.saved import archive
 
 
 class Origin(NamedTuple):
@@ -149,24 +148,9 @@ class Imputations:
 
     def save(self, path: PathLike) -> None:
         """Write a file for `load`. It holds the whole table."""
-        archive.save(path, "imputations", self._packed())
+        from ctreemi._io.saved.imputations import save_imputations  # which imports this module
 
-    def _packed(self) -> dict[str, Any]:
-        index, table = self.index, self._template
-        return {
-            "table": [
-                archive.pack_array(column_array(table, i), f"Column {name!r}")
-                for i, name in enumerate(self.names)
-            ],
-            "index": [
-                archive.pack_array(index.get_level_values(k).array, "The index")
-                for k in range(index.nlevels)
-            ],
-            "index_names": list(index.names),
-            "columns": [archive.pack_column(column) for column in self.columns],
-            "m": self.m,
-            "origin": self.origin._asdict(),
-        }
+        save_imputations(path, self, self._template)
 
     def __len__(self) -> int:
         return self.m

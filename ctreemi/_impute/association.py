@@ -43,6 +43,11 @@ def _correlations(terms: Centred) -> tuple[Floats, Floats]:
     return np.abs(x @ x.T - sums * sums.T * share) / spread / spread.T, count
 
 
+def pairwise_correlations(rows: Floats) -> tuple[Floats, Floats]:
+    """As `_correlations`, of variables x rows with NaN for a hole."""
+    return _correlations(_centred(rows))
+
+
 def _correlations_with_holes(holes: Floats, terms: Centred) -> Floats:
     x, seen = terms
     share, sums = 1 / np.maximum(seen.sum(axis=1), 1), holes @ seen.T
@@ -56,10 +61,10 @@ def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
         return {}
     stride = 1 + len(fields[0].values) // _MOST_ROWS_FOR_TWINS
     values = np.array([field.values[::stride] for field in fields])
-    correlation, count = _correlations(_centred(values))
+    correlation, count = pairwise_correlations(values)
     twins: dict[int, list[int]] = {}
     close = (correlation > _TWIN_CORRELATION) & (count >= _FEWEST_FOR_TWINS)
-    for i, j in zip(*(side.tolist() for side in close.nonzero()), strict=True):
+    for i, j in np.argwhere(close).tolist():
         if i != j:
             twins.setdefault(i, []).append(j)
     return twins

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from ctreemi._base.checks import IncompleteWarning, warn, whole_number
 from ctreemi._base.parallel import Progress, Report, Seed, run_shares, task_seeds
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Floats
+from ctreemi._data.columns import Column
 from ctreemi._data.compacting import MOST_IMPUTATIONS
 from ctreemi._data.design import refuse_stack
 from ctreemi._data.encoding import encode_table
 from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
+from ctreemi._impute.methods import Method
 from ctreemi._impute.plan import Plan
 from ctreemi._impute.result import ChainedImputations, Run
-from ctreemi._impute.settings import Method, SettingsReader
+from ctreemi._impute.settings import SettingsReader
 
 DEFAULT_SWEEPS = 5
 _MOST_STORED = 10**10
@@ -41,12 +42,19 @@ def impute(
     n_jobs: int = 1,
     progress: bool | None = None,
 ) -> ChainedImputations:
-    """Impute a table's holes m times, with `maxit` sweeps over its columns each time.
+    """Impute a table's holes m times, by chained equations.
 
+    Parameters
+    ----------
+    data
+        The table with its holes. It is not changed.
+    m, maxit
+        The number of imputations, and of sweeps over the columns for each.
     method
-        A name, for every column that it suits, or a mapping by column: "pmm", "norm", "logreg",
-        "polyreg", "polr", "cart", "sample", or a function(y_observed, X_observed, X_missing, rng).
-        None in a mapping leaves that column's holes alone. The defaults follow the columns' types.
+        A name, for every column that it suits, or a mapping by column. docs/imputation.md lists the
+        names, such as "pmm", "norm" and "cart". In place of a name you may give a
+        function(y_observed, X_observed, X_missing, rng). None in a mapping leaves that column's
+        holes alone. The defaults follow the columns' types.
     predictors
         A list for every column, a mapping by column such as `quickpred` gives, or mice's matrix.
         The default is every other column; or, if there are over 200, the 50 most related.
@@ -65,6 +73,19 @@ def impute(
         The columns (time, event) of a survival outcome.
     seed, n_jobs, progress
         A seed gives one result for any number of threads. A long run shows a bar on a terminal.
+
+    Returns
+    -------
+    Imputations
+        `result[k]` is completed table k. `methods`, `predictors` and `events` say what was done.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> imputations = ctreemi.impute(air, m=5, method={"Ozone": "cart"}, seed=1)
+    >>> imputations.methods
+    {'Ozone': 'cart', 'Solar.R': 'pmm'}
     """
     m, maxit = whole_number("m", m, 1, MOST_IMPUTATIONS), whole_number("maxit", maxit, 1, 100_000)
     frame = as_frame(data).copy()
@@ -74,7 +95,15 @@ def impute(
     columns = encode_table(frame)
     reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
     settings = reader.read(
-        method, predictors, donors, bounds, delta, where, survival, order, outcome
+        method=method,
+        predictors=predictors,
+        donors=donors,
+        bounds=bounds,
+        delta=delta,
+        where=where,
+        survival=survival,
+        order=order,
+        outcome=outcome,
     )
     run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)
     return ChainedImputations(frame, imputed_columns(columns, run), run)
@@ -107,23 +136,29 @@ def run_chains(
 
 
 def imputed_columns(columns: Sequence[Column], run: Run) -> list[Column]:
-    plan, settings, m = run.plan, run.plan.settings, len(run.seeds)
-    fills: dict[int, Floats] = {
-        field.position: field.from_chain(values)
+    plan, m = run.plan, len(run.seeds)
+    drawn = {
+        field.position: (field.holes, field.from_chain(values))
         for field, values in zip(plan.fields, run.fills, strict=True)
     }
-    for position, value in plan.constants.items():
-        fills[position] = np.full((len(plan.holes[position]), m), value)
     result, failures = list(columns), []
     for position, column in enumerate(columns):
-        rows = plan.holes[position]
-        wanted: Any = settings.where[position][rows] if position in settings.where else slice(None)
-        if not len(rows[wanted]) or settings.methods.get(position, "default") is None:
+        if position in plan.left_alone:
             continue
-        if position in fills:
-            result[position] = column._replace(rows=rows[wanted], fills=fills[position][wanted])
+        if position in drawn:
+            rows, fills = drawn[position]
         else:
+            rows = np.flatnonzero(np.isnan(column.values))
+            fills = np.full((len(rows), m), plan.constants.get(position, np.nan))
+        if position in plan.where:
+            wanted = plan.where[position][rows]
+            rows, fills = rows[wanted], fills[wanted]
+        if len(rows) == 0:
+            continue
+        if position in plan.unimputable:
             failures.append(f"{column.variable.name!r} ({plan.unimputable[position]})")
+        else:
+            result[position] = column._replace(rows=rows, fills=fills)
     if failures:
         warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
     return result

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.encoding import look_up
 from ctreemi._data.survival import event_indicator, nelson_aalen
@@ -28,15 +29,22 @@ class Field(NamedTuple):
     values: Floats
     holes: Indices
     codes: Indices = _NO_CODES  # of the levels that are observed
+    indicators: bool = False  # whether it enters as an indicator for each level but the first
     knots: tuple[Floats, Floats] | None = None  # a survival time's values, and their hazards
 
     @property
-    def indicators(self) -> bool:
-        return self.variable.kind == "nominal" or len(self.codes) <= MOST_ORDERED_INDICATORS
+    def target_kind(self) -> kernels.Target:
+        if len(self.codes) == 0:
+            return kernels.Target.NUMBERS
+        if len(self.codes) == 2:
+            return kernels.Target.TWO_LEVELS
+        if self.variable.kind == "ordered":
+            return kernels.Target.ORDERED_LEVELS
+        return kernels.Target.NOMINAL_LEVELS
 
     @property
     def n_terms(self) -> int:
-        return len(self.codes) - 1 if len(self.codes) and self.indicators else 1
+        return len(self.codes) - 1 if self.indicators else 1
 
     @property
     def n_observed(self) -> int:
@@ -54,7 +62,8 @@ class Field(NamedTuple):
 
     def from_chain(self, values: Floats) -> Floats:
         if self.knots is not None:
-            return np.asarray(np.interp(values, *self.knots[::-1]))
+            times, hazards = self.knots
+            return np.asarray(np.interp(values, hazards, times))
         if len(self.codes) in (0, len(self.variable.levels)):
             return values
         return look_up(self.codes.astype(np.float64), values)
@@ -64,7 +73,9 @@ def make_field(position: int, column: Column, holes: Indices, observed: Floats) 
     field = Field(position, column.variable, column.values, holes)
     if not column.variable.is_categorical:
         return field
-    field = field._replace(codes=np.bincount(observed.astype(np.intp)).nonzero()[0])
+    codes = np.bincount(observed.astype(np.intp)).nonzero()[0]
+    indicators = column.variable.kind == "nominal" or len(codes) <= MOST_ORDERED_INDICATORS
+    field = field._replace(codes=codes, indicators=indicators)
     return field._replace(values=field.to_chain(column.values))
 
 

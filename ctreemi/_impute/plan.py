@@ -1,46 +1,34 @@
 """From a table and its settings to the steps of one sweep."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctreemi._base.checks import listing
-from ctreemi._data.columns import Column, Floats, Indices
+from ctreemi._data.columns import Column, Floats
 from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numbers_as_text
 from ctreemi._impute.association import find_twins, relevance
+from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
 from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of, with_hazard
-from ctreemi._impute.settings import Method, Settings
+from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
+from ctreemi._impute.settings import Settings
 
 _MOST_POLYREG_COEFFICIENTS = 20_000
 _SCREENED_PREDICTORS = 50
+# A new row starts without its outcome, so it is further from equilibrium than the table was.
+_FEWEST_SWEEPS_FOR_NEW_ROWS = 10
 
 
-class Step(NamedTuple):
-    """Columns are given by their place among the fields. See `_core/impute/plan.pxi`."""
-
-    target: int
-    method: Method
-    predictors: Sequence[int]
-    donors: int
-    shift: float
-    bounds: tuple[float, float]
-    twins: Sequence[int] = ()
-    where_twin_observed: bool = False
-
-
-class Plan:
+class Plan(Decisions):
     """Sorts the columns into fields, constants and those that cannot be imputed."""
 
     def __init__(self, columns: Sequence[Column], settings: Settings) -> None:
+        super().__init__()
         self.settings = settings
-        self.fields: list[Field] = []
-        self.constants: dict[int, float] = {}
-        self.events: list[Event] = []
-        self.unimputable: dict[int, str] = {}  # each with the reason
-        self.holes: dict[int, Indices] = {}
+        self.where = settings.where
+        self.left_alone = {i for i, method in settings.methods.items() if method is None}
         named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
         named.update(settings.named, *settings.predictors.values())
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
@@ -55,30 +43,42 @@ class Plan:
     def _admit(self, position: int, column: Column, named: bool) -> None:
         name, missing = column.variable.name, np.isnan(column.values)
         holes, observed = missing.nonzero()[0], column.values[~missing]
-        self.holes[position] = holes
         refuse_numbers_as_text(column)
         if not len(observed):
-            reason = "it has no observed value"
+            self._leave_out(position, name, "it has no observed value")
         elif np.isinf(observed).any():
             raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
         elif (observed == observed[0]).all():
             self.constants[position] = observed[0]
             self.events.append(Event(name, "constant", "Not a predictor; holes take its value."))
-            return
         elif not named and is_identifier(column, is_named_like_id(name)):
-            reason = "it looks like an id or free text"
-        elif len((field := make_field(position, column, holes, observed)).codes) > MOST_LEVELS:
-            reason = f"it has more than {MOST_LEVELS:,} levels"
+            self._leave_out(position, name, "it looks like an id or free text")
         else:
-            self.fields.append(field)
-            if len(field.codes) and (once := (np.bincount(observed.astype(np.intp)) == 1)).any():
-                levels = listing(
-                    column.variable.levels[code] for code in once.nonzero()[0].tolist()
-                )
-                self.events.append(Event(name, "rare level", f"Observed only once: {levels}."))
+            self._admit_field(make_field(position, column, holes, observed), observed)
+
+    def _admit_field(self, field: Field, observed: Floats) -> None:
+        name = field.variable.name
+        if len(field.codes) > MOST_LEVELS:
+            self._leave_out(field.position, name, f"it has more than {MOST_LEVELS:,} levels")
             return
+        self.fields.append(field)
+        if len(field.codes):
+            once = np.flatnonzero(np.bincount(observed.astype(np.intp)) == 1).tolist()
+            if once:
+                levels = listing(field.variable.levels[code] for code in once)
+                self.events.append(Event(name, "rare level", f"Observed only once: {levels}."))
+
+    def _leave_out(self, position: int, name: Hashable, reason: str) -> None:
         self.unimputable[position] = reason
         self.events.append(Event(name, "left out", f"Not imputed and not a predictor: {reason}."))
+
+    @property
+    def calls_functions(self) -> bool:
+        return any(map(callable, [self.settings.every_method, *self.settings.methods.values()]))
+
+    def for_new_rows(self) -> NewRowSteps:
+        steps, _ = self.steps(range(len(self.fields)))
+        return NewRowSteps(steps, _FEWEST_SWEEPS_FOR_NEW_ROWS)
 
     def steps(self, targets: Iterable[int]) -> tuple[list[Step], list[Event]]:
         """The steps that impute the given fields, and what was decided on the way."""
@@ -94,33 +94,26 @@ class Plan:
                 events.append(Event(self.fields[target].variable.name, "collinear", detail))
             if copies and target < min(copies):
                 # Copies that are missing together would only hand their starting values around.
-                others = [i for i in step.predictors if i not in copies]
-                steps.append(step._replace(predictors=others, twins=copies))
-                step = step._replace(twins=copies, where_twin_observed=True)
-            steps.append(step)
+                steps += steps_around_twins(step, copies)
+            else:
+                steps.append(step)
         return steps, events
 
     def _step(self, target: int, events: list[Event]) -> Step:
         field, settings = self.fields[target], self.settings
         predictors = self._predictors(target, events)
         method = settings.methods.get(field.position)
-        if method is not None and not _suits(method, field):
-            raise ValueError(
-                f"The method {method!r} does not suit column {field.variable.name!r}, which is "
-                f"{field.variable.kind}"
-                + (f" with {len(field.codes)} levels." if len(field.codes) else ".")
-            )
-        if method is None and settings.every_method and _suits(settings.every_method, field):
+        if method is not None:
+            check_suits(method, field)
+        elif settings.every_method is not None and suits(settings.every_method, field):
             method = settings.every_method
-        method = method or self._default_method(field, predictors, events)
+        else:
+            method = self._default_method(field, predictors, events)
         shift = settings.shifts.get(field.position, 0.0)
-        if shift and len(field.codes) and method not in ("logreg", "polr"):
-            raise ValueError(
-                f"delta shifts a category's log odds, so column {field.variable.name!r} needs "
-                f"the method 'logreg' or 'polr', not {method!r}."
-            )
+        if shift:
+            check_shifts(method, field)
         if callable(method):
-            method = _UserMethod(method, field)
+            method = UserMethod(method, field)
         bounds = settings.bounds.get(field.position, (-math.inf, math.inf))
         return Step(target, method, predictors, settings.donors, shift, bounds)
 
@@ -178,31 +171,3 @@ class Plan:
     @cached_property
     def _relevance(self) -> Floats:
         return relevance(self.fields)
-
-
-def _suits(method: Method, field: Field) -> bool:
-    n_levels = len(field.codes)
-    if method == "norm":
-        return n_levels == 0
-    if method == "logreg":
-        return n_levels == 2
-    if method == "polr":
-        return n_levels == 2 or field.variable.kind == "ordered"
-    return n_levels > 0 or method != "polyreg"
-
-
-class _UserMethod:
-    """Gives a user's function its generator, and checks what it returns."""
-
-    def __init__(self, function: Callable[..., Any], field: Field) -> None:
-        self.function, self._name, self._n_levels = function, field.variable.name, len(field.codes)
-
-    def __call__(self, y: Floats, observed: Floats, missing: Floats, seed: int) -> Floats:
-        values = np.asarray(self.function(y, observed, missing, np.random.default_rng(seed)), float)
-        valid = np.isin(values, range(self._n_levels)) if self._n_levels else np.isfinite(values)
-        if values.shape != (len(missing),) or not valid.all():
-            wanted = f"codes from 0 to {self._n_levels - 1}" if self._n_levels else "finite numbers"
-            raise ValueError(
-                f"The method of column {self._name!r} must return {len(missing)} {wanted}."
-            )
-        return values

@@ -25,9 +25,31 @@ def quickpred(
 ) -> dict[Hashable, list[Hashable]]:
     """Choose each column's predictors, for `impute(predictors=...)`.
 
-    A predictor must correlate by more than `mincor` with the column or with its being missing, and
-    be observed in at least `minpuc` of the column's holes. The `most` strongest are kept. Those in
-    `include` are always added: put the outcome of your analysis there.
+    Parameters
+    ----------
+    data
+        The table with its holes.
+    mincor
+        A predictor must correlate by more than this with the column, or with its being missing.
+    minpuc
+        It must be observed in at least this share of the column's holes.
+    include, exclude
+        Columns that are always added, and that are never chosen. Include the outcome of your
+        analysis.
+    most
+        How many of the strongest are kept, besides those in `include`. None keeps all.
+
+    Returns
+    -------
+    dict
+        For each column that can be imputed, the names of its predictors.
+
+    Examples
+    --------
+    >>> import ctreemi
+    >>> air = ctreemi.datasets.airquality()
+    >>> ctreemi.quickpred(air, most=2)["Ozone"]
+    ['Wind', 'Temp']
     """
     mincor, minpuc = number("mincor", mincor, 0, 1), number("minpuc", minpuc, 0, 1)
     most = None if most is None else whole_number("most", most, 0)

@@ -1,7 +1,7 @@
 """Imputations together with the record of the chains that made them."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ from ctreemi._base.checks import listing
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._impute.decisions import Decisions, Step
 from ctreemi._impute.fields import Event, names_of
-from ctreemi._impute.plan import Plan, Step
+from ctreemi._impute.methods import name_of
 
 _STEP_EVENTS = {
     kernels.Event.EXACT_FIT: ("exact fit", "Its predictors determine it, so it mixes slowly."),
@@ -22,7 +23,7 @@ _STEP_EVENTS = {
 
 
 class Run(NamedTuple):
-    plan: Plan
+    plan: Decisions
     steps: list[Step]
     maxit: int
     seeds: NDArray[np.uint64]
@@ -37,11 +38,26 @@ class Run(NamedTuple):
         steps = {names[step.target]: step for step in self.steps}
         return Origin(
             maxit=self.maxit,
-            methods={k: "function" if callable(v.method) else v.method for k, v in steps.items()},
+            methods={name: name_of(step.method) for name, step in steps.items()},
             shifts={name: step.shift for name, step in steps.items() if step.shift},
             columns=tuple(names),
             every_predictor=all(len(step.predictors) == len(names) - 1 for step in steps.values()),
         )
+
+
+class LoadedImputations(Imputations):
+    """Saved imputations with no record of chains. The file fixes their plan for new rows."""
+
+    def __init__(
+        self,
+        template: pd.DataFrame,
+        columns: Sequence[Column],
+        m: int,
+        origin: Origin,
+        plan: Decisions,
+    ) -> None:
+        super().__init__(template, columns, m, origin)
+        self.plan = plan
 
 
 class ChainedImputations(Imputations):
@@ -79,17 +95,7 @@ class ChainedImputations(Imputations):
             if dropped := names_of(fields, np.flatnonzero(flags & kernels.Event.COLLINEAR)):
                 detail = f"Left out as constant or collinear: all or part of {listing(dropped)}."
                 events.append(Event(name, "collinear", detail))
-            events += [Event(name, *v) for k, v in _STEP_EVENTS.items() if flags[step.target] & k]
+            for flag, (event, detail) in _STEP_EVENTS.items():
+                if flags[step.target] & flag:
+                    events.append(Event(name, event, detail))
         return pd.DataFrame(list(dict.fromkeys(events)), columns=list(Event._fields))
-
-    def _packed(self) -> dict[str, Any]:
-        """With the record of the chains, unless it rests on a user's function."""
-        run, settings = self.run, self.run.plan.settings
-        if any(map(callable, [settings.every_method, *settings.methods.values()])):
-            return super()._packed()
-        record = run._asdict() | {
-            "settings": settings._asdict(),
-            "steps": [s._asdict() for s in run.steps],
-        }
-        del record["plan"]
-        return super()._packed() | {"run": record}

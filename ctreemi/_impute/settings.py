@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from ctreemi._base.checks import is_number, one_of, whole_number
 from ctreemi._data.columns import Flags, Variable
 from ctreemi._data.encoding import encode
 from ctreemi._data.tables import as_array, column_array, find_column, find_columns
+from ctreemi._impute.methods import METHODS, Method
 
-METHODS = ("pmm", "norm", "logreg", "polyreg", "polr", "cart", "sample")
 MOST_PREDICTORS = 200
-
-Method: TypeAlias = str | Callable[..., Any]
 
 
 class Settings(NamedTuple):
@@ -40,43 +38,50 @@ class SettingsReader:
 
     def read(
         self,
-        method: Any = None,
-        predictors: Any = None,
-        donors: int = 5,
-        bounds: Any = None,
-        delta: Any = None,
-        where: Any = None,
-        survival: Any = None,
-        order: Any = (),
-        outcome: Any = (),
+        *,
+        method: Any,
+        predictors: Any,
+        donors: int,
+        bounds: Any,
+        delta: Any,
+        where: Any,
+        survival: Any,
+        order: Any,
+        outcome: Any,
     ) -> Settings:
         if isinstance(predictors, pd.DataFrame):
             matrix = predictors
             predictors = {name: matrix.columns[row != 0] for name, row in matrix.iterrows()}
         if isinstance(where, pd.DataFrame):
             where = dict(where.items())
-        if survival is not None and (isinstance(survival, str) or len(survival) != 2):
+        first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
+        settings = Settings(
+            donors=whole_number("donors", donors, 1, 10**6),
+            bounds=self._each("bounds", bounds, self._bounds),
+            shifts=self._each("delta", delta, self._shift),
+            where=self._each("where", where, self._cells),
+            survival=None if survival is None else self._survival(survival),
+            order=first,
+            outcomes=outcomes,
+            named=first + outcomes,
+            most_predictors=MOST_PREDICTORS,
+        )
+        if isinstance(method, Mapping):
+            settings = settings._replace(methods=self._each("method", method, self._method))
+        elif method is not None:
+            settings = settings._replace(every_method=_method("method", method))
+        if isinstance(predictors, Mapping):
+            by_column = self._each("predictors", predictors, self._predictors)
+            settings = settings._replace(predictors=by_column)
+        elif predictors is not None:
+            settings = settings._replace(every_predictors=self._columns(predictors, "predictors"))
+        return settings
+
+    def _survival(self, names: Any) -> tuple[int, int]:
+        if isinstance(names, str) or len(names) != 2:
             raise ValueError("survival must name two columns: (time, event).")
-        one_method = method is not None and not isinstance(method, Mapping)
-        one_list = predictors is not None and not isinstance(predictors, Mapping)
-        time_and_event: Any = (
-            None if survival is None else tuple(self._columns(survival, "survival"))
-        )
-        return Settings(
-            _method("method", method) if one_method else None,
-            {} if one_method else self._each("method", method, self._method),
-            self._columns(predictors, "predictors") if one_list else None,
-            {} if one_list else self._each("predictors", predictors, self._predictors),
-            whole_number("donors", donors, 1, 10**6),
-            self._each("bounds", bounds, self._bounds),
-            self._each("delta", delta, self._shift),
-            self._each("where", where, self._cells),
-            time_and_event,
-            first := self._columns(order, "order"),
-            outcomes := self._columns(outcome, "outcome"),
-            first + outcomes,
-            MOST_PREDICTORS,
-        )
+        time, event = self._columns(names, "survival")
+        return time, event
 
     def _columns(self, names: Any, argument: str) -> list[int]:
         return find_columns(names, self._positions, argument)

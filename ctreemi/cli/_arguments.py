@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ctreemi import __version__
 from ctreemi._base.checks import in_command_line
-from ctreemi._impute.settings import METHODS
+from ctreemi._impute.methods import METHODS
 from ctreemi.cli import _commands as commands
 
 _FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or R file"

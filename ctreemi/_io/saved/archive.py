@@ -20,6 +20,7 @@ from ctreemi._base.writing import PathLike, replacing
 from ctreemi._data.columns import Column, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description
 from ctreemi._data.encoding import arrow_categories
+from ctreemi._data.imputations import Origin
 
 VERSIONS = {"tree": 2, "imputations": 3}
 MOST_BYTES = 2**34  # unpacked
@@ -76,7 +77,8 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        arrays[name := f"array{len(arrays)}"] = value
+        name = f"array{len(arrays)}"
+        arrays[name] = value
         return {"array": name}
     if isinstance(value, Mapping | pd.Series):
         return {"map": [[_pack(k, arrays), _pack(v, arrays)] for k, v in value.items()]}
@@ -162,25 +164,100 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> Any:
 
 def pack_variable(variable: Variable) -> dict[str, Any]:
     with _saving(f"Column {variable.column_name!r}"):
-        zone = variable.timezone and _zone_name(variable.timezone)
-        _pack(levels := list(variable.levels), {})
-    described = variable.description.fields()
-    return variable._asdict() | {"levels": levels, "timezone": zone, "description": described}
+        zone = None if variable.timezone is None else _zone_name(variable.timezone)
+        levels = list(variable.levels)
+        _pack(levels, {})  # here, so that an error names the column
+    return {
+        "name": variable.name,
+        "kind": variable.kind,
+        "levels": levels,
+        "timezone": zone,
+        "function": variable.function,
+        "source": variable.source,
+        "description": _pack_description(variable.description),
+    }
 
 
 def unpack_variable(saved: dict[str, Any]) -> Variable:
-    zone = saved["timezone"] and pd.Timestamp(0, tz=saved["timezone"]).tz
-    fields = saved.get("description")  # which tree 1 and imputations 1 and 2 lack
-    description = Description.from_fields(fields) if fields else NO_DESCRIPTION
-    return Variable(**saved)._replace(timezone=zone, description=description)
+    zone = saved["timezone"]
+    return Variable(
+        name=saved["name"],
+        kind=saved["kind"],
+        levels=saved["levels"],
+        timezone=None if zone is None else pd.Timestamp(0, tz=zone).tz,
+        function=saved["function"],
+        source=saved["source"],
+        # Tree 1 and imputations 1 and 2 have no descriptions.
+        description=_unpack_description(saved.get("description", {})),
+    )
+
+
+def _pack_description(description: Description) -> dict[str, Any]:
+    """Only what says something."""
+    parts = {
+        "label": description.label,
+        "value_labels": description.value_labels,
+        "missing": description.missing,
+        "missing_ranges": description.missing_ranges,
+        "measure": description.measure,
+        "formats": description.formats,
+        "codes": description.codes,
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def _unpack_description(saved: dict[str, Any]) -> Description:
+    if not saved:
+        return NO_DESCRIPTION
+    return Description(
+        label=saved.get("label"),
+        value_labels=tuple(map(tuple, saved.get("value_labels", ()))),
+        missing=tuple(saved.get("missing", ())),
+        missing_ranges=tuple(map(tuple, saved.get("missing_ranges", ()))),
+        measure=saved.get("measure"),
+        formats=tuple(map(tuple, saved.get("formats", ()))),
+        codes=tuple(map(tuple, saved.get("codes", ()))),
+    )
 
 
 def pack_column(column: Column) -> dict[str, Any]:
-    return column._asdict() | {"variable": pack_variable(column.variable)}
+    return {
+        "variable": pack_variable(column.variable),
+        "values": column.values,
+        "rows": column.rows,
+        "fills": column.fills,
+    }
 
 
 def unpack_column(saved: dict[str, Any]) -> Column:
-    return Column(**saved)._replace(variable=unpack_variable(saved["variable"]))
+    return Column(
+        variable=unpack_variable(saved["variable"]),
+        values=saved["values"],
+        rows=saved["rows"],
+        fills=saved["fills"],
+    )
+
+
+def pack_origin(origin: Origin) -> dict[str, Any]:
+    return {
+        "holes_known": origin.holes_known,
+        "maxit": origin.maxit,
+        "methods": origin.methods,
+        "shifts": origin.shifts,
+        "columns": origin.columns,
+        "every_predictor": origin.every_predictor,
+    }
+
+
+def unpack_origin(saved: dict[str, Any]) -> Origin:
+    return Origin(
+        holes_known=saved["holes_known"],
+        maxit=saved["maxit"],
+        methods=saved["methods"],
+        shifts=saved["shifts"],
+        columns=saved["columns"],
+        every_predictor=saved["every_predictor"],
+    )
 
 
 def pack_array(array: Any, what: str) -> dict[str, Any]:

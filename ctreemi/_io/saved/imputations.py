@@ -1,18 +1,87 @@
-"""Imputations from their saved form."""
+"""Imputations in their saved form."""
 
 from typing import Any
 
 import pandas as pd
 
 from ctreemi._base.writing import PathLike
-from ctreemi._data.encoding import encode_table
-from ctreemi._data.imputations import Imputations, Origin
-from ctreemi._data.tables import frame_of_arrays
-from ctreemi._impute.fields import Event
-from ctreemi._impute.plan import Plan, Step
-from ctreemi._impute.result import ChainedImputations, Run
-from ctreemi._impute.settings import Settings
-from ctreemi._io.saved.archive import opened, unpack_array, unpack_column
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.tables import column_array, frame_of_arrays
+from ctreemi._impute.decisions import Decisions
+from ctreemi._impute.new_rows import plan_without_chains
+from ctreemi._impute.result import ChainedImputations, LoadedImputations, Run
+from ctreemi._io.saved.archive import (
+    opened,
+    pack_array,
+    pack_column,
+    pack_origin,
+    save,
+    unpack_array,
+    unpack_column,
+    unpack_origin,
+)
+from ctreemi._io.saved.early_plans import EarlyPlan
+from ctreemi._io.saved.plans import (
+    SavedPlan,
+    pack_events,
+    pack_plan,
+    pack_steps,
+    unpack_events,
+    unpack_steps,
+)
+
+
+def save_imputations(path: PathLike, imputations: Imputations, template: pd.DataFrame) -> None:
+    index = template.index
+    content = {
+        "table": [
+            pack_array(column_array(template, i), f"Column {name!r}")
+            for i, name in enumerate(imputations.names)
+        ],
+        "index": [
+            pack_array(index.get_level_values(k).array, "The index") for k in range(index.nlevels)
+        ],
+        "index_names": list(index.names),
+        "columns": [pack_column(column) for column in imputations.columns],
+        "m": imputations.m,
+        "origin": pack_origin(imputations.origin),
+    }
+    save(path, "imputations", content | _pack_models(imputations))
+
+
+def _pack_models(imputations: Imputations) -> dict[str, Any]:
+    if isinstance(imputations, ChainedImputations) and not imputations.run.plan.calls_functions:
+        return {"plan": pack_plan(imputations.run.plan), "run": _pack_run(imputations.run)}
+    try:
+        plan = plan_without_chains(imputations)
+    except ValueError:  # a table that `impute_new` refuses, as one with inf, is still worth saving
+        return {"plan": None}
+    return {"plan": pack_plan(plan)}
+
+
+def _pack_run(run: Run) -> dict[str, Any]:
+    return {
+        "steps": pack_steps(run.steps),
+        "maxit": run.maxit,
+        "seeds": run.seeds,
+        "fills": run.fills,
+        "traces": run.traces,
+        "decisions": pack_events(run.decisions),
+        "flags": run.flags,
+    }
+
+
+def _unpack_run(saved: dict[str, Any], plan: Decisions) -> Run:
+    return Run(
+        plan=plan,
+        steps=unpack_steps(saved["steps"]),
+        maxit=saved["maxit"],
+        seeds=saved["seeds"],
+        fills=saved["fills"],
+        traces=saved["traces"],
+        decisions=unpack_events(saved["decisions"]),
+        flags=saved["flags"],
+    )
 
 
 def load_imputations(path: PathLike) -> Imputations:
@@ -31,12 +100,14 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
         pd.Index([column.variable.name for column in columns]),
         index.set_names(names),
     )
-    if (run := saved.get("run")) is None:
-        result = Imputations(template, columns, saved["m"], Origin(**saved["origin"]))
+    m, origin = saved["m"], unpack_origin(saved["origin"])
+    if "plan" in saved and saved["plan"] is None:
+        result = Imputations(template, columns, m, origin)
     else:
-        run["plan"] = Plan(encode_table(template), Settings(**run.pop("settings")))
-        run["steps"] = [Step(**step) for step in run["steps"]]
-        run["decisions"] = [Event(*event) for event in run["decisions"]]
-        result = ChainedImputations(template, columns, Run(**run))
+        plan = SavedPlan(saved["plan"], columns) if "plan" in saved else EarlyPlan(saved, columns)
+        if "run" in saved:
+            result = ChainedImputations(template, columns, _unpack_run(saved["run"], plan))
+        else:
+            result = LoadedImputations(template, columns, m, origin, plan)
     result[result.m - 1]  # fails now, and not later, if the parts do not fit together
     return result

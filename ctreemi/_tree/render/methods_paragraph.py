@@ -9,6 +9,7 @@ import pandas as pd
 from ctreemi._core import kernels
 from ctreemi._data.imputations import Origin
 from ctreemi._data.survival import is_survival
+from ctreemi._impute.methods import wording_of
 from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
 from ctreemi._tree.render.text import threshold_text
 from ctreemi._tree.structure import Structure
@@ -44,16 +45,6 @@ _POLICIES = {
     kernels.Policy.SEARCH: "went to the side that the split search found best for them",
     kernels.Policy.DISTRIBUTE: "were shared among the children",
     kernels.Policy.SMALLRESIDUAL: "went to the child that predicted them best",
-}
-_METHODS = {
-    "pmm": "predictive mean matching",
-    "norm": "Bayesian linear regression",
-    "logreg": "logistic regression",
-    "polyreg": "multinomial logistic regression",
-    "polr": "proportional-odds regression",
-    "cart": "classification and regression trees",
-    "sample": "random draws from the observed values",
-    "function": "a custom method",
 }
 
 
@@ -172,7 +163,7 @@ def _imputation(origin: Origin, m: int) -> str:
     if not origin.methods:
         return "No value needed imputing."
     methods = "; ".join(
-        f"{_METHODS[method]} for {_names(k for k, v in origin.methods.items() if v == method)}"
+        f"{wording_of(method)} for {_names(k for k, v in origin.methods.items() if v == method)}"
         for method in dict.fromkeys(origin.methods.values())
     )
     among = "all other" if origin.every_predictor else "selected"
