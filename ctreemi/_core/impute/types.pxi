@@ -5,7 +5,7 @@
 # column has too many levels for that: it has a place for each level, the first included, and a
 # row's code says which of them holds a 1.
 #
-# A function named `take_...` returns scratch, which its caller gives back.
+# In this folder, a function named `take_...` returns scratch, which its caller gives back.
 
 cpdef enum Target:
     # The kinds of column, as flags, by which a method says what it suits.
