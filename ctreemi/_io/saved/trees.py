@@ -12,7 +12,6 @@ import numpy as np
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column
-from ctreemi._data.imputations import Origin
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._tree.controls import Controls
@@ -228,7 +227,7 @@ def _pack_info(info: Info) -> Saved:
         "n_original": info.n_original,
         "n_dropped": info.n_dropped,
         "outcome_dim": info.outcome_dim,
-        "origin": _pack_origin(info.origin),
+        "origin": archive.pack_origin(info.origin),
         "blocked": info.blocked,
         "pruned_by_hand": info.pruned_by_hand,
         "confirmation": info.confirmation and _pack_confirmation(info.confirmation),
@@ -244,7 +243,7 @@ def _unpack_info(saved: Saved, method: _Method, structure: Structure) -> Info:
         n_original=saved["n_original"],
         n_dropped=saved["n_dropped"],
         outcome_dim=saved["outcome_dim"],
-        origin=_unpack_origin(saved["origin"]),
+        origin=archive.unpack_origin(saved["origin"]),
         blocked=saved["blocked"],
         pruned_by_hand=saved["pruned_by_hand"],
         confirmation=saved["confirmation"] and _unpack_confirmation(saved["confirmation"]),
@@ -259,7 +258,7 @@ def _pack_confirmation(confirmation: ConfirmationInfo) -> Saved:
         "alpha": confirmation.alpha,
         "min_node": confirmation.min_node,
         "n_clusters": confirmation.n_clusters,
-        "origin": _pack_origin(confirmation.origin),
+        "origin": archive.pack_origin(confirmation.origin),
     }
 
 
@@ -270,29 +269,7 @@ def _unpack_confirmation(saved: Saved) -> ConfirmationInfo:
         alpha=saved["alpha"],
         min_node=saved["min_node"],
         n_clusters=saved["n_clusters"],
-        origin=_unpack_origin(saved["origin"]),
-    )
-
-
-def _pack_origin(origin: Origin) -> Saved:
-    return {
-        "holes_known": origin.holes_known,
-        "maxit": origin.maxit,
-        "methods": origin.methods,
-        "shifts": origin.shifts,
-        "columns": origin.columns,
-        "every_predictor": origin.every_predictor,
-    }
-
-
-def _unpack_origin(saved: Saved) -> Origin:
-    return Origin(
-        holes_known=saved["holes_known"],
-        maxit=saved["maxit"],
-        methods=saved["methods"],
-        shifts=saved["shifts"],
-        columns=saved["columns"],
-        every_predictor=saved["every_predictor"],
+        origin=archive.unpack_origin(saved["origin"]),
     )
 
 
