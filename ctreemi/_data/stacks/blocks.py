@@ -20,6 +20,12 @@ class Blocks(NamedTuple):
     labels: list[Hashable]
     label_column: int | None = None
     row_id: int | None = None  # a column that only names the cases
+    is_matched: bool = True  # if not, `rows` has some cases in different places
+    comparable: Indices | None = None  # the rows to judge by, if not `rows`
+
+    @property
+    def compared_rows(self) -> Indices:
+        return self.rows if self.comparable is None else self.comparable
 
 
 def grouped_rows(array: Array) -> dict[Hashable, Indices]:
@@ -68,14 +74,14 @@ def matched_by(frame: pd.DataFrame, position: int, rows: Indices) -> Indices | N
     return np.take_along_axis(rows, order, axis=1)
 
 
-def matched_by_any(frame: pd.DataFrame, blocks: Blocks, repeats: list[int]) -> Blocks:
+def matched_by_any(frame: pd.DataFrame, blocks: Blocks, repeats: list[int]) -> Blocks | None:
     """Match the cases by a column that has each of its values once in every block, if any has."""
     for position, count in enumerate(repeats):
         if count == len(blocks.rows) and position != blocks.label_column:
             rows = matched_by(frame, position, blocks.rows)
             if rows is not None and pd.Series(cells_of(frame, position, rows[0])).is_unique:
                 return blocks._replace(rows=rows)
-    return blocks
+    return None
 
 
 def sample_of(rows: Indices) -> Indices:

@@ -1,5 +1,6 @@
 """Finding a stack of imputations in a table, by its content."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
@@ -37,12 +38,18 @@ from ctreemi._data.stacks.index_columns import (
     repeats_by_column,
     row_counters,
 )
+from ctreemi._data.stacks.keys import has_near_copies, matched_by_content
 from ctreemi._data.stacks.screen import FEWEST_CASES, rows_may_repeat, value_codes
 from ctreemi._data.tables import column_array, column_names
 
 _FEWEST_WITHOUT_INDEX = 20  # cases
 _MOST_ROWS_UNSAMPLED = 5_000
 _MOST_CANDIDATES = 12  # balanced columns, of which a large design has hundreds
+# These say nothing of what the blocks are, but are worth a look at rows in any order.
+_BLOCK_NAME = re.compile(
+    r"[\W_]*(k|copy|(data[\W_]?)?set|version|iter(ation)?)[\W_]*(no|nr|num|number|id)?",
+    re.IGNORECASE,
+)
 
 
 class Stack(NamedTuple):
@@ -51,7 +58,7 @@ class Stack(NamedTuple):
 
 
 def quickly_find_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> Stack | None:
-    """As `find_stack`, but rows in no order are examined only if a name hints at imputations."""
+    """As `find_stack`, but rows in no order are examined only if a name hints at a stack."""
     hinted = _hinted(tuple(names))
     if not hinted and not rows_may_repeat(frame):
         return None
@@ -103,6 +110,7 @@ def warn_if_unnumbered(stack: Stack) -> None:
 @lru_cache(maxsize=64)
 def _hinted(names: tuple[Hashable, ...]) -> list[int]:
     hinted = [i for i, name in enumerate(names) if hint_of([name]) is Hint.IMPUTATIONS]
+    hinted += [i for i, name in enumerate(names) if _BLOCK_NAME.fullmatch(str(name))]
     return sorted(hinted, key=lambda i: str(names[i]).lower() not in PROGRAM_NAMES)
 
 
@@ -127,12 +135,21 @@ def _numbered_blocks(frame: pd.DataFrame, candidates: list[int]) -> Iterator[Blo
             if 1 < len(np.unique(value_codes(column_array(frame, index)))) < len(frame):
                 yield named_blocks(frame, index)
             continue
+        is_hinted = hint_of([names[index]]) is Hint.IMPUTATIONS
         if tried < _MOST_CANDIDATES and (blocks := blocks_by_column(frame, index)):
             tried += 1
             repeats = repeats or repeats_by_column(frame)
-            yield matched_by_any(frame, blocks, repeats)
-        elif hint_of([names[index]]) is Hint.IMPUTATIONS:
+            match = matched_by_content if is_hinted else _matched_if_promising
+            yield matched_by_any(frame, blocks, repeats) or match(frame, blocks)
+        elif is_hinted:
             _refuse_unmatched_blocks(frame, index)
+
+
+def _matched_if_promising(frame: pd.DataFrame, blocks: Blocks) -> Blocks:
+    """A search for a key would be slow for each factor of a large experiment."""
+    if len(frame) <= _MOST_ROWS_UNSAMPLED or has_near_copies(frame, blocks.rows):
+        return matched_by_content(frame, blocks)
+    return blocks
 
 
 def _sorted_blocks(frame: pd.DataFrame) -> Iterator[Blocks]:
@@ -146,13 +163,13 @@ def _sorted_blocks(frame: pd.DataFrame) -> Iterator[Blocks]:
 def _verdict(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
     if blocks.label_column is None:
         return _verdict_without_index(frame, blocks)
-    names, (count, cases) = column_names(frame), blocks.rows.shape
+    names, (count, cases) = column_names(frame), blocks.compared_rows.shape
     name = names[blocks.label_column]
     if str(name).lower() in PROGRAM_NAMES:
         if blocks.row_id is None and cases >= 2 * FEWEST_CASES:
             columns = _evidence(frame, blocks)
             if not blocks_agree(columns, cases) and any(one.varying > 0.5 for one in columns):
-                raise _unmatched(name)
+                raise unmatched(name)
         return Verdict.STACK
     long_labels = [label for label in blocks.labels[:2] if len(str(label)) > 2]
     hint = hint_of([*(names[i] for i in block_markers(frame, blocks)), *long_labels])
@@ -186,11 +203,19 @@ def _verdict_without_index(frame: pd.DataFrame, blocks: Blocks) -> Verdict:
 def _evidence(frame: pd.DataFrame, blocks: Blocks) -> list[ColumnEvidence]:
     left_out = {*block_markers(frame, blocks), *row_counters(frame)}
     kept = (position for position in range(frame.shape[1]) if position not in left_out)
-    return [column_evidence(frame, position, blocks.rows) for position in kept]
+    columns = {
+        position: column_evidence(frame, position, blocks.compared_rows) for position in kept
+    }
+    if not blocks.is_matched:
+        # Some of a design's cases need not be balanced.
+        for position, one in columns.items():
+            if not one.varying and is_design(frame, position, blocks.rows[-1]):
+                columns[position] = one._replace(is_design=True)
+    return list(columns.values())
 
 
 def _sample_agrees(frame: pd.DataFrame, blocks: Blocks) -> bool:
-    rows = sample_of(blocks.rows)
+    rows = sample_of(blocks.compared_rows)
     columns = (column_evidence(frame, i, rows) for i in range(frame.shape[1]))
     return any(one.agreement > 0.4 * one.room > 0 for one in columns)
 
@@ -223,12 +248,12 @@ def _refuse_unmatched_blocks(frame: pd.DataFrame, index: int) -> None:
     within = cells.iloc[:size].duplicated().sum() + cells.iloc[size:].duplicated().sum()
     between = cells.duplicated().sum() - within
     if between >= FEWEST_CASES + 3 * within and between >= min(size, len(rows) - size) / 10:
-        raise _unmatched(frame.columns[index])
+        raise unmatched(frame.columns[index])
 
 
-def _unmatched(name: Hashable) -> ValueError:
+def unmatched(name: Hashable) -> ValueError:
     return ValueError(
         f"Column {name!r} seems to number imputations, but they do not hold the same cases in the "
-        "same order. Keep every case in each, with a row id; or, if this is one table, rename "
-        "that column."
+        "same order, and no columns identify every case. Keep every case in each, with a row id "
+        "(row= in Imputations.from_long); or, if this is one table, rename that column."
     )

@@ -12,6 +12,7 @@ from ctreemi._data.stacks.blocks import (
     repeats_of_last,
 )
 from ctreemi._data.stacks.evidence import cells_of
+from ctreemi._data.stacks.keys import matched_by_content
 from ctreemi._data.stacks.screen import FEWEST_CASES, value_codes
 from ctreemi._data.tables import Array, column_array, column_names, positions_by_name
 
@@ -51,7 +52,8 @@ def named_blocks(frame: pd.DataFrame, index: int, row_id: int | None = None) -> 
         usual = PROGRAM_NAMES.get(str(names[index]).lower())
         row_id = next((i for i, name in enumerate(names) if str(name).lower() == usual), None)
     if row_id is None:
-        return matched_by_any(frame, blocks, repeats_by_column(frame))
+        by_id = matched_by_any(frame, blocks, repeats_by_column(frame))
+        return by_id or matched_by_content(frame, blocks)
     rows = matched_by(frame, row_id, blocks.rows)
     if rows is None:
         pairs = (blocks.rows[[0, k]] for k in range(len(groups)))

@@ -12,7 +12,7 @@ from ctreemi._data.columns import Indices
 from ctreemi._data.encoding import label
 from ctreemi._data.stacks.blocks import Blocks
 from ctreemi._data.stacks.evidence import cells_of, coded_holes
-from ctreemi._data.stacks.finding import find_stack
+from ctreemi._data.stacks.finding import find_stack, unmatched
 from ctreemi._data.stacks.index_columns import (
     NAMELESS,
     PROGRAM_NAMES,
@@ -20,6 +20,7 @@ from ctreemi._data.stacks.index_columns import (
     named_blocks,
     row_counters,
 )
+from ctreemi._data.stacks.keys import matched_by_content
 from ctreemi._data.tables import column_array, column_names, find_column, positions_by_name
 
 Frames = tuple[list[pd.DataFrame], pd.DataFrame | None]  # the completed tables, and the original
@@ -57,6 +58,8 @@ def split_stack(table: pd.DataFrame, blocks: Blocks) -> Frames:
 def data_columns(table: pd.DataFrame, blocks: Blocks) -> pd.DataFrame:
     """The stack without the columns that number its blocks and rows. Row ids become its index."""
     names = column_names(table)
+    if not blocks.is_matched and blocks.label_column is not None:
+        raise unmatched(names[blocks.label_column])
     dropped = {*block_markers(table, blocks), *row_counters(table)}
     dropped.update(i for i, name in enumerate(names) if name in ("_mi_miss", *NAMELESS))
     row_id = _row_number(table, blocks) if blocks.row_id is None else blocks.row_id
@@ -90,6 +93,38 @@ def split_blocks(data: pd.DataFrame, blocks: Blocks) -> list[pd.DataFrame]:
     if ids.equals(pd.RangeIndex(len(ids))):
         ids = pd.RangeIndex(len(ids))
     return [data.take(rows).set_axis(ids) for rows in blocks.rows]
+
+
+def in_one_order(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Tables of one shape, each with its cases in the order of the first."""
+    first = frames[0]
+    if len(frames) < 2 or first.empty or _plainly_in_one_order(frames):
+        return frames
+    stack = pd.concat(frames, ignore_index=True)
+    rows = np.arange(len(stack)).reshape(len(frames), -1)
+    blocks = matched_by_content(stack, Blocks(rows, list(range(len(frames)))))
+    if not blocks.is_matched:
+        raise ValueError(
+            "The imputations do not hold their cases in the same order, and no columns identify "
+            "every case. Give them all in one order, or with a column of row ids."
+        )
+    if blocks.rows is rows:
+        return frames
+    places = blocks.rows - rows[:, :1]
+    return [one.take(own).set_axis(first.index) for one, own in zip(frames, places, strict=True)]
+
+
+def _plainly_in_one_order(frames: list[pd.DataFrame]) -> bool:
+    """Whether each row has a number that is the same in every table, and in no other row."""
+    in_place = np.zeros(len(frames[0]), bool)
+    for position in range(frames[0].shape[1]):
+        arrays = [column_array(frame, position) for frame in frames]
+        if all(isinstance(array, np.ndarray) and array.dtype.kind in "fiu" for array in arrays):
+            is_single = ~pd.Index(arrays[0]).duplicated(keep=False)
+            in_place |= is_single & np.all([array == arrays[0] for array in arrays], axis=0)
+            if in_place.all():
+                return True
+    return False
 
 
 def separate_original(frames: list[pd.DataFrame]) -> Frames:
