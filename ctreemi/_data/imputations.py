@@ -14,7 +14,7 @@ from ctreemi._data.columns import Column
 from ctreemi._data.compacting import aligned, aligned_frames, compact_column
 from ctreemi._data.description import NO_DESCRIPTION, describe
 from ctreemi._data.encoding import with_cells
-from ctreemi._data.stacks.long_format import split_long
+from ctreemi._data.stacks.long_format import in_one_order, split_long
 from ctreemi._data.tables import (
     Table,
     as_frame,
@@ -61,12 +61,14 @@ class Imputations:
 
     @classmethod
     def from_frames(cls, frames: Iterable[Table], original: Table | None = None) -> Self:
-        """Take completed tables, matched by row position and column name."""
+        """Take completed tables, matched by column name, and by a key or else by row position."""
         if isinstance(frames, pd.DataFrame | dict | str):
             raise TypeError("frames must be a list of tables. For one stack, call from_long.")
         tables = aligned_frames(frames)
         first = tables[0]
         positions_by_name(column_names(first))
+        if original is None:
+            tables = in_one_order(tables)
         if original is not None:
             original = aligned(as_frame(original, "original"), first, "The original")
         parts = [compact_column(tables, i, name, original) for i, name in enumerate(first.columns)]

@@ -14,7 +14,13 @@ from ctreemi._data.description import descriptions_of
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.stacks.finding import Stack, find_stack, warn_if_unnumbered
 from ctreemi._data.stacks.index_columns import NAMELESS
-from ctreemi._data.stacks.long_format import Frames, data_columns, separate_original, split_blocks
+from ctreemi._data.stacks.long_format import (
+    Frames,
+    data_columns,
+    in_one_order,
+    separate_original,
+    split_blocks,
+)
 from ctreemi._data.tables import Table, as_frame
 from ctreemi._io import layouts
 from ctreemi._io.describing import as_described
@@ -138,7 +144,7 @@ def _from_stack(table: pd.DataFrame, stack: Stack, reading: Reading) -> Frames:
 
 
 def _from_tables(tables: list[pd.DataFrame], reading: Reading) -> Frames:
-    return separate_original(_described_alike(tables, reading))
+    return separate_original(in_one_order(_described_alike(tables, reading)))
 
 
 def _described_alike(tables: list[pd.DataFrame], reading: Reading) -> list[pd.DataFrame]:

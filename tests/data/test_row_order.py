@@ -83,11 +83,11 @@ def test_a_large_stack_of_any_name_is_found(tmp_path):
 
 @pytest.mark.parametrize("kind", KEYLESS)
 def test_one_table_of_a_list_in_another_order(kind):
-    assert_keyed(in_one_order([*KEYED[:-1], shuffled(KEYED[-1])]))
+    assert_keyed(Imputations.from_frames([*KEYED[:-1], shuffled(KEYED[-1])]))
     *others, last = KEYLESS[kind]
     partly_reversed = last.take(np.r_[60:0:-1, 0, 61:N])
     with pytest.raises(ValueError, match="same order"):
-        in_one_order([*others, partly_reversed])
+        Imputations.from_frames([*others, partly_reversed])
 
 
 def test_tables_in_one_order_stay_so_however_much_is_imputed():

@@ -100,9 +100,11 @@ def in_one_order(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
     first = frames[0]
     if len(frames) < 2 or first.empty or _plainly_in_one_order(frames):
         return frames
-    stack = pd.concat(frames, ignore_index=True)
-    rows = np.arange(len(stack)).reshape(len(frames), -1)
-    blocks = matched_by_content(stack, Blocks(rows, list(range(len(frames)))))
+    # A table in another order is the least like the first, so one pair can clear them all.
+    least_alike = min(frames[1:], key=lambda frame: _agreement(frame, first))
+    rows, blocks = _matched([first, least_alike])
+    if not blocks.is_matched or blocks.rows is not rows:
+        rows, blocks = _matched(frames)
     if not blocks.is_matched:
         raise ValueError(
             "The imputations do not hold their cases in the same order, and no columns identify "
@@ -112,6 +114,23 @@ def in_one_order(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
         return frames
     places = blocks.rows - rows[:, :1]
     return [one.take(own).set_axis(first.index) for one, own in zip(frames, places, strict=True)]
+
+
+def _matched(frames: list[pd.DataFrame]) -> tuple[Indices, Blocks]:
+    """The rows of their stack by position, and by content."""
+    stack = pd.concat(frames, ignore_index=True)
+    rows = np.arange(len(stack)).reshape(len(frames), -1)
+    return rows, matched_by_content(stack, Blocks(rows, list(range(len(frames)))))
+
+
+def _agreement(one: pd.DataFrame, other: pd.DataFrame) -> int:
+    """The number of cells that are equal in the same place."""
+    total = 0
+    for position in range(one.shape[1]):
+        a, b = column_array(one, position), column_array(other, position)
+        if a.dtype == b.dtype:
+            total += int((pd.Series(a).eq(pd.Series(b)) if a.dtype == object else a == b).sum())
+    return total
 
 
 def _plainly_in_one_order(frames: list[pd.DataFrame]) -> bool:
