@@ -120,15 +120,6 @@ def write_edited(whole, path, rng):
         np.savez(file, **arrays)
 
 
-class StrayErrors(Exception):
-    """Errors that are not among those that we promise."""
-
-
-@pytest.mark.xfail(
-    reason="Loading does not check that a file's parts have the right types and fit together.",
-    raises=StrayErrors,
-    strict=True,
-)
 @pytest.mark.filterwarnings("ignore")
 def test_edited_contents(saved):
     _, whole, path = saved
@@ -142,8 +133,7 @@ def test_edited_contents(saved):
                     use()
             except Exception as error:
                 stray.append(f"seed {seed}: {error!r}")
-    if stray:
-        raise StrayErrors("\n".join(stray))
+    assert not stray, "\n".join(stray)
 
 
 def test_a_code_past_the_levels_never_reaches_pandas():

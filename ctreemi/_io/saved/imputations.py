@@ -29,6 +29,7 @@ from ctreemi._io.saved.plans import (
     unpack_events,
     unpack_steps,
 )
+from ctreemi._io.saved.soundness import check_columns, check_origin, check_plan, check_run
 
 
 def save_imputations(path: PathLike, imputations: Imputations, template: pd.DataFrame) -> None:
@@ -101,12 +102,17 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
         index.set_names(names),
     )
     m, origin = saved["m"], unpack_origin(saved["origin"])
+    check_columns(columns, len(index), m)
+    check_origin(origin)
     if "plan" in saved and saved["plan"] is None:
         result = Imputations(template, columns, m, origin)
     else:
         plan = SavedPlan(saved["plan"], columns) if "plan" in saved else EarlyPlan(saved, columns)
+        check_plan(plan, columns)
         if "run" in saved:
-            result = ChainedImputations(template, columns, _unpack_run(saved["run"], plan))
+            run = _unpack_run(saved["run"], plan)
+            check_run(run, m)
+            result = ChainedImputations(template, columns, run)
         else:
             result = LoadedImputations(template, columns, m, origin, plan)
     result[result.m - 1]  # fails now, and not later, if the parts do not fit together

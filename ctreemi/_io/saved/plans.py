@@ -8,6 +8,7 @@ import numpy as np
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.fields import Event, Field
+from ctreemi._io.saved.soundness import check_new_row_steps
 
 
 class SavedPlan(Decisions):
@@ -28,6 +29,7 @@ class SavedPlan(Decisions):
         new_rows = saved["new_rows"]
         self._refusal: str | None = new_rows["refusal"]
         self._new_rows = NewRowSteps(unpack_steps(new_rows["steps"]), new_rows["fewest_sweeps"])
+        check_new_row_steps(self._new_rows, len(self.fields))
 
     def for_new_rows(self) -> NewRowSteps:
         if self._refusal is not None:

@@ -14,6 +14,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
+from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
 from ctreemi._tree.responses.base import Summary
@@ -153,10 +154,9 @@ def save_tree(
 def unpack_tree(saved: Saved) -> Tree:
     structure = _unpack_structure(saved["structure"])
     responses, leaves = structure.responses, saved["leaves"]
-    if [len(one["prediction"]) for one in leaves] != [len(structure.leaves)] * len(responses):
-        raise ValueError("its leaves do not match its nodes")
     summaries = [one.read_summary(own) for one, own in zip(responses, leaves, strict=True)]
     info = _unpack_info(saved["info"], _METHODS[saved["method"]], structure)
+    check_tree(structure, info, summaries)
     return Tree(structure, info, summaries)
 
 
@@ -181,7 +181,7 @@ def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
 def _unpack_structure(saved: Saved) -> Structure:
     present = saved["tests"].dtype.names
     test_type = np.dtype([(field, float) for field, (name, _) in _TEST.items() if name in present])
-    structure = Structure(
+    return Structure(
         nodes=_unpack_records(saved["nodes"], _NODE, kernels.NODE),
         routes=saved["routes"],
         surrogates=_unpack_records(saved["surrogates"], _SURROGATE, kernels.SURROGATE),
@@ -193,9 +193,6 @@ def _unpack_structure(saved: Saved) -> Structure:
         seed=saved["seed"],
         prior_factors=saved["prior_factors"],
     )
-    # The kernel checks that the arrays form a tree.
-    kernels.find_leaves(structure, dict.fromkeys(range(len(structure.predictors)), np.empty(0)), 0)
-    return structure
 
 
 def _pack_records(records: Records, layout: Layout) -> Records:

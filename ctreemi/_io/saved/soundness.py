@@ -1,0 +1,217 @@
+"""Whether the parts of a loaded file have the right types and shapes, and fit together.
+
+Checksums catch changed bytes, but not a file that was edited and zipped again. `archive.opened`
+words the refusal, so it does no harm that a badly wrong part may raise some other error here.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Floats, Kind, Variable
+from ctreemi._data.imputations import Origin
+from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
+from ctreemi._impute.methods import METHODS
+from ctreemi._impute.result import Run
+from ctreemi._tree.controls import Controls
+from ctreemi._tree.info import Info, StackedInfo
+from ctreemi._tree.responses.base import Summary
+from ctreemi._tree.structure import Structure
+
+_NUMBER = int | float
+_MOST_SWEEPS = 10_000  # far more than any release asks for new rows
+
+
+def check_tree(structure: Structure, info: Info, summaries: Sequence[Summary]) -> None:
+    for variable in structure.predictors:
+        _check_variable(variable)
+    _check_nodes(structure)
+    _check_ranges(structure)
+    _check_members(structure)
+    _check_info(info, structure)
+    for summary in summaries:
+        _check_summary(summary, len(structure.leaves))
+
+
+def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
+    _expect(isinstance(m, int) and m > 0, "m")
+    for variable, values, rows, fills in columns:
+        _check_variable(variable)
+        what = f"column {variable.name!r}"
+        _expect(_is_array(values, n) and _fits_levels(values, variable), what)
+        if rows is not None or fills is not None:
+            _expect(_is_array(rows, np.size(rows), kind="i"), what)
+            _expect(np.all(np.diff(rows, prepend=-1, append=n) > 0), what)
+            _expect(_is_array(fills, np.size(rows), m) and _fits_levels(fills, variable), what)
+
+
+def check_origin(origin: Origin) -> None:
+    _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
+    known = {*METHODS, kernels.FUNCTION_METHOD.name}
+    _expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
+    _expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
+
+
+def check_plan(plan: Decisions, columns: Sequence[Column]) -> None:
+    _check_types(plan, constants=dict, unimputable=dict, where=dict)
+    positions = [field.position for field in plan.fields]
+    _expect(_are_indices([*positions, *plan.constants, *plan.left_alone], len(columns)), "plan")
+    _expect(len(set(positions)) == len(positions), "plan")
+    _expect(all(isinstance(value, _NUMBER) for value in plan.constants.values()), "plan")
+    for field in plan.fields:
+        _check_types(field, indicators=bool)
+        _expect(_are_indices(field.codes, len(field.variable.levels)), "plan")
+
+
+def check_new_row_steps(new_rows: NewRowSteps, n_fields: int) -> None:
+    _check_steps(new_rows.steps, n_fields)
+    _expect(_are_indices([new_rows.fewest_sweeps], _MOST_SWEEPS), "plan")
+
+
+def check_run(run: Run, m: int) -> None:
+    fields = run.plan.fields
+    _check_steps(run.steps, len(fields))
+    _check_types(run, maxit=int)
+    _expect(_is_array(run.seeds, m, kind="u"), "seeds")
+    _expect(_is_array(run.traces, m, run.maxit, len(fields), 2), "traces")
+    _expect(_is_array(run.flags, len(run.steps), len(fields), kind="u"), "flags")
+    for field, fills in zip(fields, run.fills, strict=True):
+        _expect(_is_array(fills, len(field.holes), m), "fills")
+
+
+def _check_steps(steps: Iterable[Step], n_fields: int) -> None:
+    for step in steps:
+        _check_types(step, donors=int, shift=_NUMBER, predictors=Sequence, twins=Sequence)
+        _expect(step.method in METHODS, "methods")
+        _expect(_are_indices([step.target, *step.predictors, *step.twins], n_fields), "steps")
+        _expect([isinstance(bound, _NUMBER) for bound in step.bounds] == [True, True], "bounds")
+
+
+def _check_variable(variable: Variable) -> None:
+    hash((variable.name, variable.source))
+    _check_types(variable, levels=list, function=str | None)
+    distinct = {(type(level), level) for level in variable.levels}  # True and 1 may both be levels
+    is_sound = variable.kind in get_args(Kind) and len(distinct) == len(variable.levels)
+    _expect(is_sound, f"column {variable.name!r}")
+
+
+def _check_nodes(structure: Structure) -> None:
+    # The kernel checks that the arrays form a tree.
+    kernels.find_leaves(structure, dict.fromkeys(range(len(structure.predictors)), np.empty(0)), 0)
+    nodes, tests = structure.nodes, structure.tests
+    inner = nodes[structure.inner_nodes]
+    _expect(np.array_equal(nodes["depth"], [0, *nodes["depth"][nodes["parent"][1:]] + 1]), "nodes")
+    _expect(np.isfinite(nodes["weight"]).all(), "nodes")
+    _expect(_are_indices(inner["policy"], len(kernels.Policy)), "nodes")
+    _expect(not nodes["n_surrogates"][structure.leaves].any(), "surrogates")
+    _expect(structure.routes.ndim == 1, "splits")
+    _expect(tests.shape[1] == len(structure.predictors), "tests")
+    _expect(_are_indices(inner["tests"], len(tests)) and nodes["tests"].max() < len(tests), "tests")
+
+
+def _check_ranges(structure: Structure) -> None:
+    """The leaves' ranges of members follow one another, and a node's is that of its children."""
+    starts, stops = structure.nodes["members_start"], structure.nodes["members_stop"]
+    leaves, inner = structure.leaves[np.argsort(starts[structure.leaves])], structure.inner_nodes
+    _expect(np.array_equal(starts[leaves], np.append(0, stops[leaves[:-1]])), "rows")
+    parents, sizes = structure.nodes["parent"][1:], stops - starts
+    _expect(np.all(starts[parents] <= starts[1:]) and np.all(stops[1:] <= stops[parents]), "rows")
+    _expect(
+        sizes.min() > 0 and np.all(np.bincount(parents, sizes[1:])[inner] == sizes[inner]), "rows"
+    )
+
+
+def _check_members(structure: Structure) -> None:
+    members, m = structure.members, structure.m
+    n = len(structure.outcomes[0].values)
+    check_columns(structure.outcomes, n, m)
+    if not len(members):
+        return
+    _expect(structure.nodes["members_stop"][0] == len(members), "rows")
+    _expect(_are_indices(members["row"], n), "rows")
+    _expect(np.all((members["weight"] > 0) & np.isfinite(members["weight"])), "rows")
+    _expect(_are_indices(members["first"], m) and members["mask"].all(), "rows")
+    _expect(not np.any(members["mask"] >> (m - members["first"]).astype(np.uint64)), "rows")
+    for _, values, rows, _ in structure.outcomes:
+        known = ~np.isnan(values)
+        if rows is not None:
+            known[rows] = True
+        _expect(known[members["row"]].all(), "rows")
+
+
+def _check_info(info: Info, structure: Structure) -> None:
+    _check_types(info, formula=str, options=dict, m=int, n_original=int, n_dropped=_NUMBER)
+    _expect(info.m > 0, "m")
+    _check_controls(info.controls)
+    check_origin(info.origin)
+    info.split_texts(info.test_columns(structure.tests[:0]))  # fails without this fit's columns
+    if info.confirmation is not None:
+        _check_types(info.confirmation, n=int, m=int, alpha=_NUMBER, n_clusters=int | None)
+        check_origin(info.confirmation.origin)
+    if isinstance(info, StackedInfo):
+        _check_types(info, n_splits_before=int, n_splits_after=int)
+        _check_nodes(info.grown)
+        _expect(len(info.verdicts) == len(info.grown.nodes), "tests")
+        chosen = info.verdicts["variable_min"][info.grown.inner_nodes]
+        _expect(_are_indices(chosen, len(structure.predictors)), "tests")
+
+
+def _check_controls(controls: Controls) -> None:
+    """Those that a fitted tree reads. Only their types, as the values allowed may change."""
+    _check_types(controls, teststat=str, splitstat=str, testtype=str | tuple, missing=str | dict)
+    _check_types(controls, alpha=_NUMBER, mincriterion=_NUMBER | None, minprob=_NUMBER)
+    _check_types(controls, minsplit=int, minbucket=int, mincatsize=int, maxsurrogate=int)
+    _check_types(controls, maxdepth=int | None, maxvar=int | None, mtry=int | None)
+
+
+def _check_summary(summary: Summary, n_leaves: int) -> None:
+    """A field that is not named here is for its kind of outcome to check."""
+    saved, n_levels = summary.saved_fields(), len(summary.variable.levels)
+    shapes = {
+        "prediction": (n_leaves,),
+        "sd": (n_leaves,),
+        "box": (n_leaves, 5),
+        "shares": (n_leaves, n_levels),
+        "bounds": (n_leaves, n_levels or 1, 2),
+    }
+    for name in shapes.keys() & saved.keys():
+        is_absent = name == "bounds" and saved[name] is None
+        _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
+    if "shares" in saved:
+        _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")
+        factors = summary.response.prior_factors
+        _expect(factors is None or _is_array(factors, n_levels), "priors")
+    if "curves" in saved:
+        _expect(len(saved["curves"]) == n_leaves, "curves")
+        for times, survival, events in saved["curves"]:
+            _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
+            _expect(len(times) and isinstance(events, _NUMBER), "curves")
+
+
+def _fits_levels(values: Floats, variable: Variable) -> bool:
+    if not variable.is_categorical:
+        return True
+    return not np.any((values < 0) | (values >= len(variable.levels)) | (np.floor(values) < values))
+
+
+def _is_array(value: Any, *shape: int, kind: str = "f") -> bool:
+    return isinstance(value, np.ndarray) and value.shape == shape and value.dtype.kind == kind
+
+
+def _are_indices(values: Any, length: int) -> bool:
+    array = np.asarray(values)
+    if array.ndim != 1:
+        return False
+    return not len(array) or (array.dtype.kind == "i" and 0 <= array.min() <= array.max() < length)
+
+
+def _check_types(holder: object, **types: Any) -> None:
+    for name, allowed in types.items():
+        _expect(isinstance(getattr(holder, name), allowed), name)
+
+
+def _expect(holds: object, part: str) -> None:
+    if not holds:
+        raise ValueError(f"something is wrong with its {part}")
