@@ -148,3 +148,31 @@ def test_a_code_past_the_levels_never_reaches_pandas():
     edited.columns = tuple(columns)
     with pytest.raises(ValueError, match="'o' holds a code that is not one of its levels"):
         list(ctreemi.impute_new(edited, TABLE[:9], outcome="y"))
+
+
+def with_first(array, value, field=None):
+    edited = array.copy()
+    (edited if field is None else edited[field]).flat[0] = value
+    return edited
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value", "blamed"),
+    [
+        ("routes", None, 2, "splits"),
+        ("nodes", "depth", 1, "nodes"),
+        ("nodes", "tests", -1, "tests"),
+        ("nodes", "members_start", 1, "rows"),
+        ("members", "row", -1, "rows"),
+        ("members", "mask", 4, "rows"),
+    ],
+)
+def test_an_index_out_of_range_is_refused(part, field, value, blamed, tmp_path):
+    """Most of these would give a wrong result, and no error."""
+    tree = ctreemi.ctree("y ~ g", {"g": list("abc") * 20, "y": [0.0, 1.0, 0.1] * 20})
+    edited = with_first(getattr(tree.structure, part), value, field)
+    structure = tree.structure._replace(**{part: edited})
+    summaries = [one.completed(tree.info.leaf_rows(tree.structure)) for one in tree.summaries]
+    ctreemi.Tree(structure, tree.info, summaries).save(path := tmp_path / "t.ctreemi", True)
+    with pytest.raises(ValueError, match=f"not a readable ctreemi file: .* its {blamed}$"):
+        ctreemi.load(path)

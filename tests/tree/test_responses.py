@@ -119,5 +119,6 @@ def test_a_saved_tree_keeps_every_control(tmp_path, monkeypatch):
     tree = ctreemi.ctree("Ozone ~ .", ctreemi.datasets.airquality())
     marks = [f"mark {i}" for i in range(len(tree.info.controls))]
     monkeypatch.setattr(tree.info, "controls", tree.info.controls._make(marks))
+    monkeypatch.setattr("ctreemi._io.saved.trees.check_tree", lambda *parts: None)  # refuses marks
     tree.save(tmp_path / "tree.ctreemi")
     assert list(ctreemi.load(tmp_path / "tree.ctreemi").info.controls) == marks

@@ -10,15 +10,16 @@ from typing import Any, get_args
 import numpy as np
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Floats, Kind, Variable
+from ctreemi._data.columns import Column, Floats, Indices, Kind, Variable
 from ctreemi._data.imputations import Origin
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.methods import METHODS
 from ctreemi._impute.result import Run
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import Info, StackedInfo
+from ctreemi._tree.members import Members
 from ctreemi._tree.responses.base import Summary
-from ctreemi._tree.structure import Structure
+from ctreemi._tree.structure import Records, Structure
 
 _NUMBER = int | float
 _MOST_SWEEPS = 10_000  # far more than any release asks for new rows
@@ -41,10 +42,11 @@ def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
         _check_variable(variable)
         what = f"column {variable.name!r}"
         _expect(_is_array(values, n) and _fits_levels(values, variable), what)
-        if rows is not None or fills is not None:
-            _expect(_is_array(rows, np.size(rows), kind="i"), what)
+        _expect((rows is None) == (fills is None), what)
+        if rows is not None and fills is not None:
+            _expect(_is_array(rows, len(rows), kind="i"), what)
             _expect(np.all(np.diff(rows, prepend=-1, append=n) > 0), what)
-            _expect(_is_array(fills, np.size(rows), m) and _fits_levels(fills, variable), what)
+            _expect(_is_array(fills, len(rows), m) and _fits_levels(fills, variable), what)
 
 
 def check_origin(origin: Origin) -> None:
@@ -106,9 +108,21 @@ def _check_nodes(structure: Structure) -> None:
     _expect(np.isfinite(nodes["weight"]).all(), "nodes")
     _expect(_are_indices(inner["policy"], len(kernels.Policy)), "nodes")
     _expect(not nodes["n_surrogates"][structure.leaves].any(), "surrogates")
-    _expect(structure.routes.ndim == 1, "splits")
+    _check_routes(structure, inner, inner["n_children"])
+    _check_routes(structure, structure.surrogates, np.full(len(structure.surrogates), 2))
     _expect(tests.shape[1] == len(structure.predictors), "tests")
     _expect(_are_indices(inner["tests"], len(tests)) and nodes["tests"].max() < len(tests), "tests")
+
+
+def _check_routes(structure: Structure, splits: Records, n_children: Indices) -> None:
+    """Each level goes to a child that exists, or to none."""
+    _expect(structure.routes.ndim == 1, "splits")
+    has_route = splits["route"] >= 0
+    for v in np.unique(splits["variable"][has_route]).tolist():
+        own = has_route & (splits["variable"] == v)
+        levels = np.arange(len(structure.predictors[v].levels))
+        children = structure.routes[splits["route"][own, None] + levels]
+        _expect(np.all((children >= -1) & (children < n_children[own, None])), "splits")
 
 
 def _check_ranges(structure: Structure) -> None:
@@ -134,11 +148,13 @@ def _check_members(structure: Structure) -> None:
     _expect(np.all((members["weight"] > 0) & np.isfinite(members["weight"])), "rows")
     _expect(_are_indices(members["first"], m) and members["mask"].all(), "rows")
     _expect(not np.any(members["mask"] >> (m - members["first"]).astype(np.uint64)), "rows")
-    for _, values, rows, _ in structure.outcomes:
-        known = ~np.isnan(values)
-        if rows is not None:
-            known[rows] = True
+    for column in structure.outcomes:
+        known = ~np.isnan(column.values)
+        if column.rows is not None:
+            known[column.rows] = True
         _expect(known[members["row"]].all(), "rows")
+        if column.fills is not None and np.isnan(column.fills).any():
+            _expect(not np.isnan(Members(structure).sample([column]).values).any(), "rows")
 
 
 def _check_info(info: Info, structure: Structure) -> None:
@@ -164,6 +180,8 @@ def _check_controls(controls: Controls) -> None:
     _check_types(controls, alpha=_NUMBER, mincriterion=_NUMBER | None, minprob=_NUMBER)
     _check_types(controls, minsplit=int, minbucket=int, mincatsize=int, maxsurrogate=int)
     _check_types(controls, maxdepth=int | None, maxvar=int | None, mtry=int | None)
+    _check_types(controls, nodesize=int | None, nresample=int)
+    _expect(not controls.scores or isinstance(controls.scores, Iterable), "scores")
 
 
 def _check_summary(summary: Summary, n_leaves: int) -> None:
