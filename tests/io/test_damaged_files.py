@@ -120,15 +120,6 @@ def write_edited(whole, path, rng):
         np.savez(file, **arrays)
 
 
-class StrayErrors(Exception):
-    """Errors that are not among those that we promise."""
-
-
-@pytest.mark.xfail(
-    reason="Loading does not check that a file's parts have the right types and fit together.",
-    raises=StrayErrors,
-    strict=True,
-)
 @pytest.mark.filterwarnings("ignore")
 def test_edited_contents(saved):
     _, whole, path = saved
@@ -142,8 +133,7 @@ def test_edited_contents(saved):
                     use()
             except Exception as error:
                 stray.append(f"seed {seed}: {error!r}")
-    if stray:
-        raise StrayErrors("\n".join(stray))
+    assert not stray, "\n".join(stray)
 
 
 def test_a_code_past_the_levels_never_reaches_pandas():
@@ -158,3 +148,31 @@ def test_a_code_past_the_levels_never_reaches_pandas():
     edited.columns = tuple(columns)
     with pytest.raises(ValueError, match="'o' holds a code that is not one of its levels"):
         list(ctreemi.impute_new(edited, TABLE[:9], outcome="y"))
+
+
+def with_first(array, value, field=None):
+    edited = array.copy()
+    (edited if field is None else edited[field]).flat[0] = value
+    return edited
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value", "blamed"),
+    [
+        ("routes", None, 2, "splits"),
+        ("nodes", "depth", 1, "nodes"),
+        ("nodes", "tests", -1, "tests"),
+        ("nodes", "members_start", 1, "rows"),
+        ("members", "row", -1, "rows"),
+        ("members", "mask", 4, "rows"),
+    ],
+)
+def test_an_index_out_of_range_is_refused(part, field, value, blamed, tmp_path):
+    """Most of these would give a wrong result, and no error."""
+    tree = ctreemi.ctree("y ~ g", {"g": list("abc") * 20, "y": [0.0, 1.0, 0.1] * 20})
+    edited = with_first(getattr(tree.structure, part), value, field)
+    structure = tree.structure._replace(**{part: edited})
+    summaries = [one.completed(tree.info.leaf_rows(tree.structure)) for one in tree.summaries]
+    ctreemi.Tree(structure, tree.info, summaries).save(path := tmp_path / "t.ctreemi", True)
+    with pytest.raises(ValueError, match=f"not a readable ctreemi file: .* its {blamed}$"):
+        ctreemi.load(path)
