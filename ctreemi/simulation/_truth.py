@@ -190,20 +190,36 @@ def _compare(tree: Tree, truth: Truth) -> tuple[int, int]:
         if v < 0:
             lacking += isinstance(rest, Split)
             continue
-        sides = [_given(rest, structure.predictors[v].column_name, side) for side in (0, 1)]
+        name, cut = structure.predictors[v].column_name, structure.nodes["threshold"][node]
+        sides = [_given(rest, name, cut, side) for side in (0, 1)]
         false += sides[0] == rest
         for k, child in enumerate(structure.children(node)):
             remaining[child] = sides[min(k, 1)]
     return false, lacking
 
 
-def _given(truth: Truth, variable: Any, side: int) -> Truth:
-    """What is left of the truth on one side of its highest splits on this variable."""
+def _given(truth: Truth, variable: Any, cut: float, side: int) -> Truth:
+    """What is left of the truth on one side of its highest splits on this variable.
+
+    Where one follows another, as in a U shape, the fitted cut stands for the nearer.
+    """
     if not isinstance(truth, Split):
         return truth
-    if truth.variable == variable:
-        rest: Truth = truth.right if side else truth.left
-        return rest
-    return truth._replace(
-        left=_given(truth.left, variable, side), right=_given(truth.right, variable, side)
-    )
+    sides = [truth.left, truth.right]
+    if truth.variable != variable:
+        left, right = (_given(child, variable, cut, side) for child in sides)
+        return truth._replace(left=left, right=right)
+    for k, child in enumerate(sides):
+        if _distance(child, variable, cut) < _distance(truth, variable, cut):
+            sides[k] = _given(child, variable, cut, side)
+            if side != k:
+                return truth._replace(left=sides[0], right=sides[1])
+    rest: Truth = sides[side]
+    return rest
+
+
+def _distance(truth: Truth, variable: Any, cut: float) -> float:
+    """From a cut to that at the top of the truth, if it is on the same variable."""
+    if not isinstance(truth, Split) or truth.variable != variable:
+        return np.inf
+    return np.inf if isinstance(truth.cut, Collection) else abs(truth.cut - cut)
