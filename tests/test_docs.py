@@ -55,6 +55,8 @@ DOCSTRINGS = dict(
 @pytest.mark.parametrize("text", DOCSTRINGS, ids=DOCSTRINGS.values())
 def test_docstring_examples(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if DOCSTRINGS[text].startswith("ctreemi.Tree."):  # these go on from the class's example
+        text = inspect.cleandoc(ctreemi.Tree.__doc__) + "\n\n" + text
     example = doctest.DocTestParser().get_doctest(text, {"ctreemi": ctreemi}, "docstring", None, 0)
     runner, failures = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS), []
     runner.run(example, out=failures.append)
