@@ -59,6 +59,6 @@ install_subdir(
   exclude_files: ['_core/cpu.pyx', '_core/kernels.pyx', '_core/portable.h'],
   exclude_directories: [
     '_core/api', '_core/base', '_core/fitted', '_core/grow', '_core/impute', '_core/influence',
-    '_core/node', '_core/select', '_core/split', '_core/table', '_core/tests',
+    '_core/node', '_core/scores', '_core/select', '_core/split', '_core/table', '_core/tests',
   ],
 )

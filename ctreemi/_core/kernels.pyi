@@ -16,7 +16,6 @@ PLACED: np.dtype[Any]
 SURROGATE: np.dtype[Any]
 TEST: np.dtype[Any]
 VERDICT: np.dtype[Any]
-WEIGHT_DOUBT: float
 
 class Grown(NamedTuple):
     nodes: _Records
@@ -70,15 +69,26 @@ def compact(
     known_holes: NDArray[np.bool_] | None = None,
 ) -> tuple[_Floats, NDArray[np.intp], _Floats]: ...
 
-class ObservedRows:
-    root_weights: _Floats
+class SplitScores(NamedTuple):
+    rows: NDArray[np.int32]
+    children: NDArray[np.int32]
+    weights: _Floats
+    residuals: _Floats
+    n_sure: int
+    doubt: float
+
+class Follower:
     def __init__(
         self,
+        nodes: _Records,
+        routes: NDArray[np.int32],
         predictors: Columns,
         outcomes: Columns,
         auxiliaries: Columns,
     ) -> None: ...
-    def after_split(self, rows: NDArray[np.intp], weights: _Floats, v: int) -> _Floats: ...
+    def leaf_weights(self, softness: float) -> list[_Records]: ...
+    def odds_of_holes(self, column: int) -> _Floats: ...
+    def split_scores(self) -> list[list[SplitScores]]: ...
 
 class Policy(IntEnum):
     MAJORITY = 0

@@ -3,12 +3,15 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import proportion
 from ctreemi._base.parallel import Seed
 from ctreemi._core import kernels
+from ctreemi._data.columns import Column
 from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
+from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack
@@ -16,6 +19,7 @@ from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import CalibratedInfo
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.weighted_rows import Observed
 
 
 def ctree_mi(
@@ -39,7 +43,8 @@ def ctree_mi(
         The outcomes and predictors, as in "y ~ a + b", "y1 + y2 ~ . - id" or "Surv(time, event) ~
         .".
     data : table, Imputations or list of tables
-        A table with holes, which is imputed here; or its imputations.
+        A table with holes, which is imputed here; or its imputations. If a discrete column was
+        imputed, they must come with their original table.
     m : int, optional
         How many imputations to make (30 by default), or to take from the start of `data`.
     alpha : float
@@ -100,6 +105,8 @@ def fit_calibrated(
         raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
+    if not design.origin.holes_known:
+        refuse_hidden_holes([*design.outcomes, *design.predictors], "ctree_mi")
     options = {"m": design.m, "alpha": alpha, **control}
     selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m))
     structure, info = grow(
@@ -111,4 +118,9 @@ def fit_calibrated(
         selector=selector,
     )
     info.controls, info.imputations = controls, made
+    # Copies, since the values may be views of the user's table.
+    info.observed = Observed(
+        np.array([column.values for column in design.predictors]),
+        [Column(column.variable, column.values.copy()) for column in design.auxiliaries],
+    )
     return Tree(structure, info)

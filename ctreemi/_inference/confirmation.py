@@ -12,6 +12,7 @@ from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.design import ImputedColumns, imputations_or_table
 from ctreemi._data.functions import matched
+from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.matching import recoded_table
 from ctreemi._data.tables import Table, as_names, column_or_array
@@ -131,6 +132,8 @@ def confirm(
     columns.warn_of_holes()
     if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
         raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
+    if not columns.origin.holes_known:
+        refuse_hidden_holes([*holdout.h, *placed_by.values()], "confirm")
     n_clusters = None if clusters is None else int(clusters.max()) + 1
     info = ConfirmationInfo(columns.n, columns.m, alpha, min_node, n_clusters, columns.origin)
     return _assemble(tree, info, FixedTree(structure, holdout, min_node, 1 - alpha))
@@ -155,7 +158,8 @@ def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmat
     described = ["node_id", "variable", "outcome", "level", "n_left", "n_right", *ESTIMATES]
     splits = pd.DataFrame(split_rows, columns=[*described, "p_pooled", "p_observed", "testable"])
     splits["p_value"] = np.maximum(splits["p_pooled"], splits["p_observed"]).astype(float)
-    splits["p_adjusted"] = holm(splits["p_value"].to_numpy())
+    # The observed rows hold the level, and the pooled test is only a guard.
+    splits["p_adjusted"] = np.maximum(holm(splits["p_observed"].to_numpy(float)), splits["p_value"])
     splits["confirmed"] = splits["p_adjusted"] < info.alpha
     omnibus, leaves = zip(*fixed.leaves(), strict=True)
     tests = ["outcome", "n_leaves", "statistic", "df1", "df2", "p_value", "riv"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctreemi._base.pooling import rubin_table
-from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._inference.equal_means import differences
 from ctreemi._inference.groups import (
@@ -19,6 +19,7 @@ from ctreemi._inference.groups import (
 from ctreemi._tree.prediction.placement import place_imputed
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.structure import Structure
+from ctreemi._tree.weighted_rows import follow_splits
 
 Row = dict[str, Any]
 ESTIMATES = ("estimate", "std_error", "lower", "upper", "df", "fmi")
@@ -51,7 +52,7 @@ class Outcome:
         values = self._values[:, rows]
         return bool(np.any(np.abs(values - values[0]) > 0))
 
-    def h(self, imputation: int, rows: Indices) -> Floats:
+    def h(self, imputation: int, rows: NDArray[np.integer]) -> Floats:
         return self._response.compared(self._values[imputation, rows])
 
 
@@ -93,20 +94,18 @@ class FixedTree:
     def splits(self) -> Iterator[tuple[Row, list[Row]]]:
         """For each split and outcome: its tests, and the contrasts of its children."""
         data, structure = self._data, self._structure
-        parts = list(data.predictors.values()), data.h, data.auxiliaries
-        observed = kernels.ObservedRows(*(kernels.Columns(part, data.n, data.m) for part in parts))
-        pending = {0: (np.arange(data.n), observed.root_weights)}
-        for node in structure.inner_nodes.tolist():
-            children = list(structure.children(node))
-            rows, weights = pending.pop(node)
+        follower = follow_splits(structure, data.predictors, data.h, data.auxiliaries)
+        pending = {0: np.arange(data.n)}
+        for node, scores in zip(
+            structure.inner_nodes.tolist(), follower.split_scores(), strict=True
+        ):
+            children, rows = list(structure.children(node)), pending.pop(node)
             groups = self._groups(children, rows)
-            v = list(data.predictors).index(structure.nodes["variable"][node])
-            weights = observed.after_split(rows, weights, v)
-            for k, (child, own) in enumerate(zip(children, groups.positions(), strict=True)):
+            for child, own in zip(children, groups.positions(), strict=True):
                 if structure.nodes["variable"][child] >= 0:
-                    pending[child] = rows[own], weights[own] * (groups.number[0, own] == k)
+                    pending[child] = rows[own]
             sizes, testable = self._sizes(groups)
-            for outcome in self._outcomes:
+            for outcome, own_scores in zip(self._outcomes, scores, strict=True):
                 row: Row = {
                     "node_id": node + 1,
                     "variable": structure.split_variable(node).name,
@@ -121,7 +120,7 @@ class FixedTree:
                 found = groups.means(outcome)
                 row["p_pooled"] = test_equal_means(found).p_value
                 row["p_observed"] = observed_p_value(
-                    groups.number[0], outcome.h(0, rows), len(children), groups.cluster, weights
+                    own_scores, outcome.h(0, own_scores.rows), len(children), data.cluster
                 )
                 yield row, self._contrasts(outcome, found, children)
 

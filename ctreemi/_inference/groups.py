@@ -42,7 +42,7 @@ def group_means(
     share = weights / np.bincount(group, weights, n_groups)[group]
     means = _totals(group, h * share[:, None], n_groups)
     scores = (h - means[group]) * share[:, None]
-    overall = np.atleast_2d(np.cov(h, rowvar=False, aweights=weights))
+    overall = np.atleast_2d(np.cov(h, rowvar=False, aweights=np.abs(weights)))
     inverse_size = np.bincount(group, share**2, n_groups)
     blocks = np.stack([_totals(group, scores * one[:, None], n_groups) for one in scores.T], 1)
     blocks /= np.maximum(1 - inverse_size, 1e-3)[:, None, None]
@@ -97,23 +97,26 @@ def test_equal_means(found: list[GroupMeans], doubt: Floats | None = None) -> Wa
 
 
 def observed_p_value(
-    group: Indices, h: Floats, n_groups: int, cluster: Indices | None, weights: Floats
+    scores: kernels.SplitScores, h: Floats, n_groups: int, cluster: Indices | None
 ) -> float:
-    """The test on weighted observed rows, with the calibrated tree's doubt of the weights.
+    """The test on the calibrated tree's weighted residuals of h, with its doubt of the weights.
 
     A small group's own variance misleads if the outcome is skewed or a class, since it rises and
     falls with the group's mean. Then the test with a common variance must pass too.
     """
-    group = np.where(weights > 0, group, -1)
-    if np.bincount(group[group >= 0], minlength=n_groups).min() < 2:
+    group = np.where(scores.weights != 0, scores.children, -1).astype(np.intp)
+    used, residuals = group >= 0, scores.residuals
+    sure = np.where(np.arange(len(group)) < scores.n_sure, group, -1)
+    totals = np.bincount(group[used], scores.weights[used], n_groups)
+    if np.bincount(sure[sure >= 0], minlength=n_groups).min() < 2 or totals.min() <= 0:
         return 1.0
-    plain = group_means(group, h, n_groups, cluster)
-    used, p_values = group >= 0, []
-    residuals = h[used] - plain.means[group[used]]
-    skewed = np.abs(np.mean(residuals**3, axis=0)) > _SKEWED * np.std(residuals, axis=0) ** 3
-    two_valued = len(np.unique(h[used, 0])) <= 2
+    plain = group_means(sure, residuals, n_groups, None)
+    gaps = (residuals - plain.means[sure])[sure >= 0]
+    skewed = np.abs(np.mean(gaps**3, axis=0)) > _SKEWED * np.std(gaps, axis=0) ** 3
+    two_valued, p_values = len(np.unique(h[used, 0])) <= 2, []
     for common in [False, True] if two_valued or skewed.any() else [False]:
-        found = group_means(group, h, n_groups, None if common else cluster, weights, common)
-        doubt = math.sqrt(kernels.WEIGHT_DOUBT) * (found.means - plain.means).ravel()
+        clusters = None if common or cluster is None else cluster[scores.rows]
+        found = group_means(group, residuals, n_groups, clusters, scores.weights, common)
+        doubt = math.sqrt(scores.doubt) * (found.means - plain.means).ravel()
         p_values.append(test_equal_means([found], doubt).p_value)
     return max(p_values)

@@ -15,6 +15,7 @@ from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.value_text import p_text, size_text
+from ctreemi._tree.weighted_rows import Observed, WeightedRows
 
 
 class ConfirmationInfo(NamedTuple):
@@ -227,8 +228,8 @@ class StackedInfo(_OnTheStack):
 
 
 @dataclass(eq=False)
-class CalibratedInfo(Info):
-    """A calibrated tree. Its size limits count original rows."""
+class _Calibrated(Info):
+    """Its size limits count original rows."""
 
     method: ClassVar[str] = "ctree_mi"
     title: ClassVar[str] = "Calibrated tree"
@@ -254,10 +255,47 @@ class CalibratedInfo(Info):
         ]
         if not self.holes_known:
             notes.append(
-                "Without the original table, only cells that differ between imputations counted "
-                "as imputed. That misses some: give Imputations.from_frames the original."
+                "Without the original table, the cells that differ between imputations counted "
+                "as the imputed ones."
             )
         return notes
+
+    def _share_imputed(self, leaves: Records) -> Floats:
+        return np.asarray(1 - leaves["observed"] / (leaves["weight"] / self.m))
+
+
+@dataclass(eq=False)
+class CalibratedInfo(_Calibrated):
+    """A calibrated tree."""
+
+    observed: Observed | None = field(default=None, repr=False)  # None if saved without its rows
+
+    def leaf_rows(self, structure: Structure) -> LeafRows:
+        """Shifted imputations say that the holes are not at random, so they are believed."""
+        if self.observed is None or self.origin.shifts:
+            return Members(structure)
+        return WeightedRows(structure, self.observed)
+
+    def selection_sentences(self) -> list[str]:
+        leaves = (
+            "pooled over the shifted imputations by Rubin's rules"
+            if self.origin.shifts
+            else "taken from the observed values, with augmented inverse probability weights"
+        )
+        return [
+            f"A variable could split a node only if it was significant at {self.threshold_text()} "
+            f"in two tests of its ranks and their squares. The first ({self._adjustment_text()}) "
+            "used no imputed value. Rows that lacked a split variable above the node entered it "
+            "with augmented inverse probability weights (Robins et al. 1994), and it allowed for "
+            "the variables on which being observed depended. The second (unadjusted) was pooled "
+            "over the imputations (Rubin 1987; Li et al. 1991).",
+            f"Leaf estimates were {leaves}, and their intervals are conditional on the tree.",
+        ]
+
+
+@dataclass(eq=False)
+class CompleteRowsInfo(_Calibrated):
+    """A calibrated tree that release 0.2.0 saved, which must still say how it was grown."""
 
     def selection_sentences(self) -> list[str]:
         return [
@@ -269,9 +307,6 @@ class CalibratedInfo(Info):
             "Cuts were chosen on the stacked imputations. Leaf estimates were pooled by Rubin's "
             "rules, and their intervals are conditional on the tree.",
         ]
-
-    def _share_imputed(self, leaves: Records) -> Floats:
-        return np.asarray(1 - leaves["observed"] / (leaves["weight"] / self.m))
 
 
 def chi_square_p(statistic: Any, df: Any, n_tested: Any = 1) -> Floats:

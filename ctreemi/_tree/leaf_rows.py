@@ -36,12 +36,16 @@ class LeafRows(Protocol):
     def row_weight(self) -> float:
         """The weight in a sample that stands for one original row."""
 
-    def sample(self, columns: Sequence[Column]) -> LeafSample: ...
+    def sample(self, columns: Sequence[Column]) -> LeafSample:
+        """With positive weights, as a distribution needs."""
+
+    def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
+        """Perhaps with more rows, and some negative weights."""
 
     def precision(
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
     ) -> Precision:
-        """`means` are the quantities' weighted means in the sample, as leaves x quantities."""
+        """`means` are the quantities' means in `sample_for_means`, as leaves x quantities."""
 
 
 class Merger(NamedTuple):

@@ -31,6 +31,9 @@ class Members:
     def sample(self, columns: Sequence[Column]) -> LeafSample:
         return self._compact(columns[0]) if len(columns) == 1 else self.stacked(columns)
 
+    def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
+        return self.sample(columns)
+
     def stacked(self, columns: Sequence[Column]) -> LeafSample:
         """With a value for every copy."""
         return self._at(_copies_of(self._structure.members), columns)
@@ -57,6 +60,16 @@ class Members:
                 found.half_width[i, k] = pooled["upper"] - pooled["estimate"]
                 found.effective_n[i, k] = n.mean() * float(1 - pooled["lambda"])
         return found
+
+    def copies(
+        self, columns: Sequence[Column], wanted: Flags
+    ) -> tuple[LeafSample, Indices, Indices]:
+        """Every copy of the wanted rows, with its row and its imputation."""
+        members = self._structure.members
+        chosen = np.flatnonzero(wanted[members["row"]])
+        member, imputation = _copies_of(members[chosen])
+        copies = _Copies(chosen[member], imputation)
+        return self._at(copies, columns), members["row"][copies.member], imputation
 
     def _leaves(self) -> Indices:
         """Each member's leaf."""

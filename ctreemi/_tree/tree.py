@@ -518,6 +518,6 @@ class Tree:
             return self.summaries
         return [summary.with_intervals(self._rows) for summary in self.summaries]
 
-    @property
+    @cached_property
     def _rows(self) -> LeafRows:
         return self.info.leaf_rows(self.structure)

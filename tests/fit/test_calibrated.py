@@ -5,48 +5,19 @@ import pandas as pd
 import pytest
 from conditions import Condition
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import linear_statistic, statistic, transform
 from samples import OUTCOMES, assert_same_tree, formula_for, mixed_table, with_holes
 from scipy import stats
 
 import ctreemi
+from ctreemi.simulation import Split, score_tree
 
 TABLE = with_holes(mixed_table(0, 500))
 TREE = ctreemi.ctree_mi("y ~ .", TABLE, 10, seed=1)
 
 
-@pytest.mark.parametrize("kind", OUTCOMES)
-@pytest.mark.parametrize("name", ["x", "g"])
-@pytest.mark.parametrize("m", [3, 70])
-def test_the_pooled_test_follows_its_definition(kind, name, m):
-    table = with_holes(mixed_table(1, 400, OUTCOMES[kind]))
-    imputations = ctreemi.impute(table, m, seed=1)
-    found = ctreemi.ctree_mi(" + ".join(OUTCOMES[kind]) + f" ~ {name}", imputations).splits.iloc[0]
-    parts = [
-        linear_statistic(
-            transform(one[name]),
-            np.hstack([transform(one[y]) for y in OUTCOMES[kind]]),
-            np.ones(400),
-        )
-        for one in imputations
-    ]
-    t, v = np.array([t for t, _ in parts]), np.mean([v for _, v in parts], axis=0)
-    wald, d = statistic(t.mean(axis=0), v, "quadratic")
-    inverse = np.linalg.pinv(v, rtol=1e-9, hermitian=True)
-    r = (1 + 1 / m) * np.trace(np.atleast_2d(np.cov(t.T)) @ inverse) / d
-    df = (
-        (m - 1) * (1 + 1 / r) ** 2
-        if d == 1
-        else 4 + (d * (m - 1) - 4) * (1 + (1 - 2 / d / (m - 1)) / r) ** 2
-    )
-    if d > 1 and d * (m - 1) <= 4:
-        df = (d + 1) * (m - 1) * (1 + 1 / r) ** 2 / 2
-    # The kernel centres each imputation on the stack's means, which differs by O(1 / n).
-    assert found["fmi"] == pytest.approx(r / (1 + r), rel=0.06)
-    assert np.log(found["p_pooled"]) == pytest.approx(
-        stats.f.logsf(wald / d / (1 + r), d, df), rel=0.08
-    )
-    assert found["p_value"] == max(found["p_pooled"], found["p_observed"])
+def most_by_chance(rate, runs):
+    """The count that a true rate exceeds in under one simulation in 500."""
+    return stats.binom.isf(0.002, runs, rate)
 
 
 def test_the_observed_test_never_sees_an_imputed_value():
@@ -54,25 +25,108 @@ def test_the_observed_test_never_sees_an_imputed_value():
     table = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a", "b", "y"])
     table["y"] += 5 * (table["a"] > 0)
     holed = table.mask(np.arange(600)[:, None] % 10 == [0, 1, 2])
-    frames = [holed.fillna(table).assign(b=holed["b"].fillna(3 * table["y"] + k)) for k in range(3)]
-    tree = ctreemi.ctree_mi("y ~ .", ctreemi.Imputations.from_frames(frames, holed))
-    assert tree.splits["variable"].tolist() == ["a"]
-    left = holed.dropna().query(f"a <= {tree.splits['threshold'][0]}")
-    found = tree.tests.query("node_id == 2 and variable == 'b'")["statistic"].item()
-    assert found == pytest.approx((len(left) - 1) * left["b"].corr(left["y"]) ** 2, rel=0.05)
-    assert "b" in ctreemi.ctree_stacked("y ~ .", frames, verbose=False).splits["variable"].tolist()
+    honest = [table] * 3
+    leaky = [table.assign(b=holed["b"].fillna(3 * table["y"] + k)) for k in range(3)]
+    trees = [
+        ctreemi.ctree_mi("y ~ .", ctreemi.Imputations.from_frames(frames, holed))
+        for frames in (honest, leaky)
+    ]
+    assert trees[1].splits["variable"].tolist() == ["a"]
+    assert_array_equal(*(tree.tests["p_observed"] for tree in trees))
+    assert "b" in ctreemi.ctree_stacked("y ~ .", leaky, verbose=False).splits["variable"].tolist()
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)
-def test_without_holes_it_is_ctree(kind):
-    table, formula = (
-        mixed_table(2, 400, OUTCOMES[kind]).drop(columns="skew"),
-        formula_for(OUTCOMES[kind]),
-    )
-    tree = ctreemi.ctree_mi(formula, table, 2)
-    assert_array_equal(tree.apply(table), ctreemi.ctree(formula, table).apply(table))
+def test_without_holes_it_begins_as_ctree_does(kind):
+    table, formula = mixed_table(2, 400, OUTCOMES[kind]), formula_for(OUTCOMES[kind])
+    tree = ctreemi.ctree_mi(formula, table, 2, maxdepth=1)
+    assert_array_equal(tree.apply(table), ctreemi.ctree(formula, table, maxdepth=1).apply(table))
     assert_allclose(tree.splits["fmi"], 0, atol=1e-12)
     assert not tree.node_table()["share_imputed"].any()
+
+
+def test_a_u_shape_is_found():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, 4)), columns=["x", "u", "v", "y"])
+    table["y"] += 1.5 * (table["x"].abs() > 0.7)
+    splits = ctreemi.ctree_mi("y ~ .", with_holes(table), 5, seed=1).splits
+    assert splits["variable"].tolist() == ["x", "x"]
+    assert_allclose(np.sort(splits["threshold"]), [-0.7, 0.7], atol=0.1)
+    assert ctreemi.ctree("y ~ .", table).n_leaves == 1
+
+
+@pytest.mark.parametrize(("left", "right"), [(2.0, 1.0), (1.0, 2.0)])
+@pytest.mark.parametrize("first", [-1, 1])
+def test_a_u_shape_is_scored_whichever_cut_comes_first(left, right, first):
+    x = np.linspace(-3, 3, 300)
+    table = pd.DataFrame({"x": x, "y": left * (x <= -1) + right * (x > 1)})
+    truth = Split("x", -1, left, Split("x", 1, 0.0, right))
+    if first == 1:
+        truth = Split("x", 1, Split("x", -1, left, 0.0), right)
+    tree = ctreemi.ctree_mi("y ~ x", table, 2)
+    assert tree.splits["threshold"][0] == pytest.approx(-1 if left > right else 1, abs=0.03)
+    whole, stump = (
+        score_tree(one, truth, table) for one in (tree, tree.prune(tree.splits["node_id"][1]))
+    )
+    assert (whole["exact"], whole["false_splits"]) == (1, 0)
+    assert (stump["exact"], stump["false_splits"]) == (0, 0)
+
+
+def tree_with_a_band(step, start):
+    """A step at x = 1000, and a band of 30 rows that lies 2.5 above the right side."""
+    x = np.arange(2000.0)
+    y = step * (x >= 1000) + np.tile([-1, 1], 1000) + 2.5 * ((x >= start) & (x < start + 30))
+    return ctreemi.ctree_mi("y ~ x", {"x": x, "y": y}, 2)
+
+
+def test_a_sliver_that_only_repairs_a_cut_is_refused():
+    tree = tree_with_a_band(step=0.7, start=1000)
+    assert tree.splits["threshold"].tolist() == [pytest.approx(1000, abs=2)]
+    assert tree.tests.query("node_id == 3")["p_value"].item() < 0.05
+
+
+@pytest.mark.parametrize(("step", "start"), [(5, 1000), (0.7, 1970)])
+def test_a_thin_band_is_kept_beside_a_sure_cut_or_far_from_any(step, start):
+    cuts = tree_with_a_band(step, start).splits["threshold"]
+    assert_allclose(np.sort(cuts), [1000, 1030 if start == 1000 else start], atol=2)
+
+
+def table_in_blocks(rng, kind, effect):
+    """x differs between the blocks far more than within them."""
+    block = np.arange(400) // 20
+    if kind == "nominal":
+        x = np.where(rng.random(400) < 0.2, rng.integers(3, size=400), block % 3)
+        x, signal = pd.Categorical(x), 3.0 * (x == 0)
+    else:
+        x = signal = 3 * rng.normal(size=20)[block] + rng.normal(size=400)
+    y = effect * signal + rng.normal(size=20)[block] + rng.normal(size=400)
+    return {"x": x, "u": rng.normal(size=400), "y": y, "block": block}
+
+
+@pytest.mark.parametrize("kind", ["numeric", "nominal"])
+def test_a_predictor_that_goes_with_the_blocks_is_tested_within_them(kind):
+    rng = np.random.default_rng(0)
+
+    def n_split(effect, runs):
+        tables = (table_in_blocks(rng, kind, effect) for _ in range(runs))
+        return sum(
+            ctreemi.ctree_mi("y ~ x + u", one, 2, blocks="block").n_leaves > 1 for one in tables
+        )
+
+    assert n_split(0.3, 40) >= 30
+    assert n_split(0, 200) <= most_by_chance(0.05, 200)
+
+
+def test_the_blocks_own_means_are_not_missing_information():
+    rng = np.random.default_rng(0)
+    block, x = np.arange(400) // 20, rng.normal(size=400)
+    table = with_holes(pd.DataFrame({"x": x, "y": 0.4 * x + rng.normal(size=400)}), columns=["x"])
+    imputations, fmi = ctreemi.impute(table, 10, seed=1), []
+    for offsets in (0, 10 * block):
+        original, *frames = (one.assign(y=one["y"] + offsets) for one in (table, *imputations))
+        shifted = ctreemi.Imputations.from_frames(frames, original)
+        fmi.append(ctreemi.ctree_mi("y ~ x", shifted, blocks=block).tests["fmi"][0])
+    assert fmi[1] == pytest.approx(fmi[0], abs=0.02)
 
 
 def test_a_heavy_tail_does_not_pass_for_a_subgroup():
@@ -83,8 +137,7 @@ def test_a_heavy_tail_does_not_pass_for_a_subgroup():
         splits += [
             fit(x, y).n_leaves > 1 for fit in (ctreemi.arrays.ctree, ctreemi.arrays.ctree_mi)
         ]
-    assert splits[0] / 600 > 0.12
-    assert splits[1] / 600 < 0.06
+    assert splits[1] <= most_by_chance(0.052, 600) < splits[0]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +151,8 @@ def test_a_heavy_tail_does_not_pass_for_a_subgroup():
 )
 def test_it_holds_its_level_where_stack_m_does_not(condition):
     ours, stacked = calibration.shares(condition, 200, ["calibrated", "stacked"])["any_false"]
-    assert ours <= 0.085 < stacked
+    assert ours <= most_by_chance(0.05, 200) / 200
+    assert stacked > ours
 
 
 def test_it_recovers_the_tree_when_holes_depend_on_both_sides():
@@ -116,18 +170,50 @@ def test_columns_that_go_missing_together_do_not_hide_the_cause():
         holed = table.copy()
         holed.loc[rng.logistic(size=20_000) < table["y"] + table["z"] - 2, "x1":"x5"] = np.nan
         tree = ctreemi.ctree_mi("y ~ .", holed, 3, seed=1)
-        false += ctreemi.simulation.score_tree(tree, condition.truth, table)["any_false"]
-    assert false <= 2
+        false += score_tree(tree, condition.truth, table)["any_false"]
+    assert false <= most_by_chance(0.14, 10)
 
 
-def test_leaves_are_pooled_by_rubin_s_rules():
-    leaves = TREE.node_table().set_index("node_id")
-    groups = [one["y"].groupby(TREE.apply(one)) for one in TREE.info.imputations]
-    pooled = ctreemi.pool([g.mean() for g in groups], [g.sem() ** 2 for g in groups]).table
-    assert_allclose(leaves["mean"], pooled["estimate"], atol=0.01)
-    assert_allclose(
-        leaves["upper"] - leaves["mean"], pooled["upper"] - pooled["estimate"], rtol=0.1
+def test_an_imputer_that_misses_an_interaction_does_not_bias_the_leaves():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.integers(2, size=8000), "b": rng.integers(2, size=8000)})
+    table["y"] = 3 * table["a"] * table["b"] + rng.normal(size=8000)
+    tree = ctreemi.ctree_mi(
+        "y ~ .", with_holes(table, 0.3), 5, 0.001, seed=1, imputation={"method": {"y": "norm"}}
     )
+    leaves = tree.node_table().set_index("node_id")
+    assert_allclose(leaves["mean"], [0, 0, 3], atol=0.1)
+    pooled = [one["y"][tree.apply(one) == leaves.index[-1]].mean() for one in tree.info.imputations]
+    assert np.mean(pooled) < 2.8
+
+
+def test_shifted_imputations_move_the_leaves():
+    table = with_holes(mixed_table(0, 500), 0.4, columns=["y"])
+    plain, shifted = (
+        ctreemi.ctree_mi("y ~ g", table, 10, seed=1, maxdepth=1, imputation=settings).node_table()
+        for settings in ({}, {"delta": {"y": 2}})
+    )
+    assert_allclose(shifted["mean"] - plain["mean"], 2 * plain["share_imputed"], atol=0.1)
+
+
+@pytest.mark.parametrize("source", ["array", "frame", "imputations"])
+def test_changing_the_data_after_a_fit_does_not_change_the_leaves(source):
+    def fit(values):
+        if source == "array":
+            return ctreemi.arrays.ctree_mi(values[:, :3], values[:, 3], 3, seed=1)
+        data = pd.DataFrame(values, columns=["x", "count", "skew", "y"], copy=False)
+        data = data if source == "frame" else ctreemi.impute(data, 3, seed=1)
+        return ctreemi.ctree_mi("y ~ x + count", data, 3, auxiliary="skew", seed=1)
+
+    values = np.array(TABLE[["x", "count", "skew", "y"]], order="F")
+    expected, tree = fit(values.copy()).node_table(), fit(values)
+    values[:] = values[::-1] + 1
+    assert len(expected) > 1
+    pd.testing.assert_frame_equal(tree.node_table(), expected)
+
+
+def test_each_leaf_tells_its_share_of_imputed_rows():
+    leaves = TREE.node_table().set_index("node_id")
     for leaf, row in leaves.iterrows():
         used = [name for name in TABLE if f"{name} " in row["conditions"]]
         observed = np.sum(TREE.apply(TABLE.dropna(subset=["y", *used])) == leaf)
@@ -219,3 +305,36 @@ def test_classes_with_an_imputer():
     shares = tree.predict_proba(table, tree.info.imputations)
     assert_allclose(shares.sum(axis=1), 1)
     assert tree.predict(table, tree.info.imputations).tolist() == shares.idxmax(axis=1).tolist()
+
+
+def never_measured_when_young(seed):
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(0, 20, 800)
+    table = pd.DataFrame({"age": age, "y": np.maximum(age - 8, 0) + rng.normal(size=800)})
+    return table, table.assign(y=table["y"].mask((age < 6) | (rng.random(800) < 0.3)))
+
+
+def test_rows_whose_outcome_was_never_measured_count_through_their_imputations():
+    table, holed = never_measured_when_young(0)
+    tree = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, seed=1)
+    young = table["age"] <= tree.splits["threshold"][0]
+    assert holed["y"][young].mean() > table["y"][young].mean() + 0.6
+    assert tree.node_table()["mean"][0] == pytest.approx(table["y"][young].mean(), abs=0.3)
+
+
+def test_the_pooled_test_does_not_bend_back_where_nothing_was_observed():
+    for seed in range(5):
+        holed = never_measured_when_young(seed)[1].query("age < 12")
+        splits = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, seed=1).splits
+        assert splits["p_pooled"][0] < 0.01
+
+
+def test_imputations_of_a_discrete_column_need_their_original():
+    tables = list(TREE.info.imputations)
+    for call in (
+        lambda: ctreemi.ctree_mi("y ~ x + g", tables[:3]),
+        lambda: ctreemi.confirm(TREE, tables[:3]),
+    ):
+        with pytest.raises(ValueError, match=r"'g'.*original"):
+            call()
+    assert ctreemi.ctree_mi("y ~ x", tables[:3]).n_leaves > 1

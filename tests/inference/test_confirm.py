@@ -70,7 +70,9 @@ def test_a_false_split_is_rarely_confirmed(name):
 
 
 def test_the_imputer_s_leak_is_not_confirmed():
-    assert calibration.false_confirmations(Condition(1, 4000, cause="x and y", m=3), 30) <= 0.1
+    found = calibration.confirmations(Condition(1, 4000, cause="x and y", m=3), 30)
+    assert found["false"] <= 0.1
+    assert found["true"] == 1
 
 
 def test_clusters_widen_the_test():

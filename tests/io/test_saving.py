@@ -62,7 +62,16 @@ def test_a_tree_holds_no_rows_unless_asked(tmp_path):
 def test_a_tree_without_rows_can_be_pruned(tmp_path):
     tree = TREES["calibrated"]
     tables = [one.prune(2).node_table() for one in (saved_and_loaded(tree, tmp_path), tree)]
-    pd.testing.assert_frame_equal(*(table.filter(regex="^(?!lower|upper)") for table in tables))
+    # With its rows a merged leaf is estimated afresh, which need not give its parts' average.
+    parts = [table.filter(regex="^(?!lower|upper|class)") for table in tables]
+    pd.testing.assert_frame_equal(*parts, rtol=0.03)
+
+
+def test_a_calibrated_tree_with_rows_is_pruned_as_if_never_saved(tmp_path):
+    tree = ctreemi.ctree_mi("y ~ x + count", TABLE, 3, auxiliary="g", seed=1)
+    tree.save(tmp_path / "tree.ctreemi", with_rows=True)
+    assert tree.n_leaves > 1
+    assert str(ctreemi.load(tmp_path / "tree.ctreemi").prune(1)) == str(tree.prune(1))
 
 
 @pytest.mark.filterwarnings("ignore::ctreemi.IncompleteWarning")
@@ -124,7 +133,8 @@ def test_version_1_files_open():
     imputations = ctreemi.load(STORED / "imputations-1.ctreemi")
     assert tree.node_table()["conditions"][0].startswith("Temp <= 82 and Wind <=")
     pd.testing.assert_frame_equal(imputations.data, air)
-    assert str(ctreemi.ctree_mi("Ozone ~ .", imputations)) == str(tree)
+    assert "split on Wind, p = 0.006, fmi 0.42" in str(tree)
+    assert "Leaf estimates were pooled by Rubin's rules" in tree.report().replace("\n", " ")
     assert tree.predict(air, imputations).notna().all()
 
 

@@ -99,6 +99,8 @@ def test_a_kind_of_fit_chooses_the_rows_and_errors_of_its_leaves():
             values = np.array([column.values[:3] for column in columns])
             return LeafSample(np.zeros(3, int), np.array([3.0, 2.0, -1.0]), values)
 
+        sample_for_means = sample
+
         def precision(self, columns, quantities, means):
             return Precision(np.full(means.shape, 0.5), np.full(means.shape, 100.0))
 

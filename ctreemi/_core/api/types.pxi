@@ -28,7 +28,9 @@ SURROGATE = np.dtype([
 ])
 VERDICT = np.dtype([("p_min", "f8"), ("variable_min", "i4"), ("retained", "i4")])
 PLACED = np.dtype([("row", "i8"), ("node", "i8"), ("weight", "f8")])
+LEAF_WEIGHT = np.dtype([("weight", "f8"), ("leaf", "i4"), ("row", "i4")])
 
+SplitScores = namedtuple("SplitScores", "rows children weights residuals n_sure doubt")
 Grown = namedtuple("Grown", "nodes routes surrogates tests members outcome_rank weight")
 Corrected = namedtuple("Corrected", "verdicts nodes n_splits_before n_splits_after")
 

@@ -30,6 +30,26 @@ cdef inline double sidak(double p_value, double tests) noexcept nogil:
     return -expm1(tests * log1p(-p_value))
 
 
+cdef double gamma_tail(double x, double shape) noexcept nogil:
+    """P(G > x) for a gamma variable of scale 1: by a series below its mean, and else a fraction."""
+    if not x > 0:
+        return 1
+    cdef double front = exp(shape * log(x) - x - lgamma(shape)), term = 1 / shape, total = term
+    cdef double i = 0, b = x + 1 - shape, c = INFINITY, d = 1 / b
+    if x < shape + 1:
+        while term > 1e-15 * total:
+            i += 1
+            term *= x / (shape + i)
+            total += term
+        return max(1 - front * total, 0)
+    total = d
+    while fabs(c * d - 1) > 1e-13:
+        i, b = i + 1, b + 2
+        d, c = 1 / (b + i * (shape - i) * d), b + i * (shape - i) / c
+        total *= c * d
+    return front * total
+
+
 cdef double beta_fraction(double a, double b, double x) noexcept nogil:
     """The continued fraction of the incomplete beta function, by Lentz's method."""
     cdef double c = 1, d = 1 / (1 - (a + b) * x / (a + 1)), value = d, term, i

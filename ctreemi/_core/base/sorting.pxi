@@ -48,3 +48,37 @@ cdef void merge_sort(
         right += from_right
         left += not from_right
     memcpy(order + left + right - half, spare + left, (half - left) * sizeof(int32_t))
+
+
+cdef Py_ssize_t sort_observed(
+    Arena* arena, const double* values, Py_ssize_t n, int32_t* order
+) except -1 nogil:
+    """List the rows that are not NaN by their values, and return their number.
+
+    Dealing them into buckets of equal width leaves only short runs to sort.
+    """
+    cdef int32_t* starts = <int32_t*>memset(take_ints(arena, 2 * n + 3), 0, (n + 3) * 4)
+    cdef int32_t* buckets = starts + n + 3
+    cdef double low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t i, size
+    for i in range(n):
+        low = values[i] if values[i] < low else low
+        high = values[i] if values[i] > high else high
+    # Two factors, since the reciprocal of a tiny range would overflow.
+    cdef double root = 1 / sqrt(high - low) if high > low else 0, scale = root * (n - 0.5)
+    for i in range(n):
+        buckets[i] = <int32_t>replace_nan((values[i] - low) * root * scale, n)
+        starts[buckets[i] + 2] += 1
+    for i in range(n + 1):
+        starts[i + 2] += starts[i + 1]
+    for i in range(n):
+        order[starts[buckets[i] + 1]] = i
+        starts[buckets[i] + 1] += 1
+    for i in range(n):
+        size = starts[i + 1] - starts[i]
+        if size > INSERTION_SORT_LIMIT:
+            merge_sort(order + starts[i], size, values, 1, buckets)
+    size = starts[n]
+    insertion_sort(order, size, values, 1)
+    give_back(arena, starts)
+    return size

@@ -33,16 +33,102 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
 cdef inline double weighted_squares(
     const double* values, const double* weights, Py_ssize_t count
 ) noexcept nogil:
-    cdef double lanes[4]
-    cdef Py_ssize_t i, lane, whole = count - count % 4
-    lanes[:] = [0, 0, 0, 0]
-    for i in range(0, whole, 4):
-        for lane in range(4):
-            lanes[lane] += weights[i + lane] * values[i + lane] * values[i + lane]
-    for i in range(whole, count):
-        lanes[0] += weights[i] * values[i] * values[i]
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    return weighted_dot(values, values, weights, count)
 
 
 cdef inline double bounded_exp(double x) noexcept nogil:
     return quick_exp(min(max(x, -300.0), 300.0))
+
+
+cdef inline void fill_with(double* values, double value, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] = value
+
+
+cdef inline void multiply(
+    double* product, const double* a, const double* b, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        product[i] = a[i] * b[i]
+
+
+cdef enum:
+    LANES = 8  # running sums, which the compiler may keep in vectors without changing the result
+
+
+cdef inline double sum_lanes(const double* lanes) noexcept nogil:
+    return ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + (
+        (lanes[1] + lanes[5]) + (lanes[3] + lanes[7])
+    )
+
+
+cdef inline double total_of(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += values[start + i]
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += values[start + i]
+    return sum_lanes(lanes)
+
+
+cdef inline double total_size_of(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += fabs(values[start + i])
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += fabs(values[start + i])
+    return sum_lanes(lanes)
+
+
+cdef inline double long_dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    """Quicker than `dot` over a node's rows, and slower over a few terms."""
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += a[start + i] * b[start + i]
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += a[start + i] * b[start + i]
+    return sum_lanes(lanes)
+
+
+cdef inline double weighted_dot(
+    const double* a, const double* b, const double* weights, Py_ssize_t count
+) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += weights[start + i] * a[start + i] * b[start + i]
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += weights[start + i] * a[start + i] * b[start + i]
+    return sum_lanes(lanes)
+
+
+cdef inline double weighted_size(
+    const double* values, const double* weights, Py_ssize_t count
+) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += fabs(weights[start + i]) * values[start + i] * values[start + i]
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += fabs(weights[start + i]) * values[start + i] * values[start + i]
+    return sum_lanes(lanes)

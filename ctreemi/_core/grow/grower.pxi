@@ -121,7 +121,7 @@ cdef Py_ssize_t divide_node(
     if parent.unplaced and (not has_one_default(&parent) or grower.controls.mincatsize):
         unplaced = nested_node(grower, 2 * level + 1)
         move_to_child(fitted, node, &parent, -1, unplaced)
-    follow_split(grower.selector, split, unplaced)
+    follow_split(grower.selector, number, first)
     for k in range(parent.n_children):
         if unplaced != NULL:
             fitted.records[first + k].weight += admit_unplaced(unplaced, fitted, first, k, NULL)

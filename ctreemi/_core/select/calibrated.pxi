@@ -1,209 +1,54 @@
-# The calibrated choice of a variable. docs/calibration.md gives the rule and its reasons.
+# The calibrated choice of a split. docs/calibration.md gives the rule and its reasons.
 
-# Its own holes can mask a variable's effect, so the screen lets through this many times alpha.
-cdef double SCREEN_WIDTH = 4
+cdef enum:
+    MOST_FINALISTS = 3
 
 
-cdef struct Check:
+# A cut can explain more than a line and a bend do, but hardly this many times more.
+cdef double RIVAL_RATIO = 2
+# The screen is wider than the test: its level to this power. It is wider still where the holes
+# can mask an effect, and there are enough rows to unmask it.
+cdef double SCREEN_POWER = 0.75
+cdef double MASKED_SCREEN_POWER = 0.35
+cdef double FEWEST_TO_UNMASK = 200
+cdef double WINSOR_LIMIT = 3  # in standard deviations
+
+
+cdef struct Notes:
     # NaN where a variable was ruled out, or another had won, before they were needed.
     double p_observed  # adjusted
     double p_pooled  # not adjusted
     double fmi
 
 
-cdef struct Calibrator:
-    Sample sample  # with each imputed cell a hole again
-    Controls controls  # the defaults, since only observed values are tested, with the tree's blocks
-    Tester tester
-    HoleModel response
-    # A row whose outcome and split variables so far were observed lies in one node, and has a
-    # weight. Any other has 0.
-    double* root_weights
-    double* row_weights
-    Node* rows  # those of the node at hand
-    Node* candidate  # those of them in which `candidate_of` was observed
-    Py_ssize_t candidate_of
-    bint features_loaded  # for `rows`
+cdef struct Finalist:
+    Aim aim
+    bint has_cut
+    Split split
+    int32_t* route  # the split's own copy
+    double share  # of the variance that its cut explains
+
+
+cdef struct Contest:
+    # The candidates of one node.
+    Test* tests  # with p-values that are not yet adjusted
+    Notes* notes
+    double* strengths  # in the screen
+    uint8_t* waiting  # passed the screen, and not yet tested in full
+    double n_tested  # to adjust for
+    const Record* record
 
 
 cdef struct Calibrated:
     Selector selector
-    Calibrator calibrator
-    Tester tester  # of the stack
-
-
-cdef Column* without_fills(Arena* arena, const Column* columns, Py_ssize_t count) except NULL nogil:
-    cdef Column* copies = <Column*>reserve(arena, NULL, count * sizeof(Column))
-    cdef Py_ssize_t c
-    for c in range(count):
-        copies[c] = columns[c]
-        copies[c].slots, copies[c].m = NULL, 1
-    return copies
-
-
-cdef int init_calibrator(
-    Calibrator* calibrator, const Sample* stack, const Controls* controls,
-    const Column* auxiliaries, Py_ssize_t n_auxiliaries,
-) except -1 nogil:
-    cdef Sample* sample = &calibrator.sample
-    cdef HoleModel* response = &calibrator.response
-    cdef Arena* arena = stack.arena
-    cdef Table table = stack.table
-    cdef Influence influence = stack.influence
-    table.m, table.predictors = 1, without_fills(arena, table.predictors, table.p)
-    influence.columns = without_fills(arena, influence.columns, influence.n_columns)
-    init_sample(sample, arena, &table, &influence)
-    calibrator.controls.blocks, calibrator.controls.n_blocks = controls.blocks, controls.n_blocks
-    init_tester(&calibrator.tester, sample, &calibrator.controls)
-    response.arena = arena
-    add_features(response, influence.columns, influence.n_columns, OF_OUTCOME)
-    response.n_outcome_features = response.n_features
-    add_features(response, table.predictors, table.p, OF_PREDICTOR)
-    add_features(response, without_fills(arena, auxiliaries, n_auxiliaries), n_auxiliaries, OF_BOTH)
-    calibrator.rows, calibrator.candidate = new_node(sample), new_node(sample)
-    calibrator.root_weights = <double*>allocate_zeroed(arena, table.n * sizeof(double))
-    calibrator.row_weights = reserve_doubles(arena, NULL, table.n)
-
-    # Holes in the outcome can bias a test only through an auxiliary column.
-    cdef Node* rows = calibrator.rows
-    cdef Py_ssize_t e, c
-    reserve_entries(sample, rows, sample.table.n)
-    for e in range(sample.table.n):
-        rows.entries[e] = Entry(1, 1, e, 0)
-    rows.count = sample.table.n
-    for c in range(sample.influence.n_columns):
-        if n_auxiliaries and rows.count and not sample.influence.columns[c].complete:
-            load_features(response, rows)
-            if fit_response(response, rows, sample.influence.columns + c, False):
-                apply_response(response, rows)
-        keep_observed(sample, rows, sample.influence.columns + c, rows)
-    for e in range(rows.count):
-        calibrator.root_weights[rows.entries[e].row] = rows.entries[e].weight
-    return 0
-
-
-cdef void normalise_weights(Node* node) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t e
-    for e in range(node.count):
-        total += node.entries[e].weight
-    total = node.count / total
-    for e in range(node.count):
-        node.entries[e].weight *= total
-
-
-cdef Py_ssize_t gather_observed(Calibrator* calibrator, const Node* stack) except -1 nogil:
-    """Find the node's observed rows, and return their number."""
-    cdef Node* rows = calibrator.rows
-    cdef Py_ssize_t e, row, count = 0
-    reserve_entries(&calibrator.sample, rows, calibrator.sample.table.n + 1)
-    for e in range(stack.count):
-        row = stack.entries[e].row
-        rows.entries[count] = Entry(1, calibrator.row_weights[row], row, 0)
-        count += (calibrator.row_weights[row] > 0) & (stack.entries[e].first == 0)
-    rows.count = count
-    calibrator.features_loaded, calibrator.candidate_of = False, -1
-    return count
-
-
-cdef int screen_variables(
-    Calibrator* calibrator, const uint8_t* wanted, Test* tests
-) except -1 nogil:
-    """Test each variable on the gathered rows, with none of the corrections yet."""
-    cdef const Sample* sample = &calibrator.sample
-    cdef Node* rows = calibrator.rows
-    if rows.count < 2:
-        return 0
-    normalise_weights(rows)
-    centre_all(sample, rows)
-    if outcome_varies_in(&calibrator.tester, rows):
-        test_variables(&calibrator.tester, rows, wanted, tests)
-    return 0
-
-
-cdef int weigh_candidate(Calibrator* calibrator, Py_ssize_t v) except -1 nogil:
-    """Take the rows in which v is observed, and weight them for its holes."""
-    cdef const Sample* sample = &calibrator.sample
-    cdef const Column* column = sample.table.predictors + v
-    cdef const Node* rows = calibrator.rows
-    cdef Node* candidate = calibrator.candidate
-    calibrator.candidate_of = v
-    keep_observed(sample, rows, column, candidate)
-    if candidate.count == rows.count:
-        return 0
-    if not calibrator.features_loaded:
-        load_features(&calibrator.response, rows)
-        calibrator.features_loaded = True
-    if fit_response(&calibrator.response, rows, column, True):
-        memcpy(candidate.entries, rows.entries, rows.count * sizeof(Entry))
-        candidate.count = rows.count
-        apply_response(&calibrator.response, candidate)
-        keep_observed(sample, candidate, column, candidate)
-    return 0
-
-
-cdef double test_observed(Calibrator* calibrator, Py_ssize_t v, Test* test) except -1 nogil:
-    """Update the screening test, and return its corrected p-value."""
-    cdef const Sample* sample = &calibrator.sample
-    cdef const Column* column = sample.table.predictors + v
-    cdef Node* candidate = calibrator.candidate
-    weigh_candidate(calibrator, v)
-    normalise_weights(candidate)
-    centre_outcome(sample, candidate)
-    centre_variable(sample, candidate, v)
-    cdef Test weighted
-    test_variable(&calibrator.tester, candidate, v, &weighted)
-    if calibrator.tester.blocks != NULL and weighted.df > 0:
-        test_one_by_blocks(&calibrator.tester, candidate, v, &weighted)
-    if weighted.statistic != weighted.statistic:
-        return 1
-    test.statistic, test.df = weighted.statistic, weighted.df
-    cdef Adjustment found
-    describe_node(candidate, QUADRATIC, &calibrator.tester.whole)
-    measure_adjustment(candidate, v, &calibrator.tester.whole, &found)
-    return adjusted_p_value(test, &found, candidate.count / max(found.inflation, 1))
-
-
-cdef int test_pooled(Tester* tester, Node* stack, Py_ssize_t v, Check* check) except -1 nogil:
-    """The node holds its sums for v."""
-    cdef const Sample* sample = stack.sample
-    cdef Test stacked
-    cdef Spread* spread = &tester.observed
-    cdef Node* known = describe_observed(stack, v, QUADRATIC, spread, tester.spare)
-    cdef double m = sample.table.m, riv = 0
-    check.p_pooled = 1
-    size_test(tester, known, v, spread, sample.table.predictors[v].levels, False, &stacked)
-    if stacked.statistic != stacked.statistic:
-        return 0
-    if m > 1 and sample.q == 1:
-        riv = between_imputations(<One*>NULL, known, v, spread)
-    elif m > 1:
-        riv = between_imputations(<Several*>NULL, known, v, spread)
-    riv *= (1 + 1.0 / m) / stacked.df
-    check.fmi = riv / (1 + riv)
-    if tester.blocks != NULL:
-        test_one_by_blocks(tester, stack, v, &stacked)
-    if stacked.df > 0:
-        check.p_pooled = pooled_p_value(&stacked, spread.n, m, riv)
-    return 0
-
-
-cdef inline void forget_rows(Calibrator* calibrator, const Node* node) noexcept nogil:
-    cdef Py_ssize_t e
-    for e in range(node.count):
-        calibrator.row_weights[node.entries[e].row] = 0
-
-
-cdef int pass_weights_down(Calibrator* calibrator, Py_ssize_t v) except -1 nogil:
-    """The gathered rows are split on v."""
-    cdef Py_ssize_t e
-    if calibrator.candidate_of != v:
-        weigh_candidate(calibrator, v)
-    cdef const Entry* entries = calibrator.candidate.entries
-    forget_rows(calibrator, calibrator.rows)
-    for e in range(calibrator.candidate.count):
-        calibrator.row_weights[entries[e].row] = entries[e].weight
-    return 0
+    Evidence evidence
+    Lineage lineage
+    int32_t* first_child  # of each record that has been split
+    Membership* membership  # of the node at hand
+    Locale locale
+    ScoreCutter* cutter  # NULL if cuts are searched on the stack
+    Guard guard
+    Finalist finalists[MOST_FINALISTS]
 
 
 cdef Selector* new_calibrated(
@@ -212,68 +57,202 @@ cdef Selector* new_calibrated(
 ) except NULL nogil:
     cdef Selector* selector = new_selector(sizeof(Calibrated), sample, controls, fitted)
     cdef Calibrated* own = <Calibrated*>selector
-    init_tester(&own.tester, sample, controls)
-    init_calibrator(&own.calibrator, sample, controls, auxiliaries, n_auxiliaries)
-    selector.begin, selector.enter = begin_calibrated, enter_calibrated
-    selector.choose, selector.follow = choose_calibrated, follow_calibrated
-    selector.n_notes = sizeof(Check) // sizeof(double)
+    init_evidence(&own.evidence, sample, controls, auxiliaries, n_auxiliaries)
+    init_guard(&own.guard, &own.evidence, controls.n_blocks)
+    own.locale.reach = WINSOR_LIMIT
+    if can_cut_on_scores(sample, controls):
+        own.cutter = new_score_cutter(sample, controls)
+    selector.enter, selector.choose = enter_calibrated, choose_calibrated
+    selector.follow = follow_calibrated
+    selector.n_notes = sizeof(Notes) // sizeof(double)
     return selector
 
 
-cdef int begin_calibrated(Selector* selector, Node* root, uint64_t seed) except -1 nogil:
-    cdef Calibrator* calibrator = &(<Calibrated*>selector).calibrator
-    copy_values(calibrator.row_weights, calibrator.root_weights, root.sample.table.n)
-    return 0
-
-
 cdef int enter_calibrated(Selector* selector, Node* node, Record* record) except -1 nogil:
-    record.observed = gather_observed(&(<Calibrated*>selector).calibrator, node)
+    cdef Calibrated* own = <Calibrated*>selector
+    cdef const Evidence* evidence = &own.evidence
+    cdef Py_ssize_t number = record - selector.fitted.records, i, c
+    cdef int32_t which = number - own.first_child[record.parent] if number else 0
+    cdef bint whole
+    cdef double y
+    own.membership = enter_lineage(&own.lineage, evidence, selector.fitted, number, which)
+    record.observed = 0
+    for i in range(own.membership.n_sure):
+        whole = True
+        for c in range(evidence.n_outcomes):
+            y = evidence.outcomes[c].values[own.membership.rows[i]]
+            whole &= y == y
+        record.observed += whole
     return 0
+
+
+cdef int follow_calibrated(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil:
+    cdef Calibrated* own = <Calibrated*>selector
+    own.first_child = reserve_ints(own.evidence.arena, own.first_child, first)
+    own.first_child[number] = first
+    return keep_for_children(&own.lineage, own.evidence.arena, selector.fitted, number)
 
 
 cdef int choose_calibrated(
     Selector* selector, Node* node, Record* record, Split* split
 ) except -1 nogil:
     cdef Calibrated* own = <Calibrated*>selector
-    cdef const Sample* sample = node.sample
-    cdef Py_ssize_t p = sample.table.p, v, tries = selector.controls.splittry
-    cdef double alpha = selector.controls.alpha
-    cdef Test* tests = add_tests(selector.fitted, record, p)
-    cdef Check* checks = <Check*>selector.fitted.notes + record.tests * p
-    cdef uint8_t* eligible = take_candidates(selector, sample)
-    cdef bint found = False, centred = False
-    screen_variables(&own.calibrator, eligible, tests)
-    cdef Py_ssize_t tested = adjust_tests(selector.controls, tests, p)
+    cdef Py_ssize_t p = node.sample.table.p, v
+    cdef Contest contest
+    contest.tests, contest.record = add_tests(selector.fitted, record, p), record
+    contest.notes = <Notes*>selector.fitted.notes + record.tests * p
+    if own.membership.n_sure < 3:
+        return False
+    gather_locale(&own.locale, &own.evidence, own.membership, softness_for(own.membership))
+    contest.waiting = take_candidates(selector, node.sample)
+    contest.strengths = take_doubles(node.sample.arena, p)
+    screen_candidates(own, &contest)
+    cdef bint found = try_candidates(own, &contest, node, split)
     for v in range(p):
-        checks[v].p_observed = tests[v].p_value
-        eligible[v] = tests[v].p_value < SCREEN_WIDTH * alpha
-    while tries and not found:
-        v = pop_strongest(tests, p, eligible)
-        if v < 0:
-            break
-        tests[v].p_value = checks[v].p_observed = sidak(
-            test_observed(&own.calibrator, v, tests + v), tested
-        )
-        if not tests[v].p_value < alpha:
-            continue
-        if not centred:
-            centre_outcome(sample, node)
-            centred = True
-        centre_variable(sample, node, v)
-        test_pooled(&own.tester, node, v, checks + v)
-        tests[v].p_value = max(checks[v].p_observed, checks[v].p_pooled)
-        if tests[v].p_value < alpha:
-            found = split_on(selector, node, v, record.weight, split)
-            tries -= 1
-    give_back(sample.arena, eligible)
+        contest.notes[v].p_observed = sidak(contest.tests[v].p_value, contest.n_tested)
+        contest.tests[v].p_value = contest.notes[v].p_observed
+        if contest.notes[v].p_pooled > contest.tests[v].p_value:
+            contest.tests[v].p_value = contest.notes[v].p_pooled
+    give_back(node.sample.arena, contest.waiting)
     return found
 
 
-cdef int follow_calibrated(
-    Selector* selector, const Split* split, const Node* unplaced
-) except -1 nogil:
-    cdef Calibrator* calibrator = &(<Calibrated*>selector).calibrator
-    pass_weights_down(calibrator, split.variable)
-    if unplaced != NULL:
-        forget_rows(calibrator, unplaced)
+cdef int screen_candidates(Calibrated* own, Contest* contest) except -1 nogil:
+    cdef const Controls* controls = own.selector.controls
+    cdef Py_ssize_t p = own.evidence.p, v
+    cdef Finding finding
+    cdef Standardised* shared = <Standardised*>take(
+        own.evidence.arena, own.evidence.n_outcomes * sizeof(Standardised)
+    )
+    cdef Outlook outlook
+    if own.evidence.blocks == NULL:
+        take_shared_scores(&own.locale, shared)
+    else:
+        take_outlook(&own.locale, &outlook)
+    for v in range(p):
+        if not contest.waiting[v]:
+            continue
+        if own.evidence.blocks == NULL:
+            screen_candidate(&own.locale, shared, v, &finding)
+        else:
+            # The quick test would take a predictor's spread between blocks for noise.
+            test_candidate(&own.locale, v, &outlook, &finding)
+        contest.tests[v], contest.strengths[v] = finding.test, finding.strength
+    give_back(own.evidence.arena, shared)
+    note_work(own.evidence.arena, own.locale.n * p * (4 + total_width(&own.evidence)))
+    contest.n_tested = max(count_tested(contest.tests, p), 1) if controls.adjust else 1
+    cdef double power = SCREEN_POWER
+    if own.membership.n_sure >= FEWEST_TO_UNMASK and holes_can_mask(&own.locale):
+        power = MASKED_SCREEN_POWER
+    cdef double widest = (controls.alpha / contest.n_tested) ** power
+    for v in range(p):
+        contest.waiting[v] = contest.tests[v].p_value < widest
     return 0
+
+
+cdef int try_candidates(
+    Calibrated* own, Contest* contest, Node* node, Split* split
+) except -1 nogil:
+    """Take the best finalist that passes the pooled test and has a cut, or else find more."""
+    cdef const Controls* controls = own.selector.controls
+    cdef Py_ssize_t count = 0, tries = controls.splittry
+    cdef Finalist* best
+    cdef Notes* notes
+    cdef bint has_cut
+    while tries:
+        best = pop_best(own.finalists, count)
+        if best == NULL:
+            count = find_finalists(own, contest)
+            if not count:
+                break
+            continue
+        notes = contest.notes + best.split.variable
+        test_pooled(
+            &own.guard, node, best.split.variable, &own.locale, &best.aim, &notes.p_pooled,
+            &notes.fmi,
+        )
+        if notes.p_pooled < controls.alpha:
+            has_cut = settle_cut(&own.selector, node, contest.record.weight, best, split)
+            if has_cut and not only_repairs(
+                &own.evidence, own.membership, own.selector.fitted, contest.record, split
+            ):
+                return True
+            tries -= 1
+    return False
+
+
+cdef Py_ssize_t find_finalists(Calibrated* own, Contest* contest) except -1 nogil:
+    """Test the strongest candidates in full until one has passed, and then its rivals."""
+    cdef Arena* arena = own.evidence.arena
+    cdef Py_ssize_t p = own.evidence.p, count = 0, v
+    cdef uint8_t* rivals = <uint8_t*>memcpy(take(arena, p), contest.waiting, p)
+    cdef double least = -INFINITY
+    cdef Finding finding
+    cdef Outlook outlook
+    take_outlook(&own.locale, &outlook)
+    while count < MOST_FINALISTS:
+        v = pop_strongest(contest.tests, p, rivals)
+        if v < 0:
+            break
+        if contest.strengths[v] < least:
+            continue
+        contest.waiting[v] = False
+        test_candidate(&own.locale, v, &outlook, &finding)
+        if finding.test.df > 0:
+            contest.tests[v] = finding.test
+        else:
+            contest.tests[v].p_value = 1
+        if sidak(contest.tests[v].p_value, contest.n_tested) < own.selector.controls.alpha:
+            least = max(least, min(finding.strength, contest.strengths[v]) / RIVAL_RATIO)
+            own.finalists[count].share = finding.strength
+            prepare_finalist(own, v, contest.record.weight, &outlook, &own.finalists[count])
+            count += 1
+    give_back(arena, rivals)
+    return count
+
+
+cdef int prepare_finalist(
+    Calibrated* own, Py_ssize_t v, double weight, const Outlook* outlook, Finalist* finalist
+) except -1 nogil:
+    cdef Py_ssize_t levels = own.evidence.predictors[v].levels
+    cdef double copies = own.evidence.outcomes[0].m
+    take_aim(&own.locale, v, outlook, &finalist.aim)
+    finalist.split.variable, finalist.has_cut = v, False
+    if own.cutter == NULL:
+        return 0
+    finalist.has_cut = cut_on_scores(
+        own.cutter, &own.locale, v, outlook, weight / copies,
+        least_child(own.selector.controls, weight) / copies, &finalist.split, &finalist.share,
+    )
+    if finalist.has_cut and levels:
+        finalist.route = reserve_ints(own.evidence.arena, finalist.route, levels)
+        memcpy(finalist.route, finalist.split.rule.route, levels * sizeof(int32_t))
+        finalist.split.rule.route = finalist.route
+    return 0
+
+
+cdef Finalist* pop_best(Finalist* finalists, Py_ssize_t count) noexcept nogil:
+    cdef Finalist* best = NULL
+    cdef Py_ssize_t k
+    for k in range(count):
+        if finalists[k].share > (-INFINITY if best == NULL else best.share + TIE):
+            best = finalists + k
+    if best != NULL:
+        best.share = -INFINITY
+    return best
+
+
+cdef int settle_cut(
+    Selector* selector, Node* node, double weight, const Finalist* finalist, Split* split
+) except -1 nogil:
+    """Take the finalist's cut if it is admissible on the stack, and else the stack's best."""
+    cdef Py_ssize_t v = finalist.split.variable
+    if finalist.has_cut and is_admissible_in(
+        node, &finalist.split, least_child(selector.controls, weight)
+    ):
+        split[0] = finalist.split
+        split.weighed = False
+        return True
+    centre_outcome(node.sample, node)
+    centre_variable(node.sample, node, v)
+    return split_on(selector, node, v, weight, split)

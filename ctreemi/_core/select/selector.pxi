@@ -20,9 +20,7 @@ cdef int enter_plainly(Selector* selector, Node* node, Record* record) except -1
     return 0
 
 
-cdef int follow_plainly(
-    Selector* selector, const Split* split, const Node* unplaced
-) except -1 nogil:
+cdef int follow_plainly(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil:
     return 0
 
 
@@ -33,10 +31,11 @@ cdef int begin_tree(Selector* selector, Node* root, uint64_t seed) except -1 nog
     return selector.begin(selector, root, seed)
 
 
-cdef int follow_split(Selector* selector, const Split* split, const Node* unplaced) except -1 nogil:
-    selector.n_used += not selector.used[split.variable]
-    selector.used[split.variable] = True
-    return selector.follow(selector, split, unplaced)
+cdef int follow_split(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil:
+    cdef Py_ssize_t v = selector.fitted.records[number].variable
+    selector.n_used += not selector.used[v]
+    selector.used[v] = True
+    return selector.follow(selector, number, first)
 
 
 cdef inline bint needs_left_to_right(const Selector* selector) noexcept nogil:

@@ -12,8 +12,8 @@ cdef struct Selector:
     int (*test)(Selector* selector, Node* node, const uint8_t* wanted, Test* tests) except -1 nogil
     # Return whether there is a split. It may add the node's tests to the tree.
     int (*choose)(Selector* selector, Node* node, Record* record, Split* split) except -1 nogil
-    # `unplaced` has the copies that the split's own rule cannot place, or is NULL.
-    int (*follow)(Selector* selector, const Split* split, const Node* unplaced) except -1 nogil
+    # The split is now in record `number`, and its children's records begin at `first`.
+    int (*follow)(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil
     # The grower then keeps every predictor's sums in each node, by subtraction where it can. If
     # not, a node has only the moments of its entries, and the selector takes what sums it needs.
     bint may_subtract

@@ -122,3 +122,23 @@ cdef int find_split(
         split.variable, split.weighed = v, not (controls.multiway or controls.nodesize)
         split.covered, split.mean = spread.n, spread.mean[0] + criterion.origin
     return found
+
+
+cdef int is_admissible_in(const Node* node, const Split* split, double least) except -1 nogil:
+    """For a split that was found on other weights than the node's own. It stops once it knows."""
+    cdef const Column* column = node.sample.table.predictors + split.variable
+    cdef double* totals = take_zeros(node.sample.arena, split.n_children)
+    cdef Py_ssize_t n_short = split.n_children, e = 0, j, child
+    cdef const Entry* entry
+    cdef uint64_t mask
+    while n_short and e < node.count:
+        entry, mask, e = node.entries + e, node.entries[e].mask, e + 1
+        while mask:
+            j = entry.first + lowest_bit(mask)
+            child = child_of(&split.rule, value_at(column, entry.row, j))
+            child, mask = child if child >= 0 else split.holes_child, mask & (mask - 1)
+            if child >= 0 and (totals[child] < least or not totals[child]):
+                totals[child] += entry.weight
+                n_short -= totals[child] >= least
+    give_back(node.sample.arena, totals)
+    return n_short == 0

@@ -55,14 +55,7 @@ cdef int find_split_on_subsample(
     draw_subsample(node, splitter.controls.nodesize, random, splitter.subsample)
     centre_outcome(sample, splitter.subsample)
     centre_variable(sample, splitter.subsample, v)
-    if not find_split(splitter, splitter.subsample, v, least, split):
-        return False
-    cdef double* totals = take_totals(node, v, split.rule, split.n_children)
-    cdef bint admissible = True
-    cdef Py_ssize_t child
-    for child in range(split.n_children):
-        admissible &= totals[(child + 1) * (1 + sample.q)] + (
-            totals[0] if child == split.holes_child else 0
-        ) >= least
-    give_back(sample.arena, totals)
-    return admissible
+    return (
+        find_split(splitter, splitter.subsample, v, least, split)
+        and is_admissible_in(node, split, least)
+    )

@@ -56,14 +56,3 @@ cdef int test_by_blocks(
                 tester, sample.arena, sums.values + sums.offsets[v], full_size(sample, v), tests + v
             )
     return give_back(sample.arena, sums.offsets)
-
-
-cdef int test_one_by_blocks(
-    Tester* tester, const Node* node, Py_ssize_t v, Test* test
-) except -1 nogil:
-    cdef const Sample* sample = node.sample
-    cdef uint8_t* wanted = take_only(sample, v)
-    cdef FullSums sums
-    take_full_sums(tester.blocks, node, wanted, &sums)
-    test_in_full(tester, sample.arena, sums.values, full_size(sample, v), test)
-    return give_back(sample.arena, wanted)

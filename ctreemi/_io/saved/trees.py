@@ -16,10 +16,18 @@ from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
-from ctreemi._tree.info import CalibratedInfo, ConfirmationInfo, Info, StackedInfo, UncorrectedInfo
+from ctreemi._tree.info import (
+    CalibratedInfo,
+    CompleteRowsInfo,
+    ConfirmationInfo,
+    Info,
+    StackedInfo,
+    UncorrectedInfo,
+)
 from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.weighted_rows import Observed
 
 Saved: TypeAlias = dict[str, Any]
 Layout: TypeAlias = dict[str, tuple[str, str]]  # a kernel's field: its name and type in a file
@@ -107,11 +115,11 @@ class _Method(NamedTuple):
     """A kind of fit, and the fields that it adds to those of every `Info`."""
 
     info_type: type[Info]
-    pack_own: Callable[[Any], Saved] = lambda info: {}
+    pack_own: Callable[[Any, bool], Saved] = lambda info, with_rows: {}
     unpack_own: Callable[[Saved, Structure], dict[str, Any]] = lambda saved, structure: {}
 
 
-def _pack_stacked(info: StackedInfo) -> Saved:
+def _pack_stacked(info: StackedInfo, with_rows: bool) -> Saved:
     return {
         "n_splits_before": info.n_splits_before,
         "n_splits_after": info.n_splits_after,
@@ -129,11 +137,27 @@ def _unpack_stacked(saved: Saved, structure: Structure) -> dict[str, Any]:
     }
 
 
+def _pack_calibrated(info: CalibratedInfo, with_rows: bool) -> Saved:
+    if info.observed is None or not with_rows:
+        return {"predictors": None, "auxiliaries": []}
+    predictors, auxiliaries = info.observed
+    return {"predictors": predictors, "auxiliaries": list(map(pack_column, auxiliaries))}
+
+
+def _unpack_calibrated(saved: Saved, structure: Structure) -> dict[str, Any]:
+    if saved["predictors"] is None:
+        return {}
+    n, auxiliaries = len(structure.outcomes[0].values), map(unpack_column, saved["auxiliaries"])
+    predictors = saved["predictors"].reshape(len(structure.predictors), n)
+    return {"observed": Observed(predictors, list(auxiliaries))}
+
+
 _METHODS = {
     "ctree": _Method(Info),
     "uncorrected": _Method(UncorrectedInfo),
     "stacked": _Method(StackedInfo, _pack_stacked, _unpack_stacked),
-    "calibrated": _Method(CalibratedInfo),
+    "calibrated": _Method(CompleteRowsInfo),
+    "calibrated by scores": _Method(CalibratedInfo, _pack_calibrated, _unpack_calibrated),
 }
 _METHOD_NAMES = {method.info_type: name for name, method in _METHODS.items()}
 
@@ -145,7 +169,7 @@ def save_tree(
     content = {
         "structure": _pack_structure(structure, with_rows),
         "method": method,
-        "info": _pack_info(info) | _METHODS[method].pack_own(info),
+        "info": _pack_info(info) | _METHODS[method].pack_own(info, with_rows),
         "leaves": [dict.fromkeys(_LEAF_FIELDS) | one.saved_fields() for one in summaries],
     }
     archive.save(path, "tree", content)

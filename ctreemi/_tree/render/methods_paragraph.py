@@ -25,6 +25,9 @@ _REFERENCES = {
     "Journal of the American Statistical Association 86, 1065-1073.",
     "Reiter 2007": "Reiter JP (2007). Small-sample degrees of freedom for multi-component "
     "significance tests with multiple imputation for missing data. Biometrika 94, 502-508.",
+    "Robins et al. 1994": "Robins JM, Rotnitzky A, Zhao LP (1994). Estimation of regression "
+    "coefficients when some regressors are not always observed. Journal of the American "
+    "Statistical Association 89, 846-866.",
     "Rodgers et al. 2021": "Rodgers DM, Jacobucci R, Grimm KJ (2021). A multiple imputation "
     "approach for handling missing data in classification and regression trees. Journal of "
     "Behavioral Data Science 1, 127-153.",
@@ -116,8 +119,8 @@ def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
             *imputation,
             f"For each split we contrasted the rows under its children, with {variance}, and "
             "pooled by Rubin's rules (Rubin 1987; Barnard and Rubin 1999; Reiter 2007).",
-            "A split counted as confirmed if that test, and one on the rows whose relevant values "
-            f"were all observed, were both significant at alpha = {info.alpha:g} after adjustment "
+            f"A split counted as confirmed if that test was significant at alpha = {info.alpha:g}, "
+            "and so was one that used no imputed value (Robins et al. 1994), after adjustment "
             f"over the splits (Holm 1979). A child needed {info.min_node} rows to be tested.",
             f"Of {_count(len(by_split), 'split')}, {by_split['testable'].sum()} could be tested "
             f"and {by_split['confirmed'].sum()} held.",

@@ -62,10 +62,11 @@ class Classes(Response):
         return np.asarray(shares / np.maximum(sizes, 1), np.float64)
 
     def summarise(self, rows: LeafRows) -> "Shares":
-        leaf, weight, (code,) = rows.sample(self.columns)
-        size, n_levels = np.bincount(leaf, weight), len(self.variable.levels)
-        counts = np.bincount(leaf * n_levels + code.astype(np.intp), weight, len(size) * n_levels)
-        shares = counts.reshape(-1, n_levels) / size[:, None]
+        leaf, weight, (code,) = rows.sample_for_means(self.columns)
+        n_leaves, n_levels = leaf.max() + 1, len(self.variable.levels)
+        counts = np.bincount(leaf * n_levels + code.astype(np.intp), weight, n_leaves * n_levels)
+        counts = counts.reshape(-1, n_levels).clip(0)
+        shares = counts / counts.sum(axis=1, keepdims=True)
         if self.prior_factors is not None:
             shares *= self.prior_factors
             shares /= shares.sum(axis=1, keepdims=True)

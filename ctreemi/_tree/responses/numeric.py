@@ -28,13 +28,15 @@ class Numeric(Response):
         return list(self.columns)
 
     def summarise(self, rows: LeafRows) -> "Means":
-        leaf, weight, (value,) = rows.sample(self.columns)
+        leaf, weight, (value,) = rows.sample_for_means(self.columns)
         size = np.bincount(leaf, weight)
         # About one of each leaf's own values, so that an offset costs no digits.
         origin = np.empty(len(size))
         origin[leaf] = value
         mean = origin + np.bincount(leaf, weight * (value - origin[leaf])) / size
         squares = np.bincount(leaf, weight * (value - mean[leaf]) ** 2)
+        if weight.min() < 0:
+            mean, squares = mean.clip(value.min(), value.max()), squares.clip(0)
         return Means(self, mean, _standard_deviation(squares, size, rows.row_weight))
 
     def quantiles(self, rows: LeafRows, shares: Floats) -> Floats:

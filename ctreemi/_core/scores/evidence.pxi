@@ -1,0 +1,148 @@
+# A table's observed cells, as ranks and as features.
+
+cdef enum:
+    MOST_LEVELS_AS_FEATURES = 12
+
+
+cdef double FEATURE_LIMIT = 3  # in standard deviations
+
+
+cdef int init_evidence(
+    Evidence* evidence, const Sample* sample, const Controls* controls, const Column* auxiliaries,
+    Py_ssize_t n_auxiliaries,
+) except -1 nogil:
+    """Complete zeroed evidence."""
+    cdef Arena* arena = sample.arena
+    cdef Py_ssize_t n = sample.table.n, p = sample.table.p, count = sample.influence.n_columns, c
+    evidence.arena, evidence.n, evidence.p, evidence.n_outcomes = arena, n, p, count
+    evidence.predictors, evidence.outcomes = sample.table.predictors, sample.influence.columns
+    evidence.holes = <Holes*>allocate_zeroed(arena, (p + count) * sizeof(Holes))
+    evidence.blocks = controls.blocks
+    evidence.local_block = reserve_ints(arena, NULL, controls.n_blocks)
+    memset(evidence.local_block, 0xFF, controls.n_blocks * sizeof(int32_t))
+    order_outcomes(evidence)
+    evidence.ranks = reserve_doubles(arena, NULL, n * p)
+    for c in range(p):
+        if evidence.predictors[c].levels:
+            copy_values(evidence.ranks + c * n, evidence.predictors[c].values, n)
+        else:
+            rank_values(arena, evidence.predictors[c].values, n, evidence.ranks + c * n)
+
+    cdef Features* features = &evidence.features
+    cdef Py_ssize_t most = (
+        count_features(evidence.outcomes, count) + count_features(evidence.predictors, p)
+        + count_features(auxiliaries, n_auxiliaries)
+    )
+    features.n, features.values = n, reserve_doubles(arena, NULL, n * most)
+    features.about = <Feature*>reserve(arena, NULL, most * sizeof(Feature))
+    for c in range(count):
+        add_features(features, evidence.outcomes + c, evidence.outcomes[c].values, OF_OUTCOME)
+    features.n_of_outcomes = features.count
+    for c in range(p):
+        add_features(features, evidence.predictors + c, evidence.ranks + c * n, OF_PREDICTOR)
+    for c in range(n_auxiliaries):
+        add_features(features, auxiliaries + c, auxiliaries[c].values, OF_BOTH)
+    return note_work(arena, 20 * n * most)
+
+
+cdef inline Py_ssize_t total_width(const Evidence* evidence) noexcept nogil:
+    """The number of components of h."""
+    return evidence.components_at[evidence.n_outcomes]
+
+
+cdef int order_outcomes(Evidence* evidence) except -1 nogil:
+    cdef Arena* arena = evidence.arena
+    cdef Py_ssize_t count = evidence.n_outcomes, c, i
+    cdef double* n_holes = take_zeros(arena, count)
+    cdef const double* values
+    evidence.has_outcome = <double*>allocate_zeroed(arena, evidence.n * sizeof(double))
+    evidence.outcome_order = reserve_ints(arena, NULL, count)
+    evidence.components_at = <Py_ssize_t*>allocate_zeroed(arena, (count + 1) * sizeof(Py_ssize_t))
+    for c in range(count):
+        evidence.outcome_order[c], values = c, evidence.outcomes[c].values
+        evidence.components_at[c + 1] = (
+            evidence.components_at[c] + components_of(evidence.outcomes + c)
+        )
+        for i in range(evidence.n):
+            n_holes[c] += values[i] != values[i]
+            if values[i] == values[i]:
+                evidence.has_outcome[i] = 1
+    sort_by_keys(arena, evidence.outcome_order, count, n_holes, 1)
+    return give_back(arena, n_holes)
+
+
+cdef int rank_values(
+    Arena* arena, const double* values, Py_ssize_t n, double* ranks
+) except -1 nogil:
+    cdef int32_t* order = take_ints(arena, n)
+    cdef Py_ssize_t count = sort_observed(arena, values, n, order), start = 0, stop, i
+    cdef double rank
+    for i in range(n):
+        ranks[i] = NAN
+    while start < count:
+        stop = start + 1
+        while stop < count and values[order[stop]] == values[order[start]]:
+            stop += 1
+        rank = <double>(start + stop - count) / count
+        for i in range(start, stop):
+            ranks[order[i]] = rank
+        start = stop
+    return give_back(arena, order)
+
+
+cdef inline double stretched(double rank) noexcept nogil:
+    """Nearly the normal quantile of a rank, so that a line in it fits a bell-shaped column."""
+    return 1.2 * rank * (1 + rank * rank * rank * rank)
+
+
+cdef inline Py_ssize_t n_features_of(const Column* column) noexcept nogil:
+    if column.levels <= 2:
+        return 1
+    return column.levels if column.levels <= MOST_LEVELS_AS_FEATURES else 0
+
+
+cdef Py_ssize_t count_features(const Column* columns, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t c, total = 0
+    for c in range(count):
+        total += n_features_of(columns + c)
+    return total
+
+
+cdef void add_features(
+    Features* features, const Column* column, const double* source, Role role
+) noexcept nogil:
+    cdef Py_ssize_t n = features.n, level, i
+    cdef Feature* about
+    cdef double* values
+    for level in range(n_features_of(column)):
+        about, values = features.about + features.count, features.values + features.count * n
+        about.column, about.role, about.is_number = column, role, column.levels == 0
+        features.count += 1
+        if column.levels:
+            for i in range(n):
+                values[i] = (source[i] == level) + 0 * source[i]  # which keeps a hole
+        elif role == OF_PREDICTOR:
+            for i in range(n):
+                values[i] = stretched(source[i])
+        else:
+            copy_values(values, source, n)
+        standardise_feature(values, n, FEATURE_LIMIT if about.is_number else INFINITY)
+
+
+cdef void standardise_feature(double* values, Py_ssize_t n, double limit) noexcept nogil:
+    """About one of its own values first, so that a constant gives exact zeros."""
+    cdef Py_ssize_t i = 0, count = 0
+    cdef double total = 0, origin, mean, scale
+    while i < n and values[i] != values[i]:
+        i += 1
+    origin = values[i] if i < n else 0
+    for i in range(n):
+        count += values[i] == values[i]
+        total += replace_nan(values[i] - origin, 0)
+    mean = total / max(count, 1)
+    for i in range(n):
+        values[i] = replace_nan(values[i] - origin - mean, 0)
+    scale = long_dot(values, values, n)
+    scale = sqrt(count / scale) if scale > 0 else 0
+    for i in range(n):
+        values[i] = min(max(values[i] * scale, -limit), limit)

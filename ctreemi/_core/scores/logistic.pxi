@@ -1,0 +1,148 @@
+# A small logistic regression, whose terms enter one by one by their score tests.
+
+cdef enum:
+    MOST_NEWTON_STEPS = 8
+
+
+cdef double SLOPE_PRECISION = 0.25  # of each slope's prior, which keeps it finite
+cdef double LONGEST_STEP = 2  # of any coefficient
+cdef double CLOSE_ENOUGH = 4  # a Newton step that gains less than this chi-square is the last
+
+
+cdef int init_offers(
+    Arena* arena, Offers* offers, const Features* features, const double* fitted, Py_ssize_t most
+) except -1 nogil:
+    offers.features, offers.fitted, offers.count = features, fitted, 0
+    offers.n_fitted = total_of(fitted, features.n)
+    offers.terms = <Term*>reserve(arena, offers.terms, most * sizeof(Term))
+    return 0
+
+
+cdef inline void build_term(const Features* features, const Term* term, double* out) noexcept nogil:
+    cdef Py_ssize_t n = features.n
+    if term.second < 0:
+        copy_values(out, features.values + term.first * n, n)
+    else:
+        multiply(out, features.values + term.first * n, features.values + term.second * n, n)
+
+
+cdef int offer(
+    Arena* arena, Offers* offers, Py_ssize_t first, Py_ssize_t second, double threshold
+) except -1 nogil:
+    cdef const Features* features = offers.features
+    cdef Term* term = offers.terms + offers.count
+    cdef double* values = take_doubles(arena, features.n)
+    term.first, term.second, term.threshold = first, second, threshold
+    term.role = features.about[first].role if second < 0 or second == first else OF_BOTH
+    build_term(features, term, values)
+    term.mean = long_dot(values, offers.fitted, features.n) / offers.n_fitted
+    term.spread = weighted_squares(values, offers.fitted, features.n) / offers.n_fitted
+    term.spread -= term.mean * term.mean
+    offers.count += term.spread > 1e-9
+    return give_back(arena, values)
+
+
+cdef inline double score_of(
+    const Features* features, const Term* term, const double* residuals
+) noexcept nogil:
+    cdef const double* first = features.values + term.first * features.n
+    if term.second < 0:
+        return long_dot(first, residuals, features.n)
+    return weighted_dot(first, features.values + term.second * features.n, residuals, features.n)
+
+
+cdef int fit_logistic(
+    Arena* arena, const Offers* offers, const double* target, uint8_t* open_terms, Logistic* model,
+    double* linear,
+) except -1 nogil:
+    """Fill in the model, and every row's log odds. `target` is 1 or 0, and both occur.
+
+    It takes the terms that `open_terms` marks, and clears the marks of those taken.
+    """
+    cdef const Features* features = offers.features
+    cdef Py_ssize_t n = features.n, i, best
+    cdef double share = long_dot(target, offers.fitted, n) / offers.n_fitted
+    cdef double* design = take_doubles(arena, n * (MOST_TERMS + 2))
+    cdef double* residuals = design + n * MOST_TERMS
+    cdef double* variances = residuals + n
+    model.n_terms, model.coefficients[0] = 1, log(share / (1 - share))
+    for i in range(n):
+        design[i], linear[i] = 1, model.coefficients[0]
+        residuals[i] = offers.fitted[i] * (target[i] - share)
+        variances[i] = offers.fitted[i] * share * (1 - share)
+    while model.n_terms < MOST_TERMS:
+        best = best_offer(offers, open_terms, residuals, total_of(variances, n))
+        if best < 0:
+            break
+        open_terms[best] = False
+        model.terms[model.n_terms], model.coefficients[model.n_terms] = offers.terms[best], 0
+        build_term(features, offers.terms + best, design + model.n_terms * n)
+        model.n_terms += 1
+        for _ in range(MOST_NEWTON_STEPS):
+            gain = newton_step(arena, model, design, n, residuals, variances, linear)
+            take_residuals(linear, target, offers.fitted, n, residuals, variances)
+            if gain < CLOSE_ENOUGH:
+                break
+        note_work(arena, n * (offers.count + 40))
+    return give_back(arena, design)
+
+
+cdef Py_ssize_t best_offer(
+    const Offers* offers, const uint8_t* open_terms, const double* residuals, double information
+) noexcept nogil:
+    """The term whose score statistic most exceeds its threshold, or -1."""
+    cdef Py_ssize_t t, best = -1
+    cdef double left = total_of(residuals, offers.features.n), most = 0, score, excess
+    cdef const Term* term
+    for t in range(offers.count):
+        if open_terms[t]:
+            term = offers.terms + t
+            score = score_of(offers.features, term, residuals) - term.mean * left
+            excess = score * score / (information * term.spread + SLOPE_PRECISION) - term.threshold
+            if excess > most * (1 + 1e-7):
+                most, best = excess, t
+    return best
+
+
+cdef void take_residuals(
+    const double* linear, const double* target, const double* fitted, Py_ssize_t n,
+    double* residuals, double* variances,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double chance
+    for i in range(n):
+        chance = 1 / (1 + bounded_exp(-linear[i]))
+        residuals[i] = fitted[i] * (target[i] - chance)
+        variances[i] = fitted[i] * chance * (1 - chance)
+
+
+cdef double newton_step(
+    Arena* arena, Logistic* model, const double* design, Py_ssize_t n, const double* residuals,
+    const double* variances, double* linear,
+) except -1 nogil:
+    """Move the coefficients and the log odds, and return the chi-square that a full step gains."""
+    cdef Py_ssize_t size = model.n_terms, a, b
+    cdef double hessian[MOST_TERMS * MOST_TERMS]
+    cdef double step[MOST_TERMS]
+    cdef double floors[MOST_TERMS]
+    cdef int32_t kept[MOST_TERMS]
+    cdef double gain, longest = LONGEST_STEP
+    for a in range(size):
+        for b in range(a, size):
+            hessian[a * size + b] = weighted_dot(design + a * n, design + b * n, variances, n)
+        step[a], floors[a] = long_dot(design + a * n, residuals, n), 0
+        if a:
+            hessian[a * size + a] += SLOPE_PRECISION
+            step[a] -= SLOPE_PRECISION * model.coefficients[a]
+    if factor_independent(arena, hessian, size, floors, kept) < size:
+        return 0
+    solve_lower(hessian, size, step, 1)
+    gain = long_dot(step, step, size)
+    solve_transposed(hessian, size, step, 1)
+    for a in range(size):
+        longest = max(longest, fabs(step[a]))
+    for a in range(size):
+        step[a] *= LONGEST_STEP / longest
+        model.coefficients[a] += step[a]
+        add_scaled(linear, step[a], design + a * n, n)
+    return gain

@@ -1,0 +1,98 @@
+# A quick first test of every candidate, on scores that they all share.
+#
+# It has no remedy for the holes' causes and no allowance for heavy tails. Nor has it negative
+# weights, which would have to match each candidate's holes. On complete rows its statistic is the
+# full test's.
+
+cdef int take_shared_scores(const Locale* locale, Standardised* shared) except -1 nogil:
+    """One for each outcome, all as scratch."""
+    cdef Evidence* evidence = locale.evidence
+    cdef Py_ssize_t n = locale.n, n_earlier = 0, k
+    cdef double* present = take_doubles(evidence.arena, n * (1 + total_width(evidence)))
+    cdef double* earlier = present + n
+    cdef const Guess* guess
+    cdef Scores scores
+    cdef Causes none = no_causes()
+    fill_with(present, 1, n)
+    for k in range(locale.n_guesses):
+        guess = &locale.guesses[k]
+        fill_zero(present + guess.outside, guess.holes - guess.outside)
+    for k in range(evidence.n_outcomes):
+        take_scores(
+            locale, -1, present, evidence.outcome_order[k], &none, NO_REMEDY, earlier, n_earlier,
+            &scores,
+        )
+        take_standardised(locale, &scores, shared + k)
+        n_earlier = add_to_earlier(&scores, earlier, n_earlier)
+    return 0
+
+
+cdef int screen_candidate(
+    const Locale* locale, const Standardised* shared, Py_ssize_t v, Finding* finding
+) except -1 nogil:
+    cdef Arena* arena = locale.evidence.arena
+    cdef Py_ssize_t levels = locale.evidence.predictors[v].levels, k
+    cdef double* x = take_candidate(locale, v)
+    cdef double most_used = 1, share
+    cdef Statistic total
+    memset(&total, 0, sizeof(Statistic))
+    for k in range(locale.evidence.n_outcomes):
+        if shared[k].rank and shared[k].n_free > 2:
+            share = long_dot(x + locale.n, shared[k].variances, locale.n)
+            most_used = max(most_used, share * shared[k].n_used)
+            total.ceiling += shared[k].rank * max(share * shared[k].n_free - 1, 1)
+            if levels > 2:
+                screen_levels(arena, shared + k, x, levels, &total)
+            elif share > 0:
+                screen_ranks(arena, shared + k, x, share, &total)
+    finding[0] = finding_of(&total, most_used)
+    return give_back(arena, x)
+
+
+cdef int screen_levels(
+    Arena* arena, const Standardised* own, const double* x, Py_ssize_t levels, Statistic* total
+) except -1 nogil:
+    cdef Py_ssize_t n = own.n, k
+    cdef Standardised known = own[0]
+    cdef Statistic part
+    memset(&part, 0, sizeof(Statistic))
+    known.variances = take_doubles(arena, n * (1 + own.rank))
+    known.z = known.variances + n
+    multiply(known.variances, own.variances, x + n, n)
+    for k in range(own.rank):
+        multiply(known.z + k * n, own.z + k * n, x + n, n)
+    take_level_statistic(arena, &known, NULL, known.variances, x, levels, &part)
+    add_weighted(total, &part, 1)
+    return give_back(arena, known.variances)
+
+
+cdef int screen_ranks(
+    Arena* arena, const Standardised* own, const double* x, double share, Statistic* total
+) except -1 nogil:
+    """`share` is the sum of the variances over the rows that have x."""
+    cdef Py_ssize_t n = own.n, k, i
+    cdef double* line = take_doubles(arena, 2 * n)
+    cdef double* bend = line + n
+    cdef const double* present = x + n
+    cdef double mean = long_dot(x, own.variances, n) / share, kept = (own.n_free - 1) / own.n_used
+    cdef Statistic parts[2]
+    memset(parts, 0, sizeof(parts))
+    for i in range(n):
+        line[i] = x[i] - mean * present[i]
+        bend[i] = line[i] * line[i]
+    cdef double second = long_dot(bend, own.variances, n)
+    if not second > DUST * share * mean * mean:
+        return give_back(arena, line)
+    cdef double slope = weighted_dot(bend, line, own.variances, n) / second
+    for i in range(n):
+        bend[i] -= slope * line[i] + second / share * present[i]
+    cdef double fourth = weighted_squares(bend, own.variances, n)
+    for k in range(own.rank):
+        parts[0].df += 1
+        parts[0].value += kept * long_dot(line, own.z + k * n, n) ** 2 / second
+        if fourth > DUST * second * second / share:
+            parts[1].df += 1
+            parts[1].value += kept * long_dot(bend, own.z + k * n, n) ** 2 / fourth
+    add_weighted(total, parts, 1)
+    add_weighted(total, parts + 1, BEND_WEIGHT)
+    return give_back(arena, line)

@@ -1,0 +1,169 @@
+# The calibrated test, which rests on each row's score. docs/calibration.md gives its formulas.
+#
+# Nothing in this folder reads an imputed value: to it, an imputed cell is a hole.
+
+cdef enum:
+    MOST_TERMS = 10  # of a logistic model, with its intercept
+    MOST_SOFT = 6  # conditions of one node
+    MOST_CAUSES = 8
+
+
+cdef enum Role:
+    OF_PREDICTOR
+    OF_OUTCOME
+    OF_BOTH  # an auxiliary column, or the product of an outcome and a predictor
+
+
+cdef struct Feature:
+    const Column* column
+    Role role
+    bint is_number  # and not the indicator of a level
+
+
+cdef struct Features:
+    # What a logistic model may choose from, for some rows. Those of the outcomes come first.
+    Py_ssize_t n, count, n_of_outcomes
+    Feature* about
+    double* values  # n x count; standardised over the table, with 0 for a hole
+
+
+cdef struct Term:
+    int32_t first, second  # features to multiply; the second may be -1
+    Role role
+    double threshold  # that its score statistic must exceed
+    double mean, spread  # its mean and variance, over the rows that are fitted
+
+
+cdef struct Offers:
+    # The terms that a model may take, and the rows that it is fitted on.
+    const Features* features
+    const double* fitted  # 1 or 0 for each row
+    double n_fitted
+    Term* terms
+    Py_ssize_t count
+
+
+cdef struct Logistic:
+    Py_ssize_t n_terms  # with the intercept, which is the first
+    Term terms[MOST_TERMS]
+    double coefficients[MOST_TERMS]
+
+
+cdef struct Holes:
+    # One column's chance P of being observed. It is modelled once, for the whole table.
+    Logistic model
+    double* odds  # (1 - P) / P for each row; NULL until it is modelled
+    double* log_chance  # log P; NULL until it is needed
+    double* log_balance  # log of P(x, 0) P(0, y) / (P(x, y) P(0, 0)); likewise
+
+
+cdef struct Evidence:
+    # The observed cells of a table, and what is known of their holes.
+    Arena* arena
+    Py_ssize_t n, p, n_outcomes
+    const Column* predictors
+    const Column* outcomes
+    int32_t* outcome_order  # the most complete first
+    Py_ssize_t* components_at  # n_outcomes + 1: where each outcome's part of h begins
+    double* ranks  # n x p: midranks from -1 to 1, with NaN for a hole; codes for a nominal column
+    Features features
+    double* has_outcome  # 1 or 0 for each row
+    Offers of_predictors, of_outcomes  # for the models of their holes; made when first needed
+    Holes* holes  # of the predictors, and then of the outcomes
+    const int32_t* blocks  # each row's block, or NULL
+    int32_t* local_block  # for each block, -1; Locale renumbers them here, and puts that back
+
+
+cdef struct Condition:
+    # All that the path to a node asks of one incomplete predictor.
+    Py_ssize_t variable
+    bint soft  # if not, the three ranges below are empty
+    Py_ssize_t outside, holes, stop  # rows that fail only this condition, and then lack only it
+
+
+cdef struct Membership:
+    # The rows that bear on a node. First come the *sure* ones, which are observed to meet every
+    # condition. Then come the *near* ones of each soft condition. All have some outcome.
+    int32_t* rows
+    Py_ssize_t n_sure, count
+    Condition* conditions
+    Py_ssize_t n_conditions
+
+
+cdef struct Guess:
+    # A soft condition, on a Locale's rows.
+    Py_ssize_t outside, holes, stop
+    double* chance  # that the row meets it, from its outcome and its other columns
+    double* odds  # that its predictor is missing
+    double explained  # sum chance^2 / sum chance
+
+
+cdef struct Locale:
+    # A node's rows, gathered for its tests.
+    Evidence* evidence
+    const Membership* membership
+    Py_ssize_t n  # only the sure rows, if softness is 0
+    double reach  # in standard deviations, beyond which an outcome is winsorised; set by its owner
+    double softness  # from 0 to 1: how much the near rows count
+    Guess guesses[MOST_SOFT]
+    Py_ssize_t n_guesses
+    double* h  # n x q: winsorised and centred, with 0 for a hole
+    double* known  # n x n_outcomes: 1 or 0
+    double* limits  # for each outcome, the lowest and the highest value of a winsorised h
+    int32_t* block  # each row's, from 0; NULL without blocks
+    Py_ssize_t n_blocks
+    double* room  # for the guesses
+    Offers offers  # likewise
+
+
+cdef struct Causes:
+    # What the holes that bear on one test depend on.
+    int32_t features[MOST_CAUSES]  # of predictors
+    Py_ssize_t count
+    bint on_outcome, on_auxiliary
+
+
+cdef enum Remedy:
+    NO_REMEDY  # the holes cannot link the candidate with the outcome
+    ADJUSTING  # for the causes
+    WEIGHTING  # the candidate is itself a cause, or an auxiliary column is
+
+
+cdef struct Basis:
+    # Columns that are orthogonal under some weights, which may be negative.
+    Py_ssize_t n, count
+    const double* weights
+    double* columns
+    double* duals  # each column times the weights, over its squared norm
+    const int32_t* block
+    Py_ssize_t n_blocks
+    double* inverse_totals  # of each block's weight, or 0
+    double* means  # room for each block's
+
+
+cdef struct Scores:
+    # One outcome's scores for one candidate, on a Locale's rows. A row's score is w r (x) g.
+    # All is scratch, beginning with `weights`.
+    double* weights  # w; 0 where the candidate or the outcome is missing
+    double* residuals  # r: n x width
+    Py_ssize_t width
+    Basis basis  # that r is orthogonal to
+
+
+cdef struct Statistic:
+    # A quadratic form of one outcome's scores, or a weighted sum of such forms.
+    double value, df
+    double doubt  # the same form, of the change that the weights made
+    double second, third  # its cumulants, were it a sum of chi-squares
+    double ceiling  # that the value could reach, were the outcomes wholly explained
+    double heavy_second, heavy_third  # what heavy tails add to those
+
+
+cdef struct Finding:
+    Test test  # its p-value is not adjusted for the other predictors
+    double strength  # the statistic beyond chance, for each row that it used
+
+
+cdef struct LeafWeight:
+    double weight
+    int32_t leaf, row

@@ -1,0 +1,190 @@
+"""A calibrated tree's leaves, estimated from observed cells, which no imputer can bias."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # which loads `optimize`, a slow import, only if it is used
+from scipy import special
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
+from ctreemi._tree.members import Members
+from ctreemi._tree.structure import Records, Structure
+
+# Negative weights may cancel all but this share of a leaf's weights. If more, it uses none.
+_LEAST_LEFT = 0.25
+# The imputed members count as this many observed rows, which steadies a small leaf.
+_PRIOR_ROWS = 10
+# A row is weighted in full if its chance of being observed is above this over the root of n.
+_FULL_SUPPORT = 6
+
+
+class Observed(NamedTuple):
+    """The cells of the training table that are not in a tree's structure, with NaN for a hole."""
+
+    predictors: Floats  # columns x rows
+    auxiliaries: Sequence[Column]
+
+
+class _Weights(NamedTuple):
+    positive: Records  # of a weight, a leaf and a row
+    signed: Records
+    support: Floats  # for each row, the share of it that observed values stand for
+
+
+class _Terms(NamedTuple):
+    """A sample of observed rows, followed by the copies that fill in for rows without support."""
+
+    sample: LeafSample
+    rows: Indices
+    imputations: Indices  # of those copies
+    n_observed: Floats  # in each leaf: the number of equal weights that would be as precise
+
+
+def follow_splits(
+    structure: Structure,
+    predictors: Mapping[int, Column],
+    outcomes: Sequence[Column],
+    auxiliaries: Sequence[Column],
+) -> kernels.Follower:
+    """`predictors` are keyed by their numbers in the tree, and include those that it splits on."""
+    nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
+    places[list(predictors)] = np.arange(len(predictors))
+    nodes["variable"] = places[nodes["variable"]]
+    n = len(outcomes[0].values)
+    parts = [
+        kernels.Columns([Column(column.variable, column.values) for column in part], n, 1)
+        for part in (predictors.values(), outcomes, auxiliaries)
+    ]
+    return kernels.Follower(nodes, structure.routes, *parts)
+
+
+class WeightedRows:
+    """`LeafRows` weighted for the chance of being observed, as docs/calibration.md describes."""
+
+    row_weight = 1.0
+
+    def __init__(self, structure: Structure, observed: Observed) -> None:
+        self._structure, self._observed, self._members = structure, observed, Members(structure)
+        self._sizes = structure.nodes["weight"][structure.leaves] / structure.m
+        self._places = {one.variable.name: i for i, one in enumerate(structure.responses)}
+
+    def sample(self, columns: Sequence[Column]) -> LeafSample:
+        return self._steadied(self._terms(self._weights_of(columns).positive, columns), columns)
+
+    def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
+        return self._steadied(self._terms(self._weights_of(columns).signed, columns), columns)
+
+    def precision(
+        self, columns: Sequence[Column], quantities: Quantities, means: Floats
+    ) -> Precision:
+        """By the sandwich variance, which for equal weights is the usual one."""
+        terms = self._terms(self._weights_of(columns).signed, columns)
+        leaf, weight, values = terms.sample
+        share = weight / np.maximum(self._totals(leaf, weight), 1e-300)[leaf]
+        n_rows = len(columns[0].values)
+        # The terms of one row in one leaf go together.
+        cells, cell = leaf * n_rows + terms.rows, np.arange(len(leaf))
+        if len(terms.imputations):
+            cells, cell = np.unique(cells, return_inverse=True)
+        cell_leaf = cells // n_rows
+        inverse_n = self._totals(cell_leaf, np.bincount(cell, share) ** 2)
+        n = 1 / np.where((inverse_n > 0) & (inverse_n < 0.501), inverse_n, np.nan)
+        found = Precision(np.empty(means.shape), np.empty(means.shape))
+        for k, quantity in enumerate(quantities(values)):
+            gaps = quantity - means[leaf, k]
+            squares = np.bincount(cell, share * gaps) ** 2
+            between = self._between_imputations(terms, share * gaps)
+            variance = self._totals(cell_leaf, squares) + between
+            # Satterthwaite's degrees of freedom, which a few large terms bring down.
+            whole = np.maximum(variance, 1e-300)
+            unevenness = self._totals(cell_leaf, (squares / whole[cell_leaf]) ** 2) / 3
+            unevenness += (between / whole) ** 2 / (self._structure.m - 1)
+            df = np.minimum(n - 1, 1 / np.maximum(unevenness, 1e-300))
+            found.half_width[:, k] = special.stdtrit(df, 0.975) * np.sqrt(variance * n / (n - 1))
+            spread = self._totals(leaf, share * gaps**2)
+            varies = (spread > 1e-12) & (variance > 0) & ~np.isnan(n)
+            found.effective_n[:, k] = np.divide(spread, variance, out=n.copy(), where=varies)
+        return found
+
+    @cached_property
+    def _weights(self) -> list[_Weights]:
+        """For each outcome."""
+        structure, observed = self._structure, self._observed
+        predictors = dict(enumerate(map(Column, structure.predictors, observed.predictors)))
+        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
+        follower = follow_splits(structure, predictors, outcomes, observed.auxiliaries)
+        highest_odds = np.zeros(len(outcomes[0].values))
+        for v in structure.split_predictors:
+            np.maximum(highest_odds, follower.odds_of_holes(v), out=highest_odds)
+        found, both = [], (follower.leaf_weights(0), follower.leaf_weights(1))
+        for c, (positive, signed) in enumerate(zip(*both, strict=True)):
+            leaf, weight = signed["leaf"], signed["weight"]
+            cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
+            signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
+            least, known = 1 / (1 + highest_odds), ~np.isnan(outcomes[c].values)
+            chance = np.ones(len(known))
+            if not known.all():
+                chance = _calibrated(follower.odds_of_holes(len(predictors) + c), known)
+            full = min(_FULL_SUPPORT / math.sqrt(len(known)), 0.5)
+            support = np.minimum(np.minimum(least, chance) / full, 1)
+            for weights in (positive, signed):
+                weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
+            found.append(_Weights(positive, signed, support))
+        return found
+
+    def _weights_of(self, columns: Sequence[Column]) -> _Weights:
+        return self._weights[self._places[columns[0].variable.name]]
+
+    def _totals(self, leaf: Records, values: Records) -> Floats:
+        return np.bincount(leaf, values, len(self._sizes)).astype(np.float64)
+
+    def _terms(self, weights: Records, columns: Sequence[Column]) -> _Terms:
+        """A leaf's weights add up to its size, unless it has no observed row."""
+        support = self._weights_of(columns).support
+        copies, rows, imputations = self._members.copies(columns, support < 1)
+        filling = copies.weight * (1 - support[rows]) / self._structure.m
+        leaf, weight = weights["leaf"].astype(np.intp), weights["weight"]
+        totals = self._totals(leaf, weight).clip(0)
+        n_observed = totals**2 / np.maximum(self._totals(leaf, weight**2), 1e-300)
+        left = (self._sizes - self._totals(copies.leaf, filling)).clip(0)
+        scale = np.divide(left, totals, out=np.zeros(len(left)), where=totals > 0)
+        values = np.array([column.values[weights["row"]] for column in columns])
+        sample = LeafSample(
+            np.append(leaf, copies.leaf),
+            np.append(weight * scale[leaf], filling),
+            np.hstack([values, copies.values]),
+        )
+        return _Terms(sample, np.append(weights["row"], rows), imputations, n_observed)
+
+    def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
+        own, members = terms.sample, self._members.sample(columns)
+        trust = terms.n_observed / (terms.n_observed + _PRIOR_ROWS)
+        prior = members.weight * (1 - trust[members.leaf]) / self._structure.m
+        return LeafSample(
+            np.append(own.leaf, members.leaf),
+            np.append(own.weight * trust[own.leaf], prior),
+            np.hstack([own.values, members.values]),
+        )
+
+    def _between_imputations(self, terms: _Terms, parts: Floats) -> Floats:
+        """Rubin's variance of each leaf's sum of these parts, one for each term."""
+        m, first = self._structure.m, len(parts) - len(terms.imputations)
+        cell = terms.sample.leaf[first:] * m + terms.imputations
+        sums = m * np.bincount(cell, parts[first:], len(self._sizes) * m).reshape(-1, m)
+        return np.asarray((1 + 1 / m) * sums.var(axis=1, ddof=1))
+
+
+def _calibrated(odds: Floats, known: Flags) -> Floats:
+    """Each row's chance of being known, as the share that is among rows of like odds.
+
+    Unlike a logistic curve, this reaches 0 where a column was never measured.
+    """
+    _, group, sizes = np.unique(odds, return_inverse=True, return_counts=True)
+    shares = np.bincount(group, known) / sizes
+    falling = scipy.optimize.isotonic_regression(shares, weights=sizes, increasing=False)
+    return np.asarray(falling.x[group])
