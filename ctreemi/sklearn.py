@@ -54,7 +54,7 @@ class _CTree(_TakesHoles):
         minsplit: int = 20,
         minbucket: int = 7,
         maxdepth: int | None = None,
-        missing: str = "majority",
+        missing: str | None = None,
         control: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -71,8 +71,11 @@ class _CTree(_TakesHoles):
             name += "_"
         table = pd.concat([frame.reset_index(drop=True), pd.Series(y, name=name)], axis=1)
         formula = f"{quoted(name)} ~ ."
-        limits = ("alpha", "minsplit", "minbucket", "maxdepth", "missing")
-        options = {key: getattr(self, key) for key in limits} | (self.control or {})
+        limits = ("alpha", "minsplit", "minbucket", "maxdepth")
+        options = {key: getattr(self, key) for key in limits}
+        if self.missing is not None:
+            options["missing"] = self.missing
+        options |= self.control or {}
         self.imputations_: Imputations | None = None
         if one_of("method", self.method, ("calibrated", "stacked", "ctree")) == "ctree":
             self.tree_ = ctree(formula, table, seed=self._seed(), **options)
@@ -88,14 +91,8 @@ class _CTree(_TakesHoles):
         validation.assert_all_finite(y, input_name="y")
         return y
 
-    def _new_rows(self, X: Any) -> tuple[pd.DataFrame, Imputations | None]:
-        """The rows, and the imputer if they need one."""
-        frame, structure = self._frame(X, reset=False), self.tree_.structure
-        used = [structure.predictors[v].name for v in structure.split_predictors]
-        return frame, self.imputations_ if any(frame[name].hasnans for name in used) else None
-
     def apply(self, X: Any) -> Any:
-        """Each row's leaf id, with holes placed by `missing`."""
+        """Each row's leaf id, as `Tree.apply` gives it."""
         frame = self._frame(X, reset=False)
         return self.tree_.apply(frame)
 
@@ -106,12 +103,13 @@ class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
     Parameters
     ----------
     method
-        "calibrated" or "stacked", which impute X within `fit` and average their predictions over
-        imputations of new rows; or "ctree", which places holes by `missing`.
+        "calibrated" or "stacked", which impute X within `fit`; or "ctree", which does not.
     m
         The number of imputations.
-    alpha, minsplit, minbucket, maxdepth, missing
+    alpha, minsplit, minbucket, maxdepth
         The controls of `ctree`.
+    missing
+        A policy for holes. By default, new rows' holes are treated as in `Tree.predict`.
     control
         Any further controls, by name.
     n_jobs
@@ -130,8 +128,8 @@ class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
         return self._grow(self._frame(X, reset=True), self._outcome(y).astype(np.float64))
 
     def predict(self, X: Any) -> Any:
-        rows = self._new_rows(X)
-        return np.array(self.tree_.predict(*rows))
+        frame = self._frame(X, reset=False)
+        return np.array(self.tree_.predict(frame))
 
 
 class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
@@ -153,8 +151,8 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
         return self._grow(frame, pd.Categorical.from_codes(codes, pd.Index(self.classes_)))
 
     def predict_proba(self, X: Any) -> Any:
-        rows = self._new_rows(X)
-        return np.array(self.tree_.predict_proba(*rows))
+        frame = self._frame(X, reset=False)
+        return np.array(self.tree_.predict_proba(frame))
 
     def predict(self, X: Any) -> Any:
         best = self.predict_proba(X).argmax(axis=1)

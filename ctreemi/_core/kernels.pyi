@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from enum import IntEnum, IntFlag
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,7 +62,12 @@ def prune(nodes: _Records, keep: NDArray[np.bool_]) -> _Records: ...
 def multiple_imputation_df(k: float, m: float, riv: float) -> float: ...
 def prune_stack_m(nodes: _Records, tests: _Records, m: float, alpha: float) -> Corrected: ...
 def chi_square_p_values(statistics: _Floats, df: _Floats, tests: _Floats) -> _Floats: ...
+@overload
 def find_leaves(structure: Any, values: dict[int, _Floats], n: int) -> NDArray[Any]: ...
+@overload
+def find_leaves(
+    structure: Any, values: dict[int, _Floats], n: int, use_defaults: bool
+) -> NDArray[Any] | None: ...
 def compact(
     copies: Sequence[NDArray[Any]] | NDArray[Any],
     n: int,

@@ -14,7 +14,7 @@ from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, 
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_names
-from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack
+from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import CalibratedInfo
@@ -123,4 +123,5 @@ def fit_calibrated(
         np.array([column.values for column in design.predictors]),
         [Column(column.variable, column.values.copy()) for column in design.auxiliaries],
     )
+    info.training = training_for_guides(design.predictors, control, info.observed.predictors)
     return Tree(structure, info)

@@ -1,5 +1,6 @@
 """The one call to the compiled grower."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,6 +103,18 @@ def on_the_stack(controls: Controls, m: int) -> Controls:
         minbucket=controls.minbucket * m,
         mincatsize=controls.mincatsize * m,
     )
+
+
+def training_for_guides(
+    predictors: list[Column], control: dict[str, Any], copies: Iterable[Floats]
+) -> list[Column] | None:
+    """None if the caller said where holes go. `copies` are the predictors' values, which may
+    otherwise be views of the user's table.
+    """
+    if "missing" in control or control.get("maxsurrogate"):
+        return None
+    pairs = zip(predictors, copies, strict=True)
+    return [Column(x.variable, values, x.rows, x.fills) for x, values in pairs]
 
 
 def check_for_imputations(controls: Controls, method: str) -> None:

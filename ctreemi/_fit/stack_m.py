@@ -21,7 +21,7 @@ from ctreemi._data.design import (
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._fit.ctree import fit_ctree
-from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack
+from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi._tree.structure import Structure
@@ -118,8 +118,11 @@ def fit_stacked(
     controls = on_the_stack(controls, scale)._replace(testtype="univariate")
     options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **control}
     if not flag("prune", prune):
-        return Tree(*grow(design, controls, options | {"prune": False}, UncorrectedInfo, seed=seed))
-    return _correct(*grow(design, controls, options, UncorrectedInfo, seed=seed))
+        options["prune"] = False
+    structure, info = grow(design, controls, options, UncorrectedInfo, seed=seed)
+    copies = (column.values.copy() for column in design.predictors)
+    info.training = training_for_guides(design.predictors, control, copies)
+    return _correct(structure, info) if prune else Tree(structure, info)
 
 
 def stack_imputations(data: Imputations | Sequence[Table]) -> pd.DataFrame:
@@ -224,6 +227,8 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
         old.outcome_dim,
         old.origin,
         old.blocked,
+        training=old.training,
+        saved_guides=old.saved_guides,
     )
     return _correct(tree.structure, info)
 

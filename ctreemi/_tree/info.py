@@ -1,5 +1,6 @@
 """How a tree was fitted. Each kind of fit has a class here, which owns its wording."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats
+from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
+from ctreemi._tree.prediction.guides import Guides
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.value_text import p_text, size_text
 from ctreemi._tree.weighted_rows import Observed, WeightedRows
@@ -52,6 +54,10 @@ class Info:
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
     # Set if ctree_mi made them.
     imputations: Imputations | None = field(default=None, repr=False, kw_only=True)
+    # The imputed predictors, if the splits are to learn from them where new rows' holes go; or, in
+    # a tree that was saved, what the splits had learnt.
+    training: Sequence[Column] | None = field(default=None, repr=False, kw_only=True)
+    saved_guides: Guides | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def alpha(self) -> float:

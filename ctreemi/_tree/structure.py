@@ -68,3 +68,11 @@ class Structure(NamedTuple):
         if start < 0:
             return np.array(np.arange(n_levels) > split["threshold"], np.int32)
         return self.routes[start : start + n_levels]
+
+    def sides_of(self, node: int, values: Floats) -> Indices:
+        """The child from 0 for each value of the node's variable, or -1 if it has none."""
+        split, holes = self.nodes[node], np.isnan(values)
+        if split["route"] < 0:
+            return np.where(holes, -1, values > split["threshold"])
+        codes = np.where(holes, -1, values).astype(np.intp)
+        return np.append(self.level_children(split), -1).astype(np.intp)[codes]

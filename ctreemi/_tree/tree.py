@@ -23,6 +23,7 @@ from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import merger_of
 from ctreemi._tree.prediction import predictions
 from ctreemi._tree.prediction.importance import permutation_importance
+from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.render import node_tables, outlines, text
 from ctreemi._tree.render.methods_paragraph import tree_report
 from ctreemi._tree.render.python_code import as_python
@@ -120,7 +121,11 @@ class Tree:
         return node_tables.leaf_table(self.structure, self.info, self._shown_summaries)
 
     def apply(self, data: Table) -> NDArray[np.int64]:
-        """Find each row's leaf.
+        """Find each row's leaf, as the exports do.
+
+        Where `predict` shares a row with a hole between leaves, this gives it one: by a stand-in
+        rule on another of the tree's split variables, or else the larger child. `to_rules` lists
+        them.
 
         Parameters
         ----------
@@ -138,7 +143,7 @@ class Tree:
         >>> tree.apply({"Temp": [90], "Wind": [5]}).tolist()
         [8]
         """
-        return predictions.leaf_ids(self.structure, data)
+        return predictions.leaf_ids(self.router, data)
 
     def leaf_probabilities(self, data: Table, imputer: Imputations | None = None) -> pd.DataFrame:
         """Find each row's share in each leaf.
@@ -150,7 +155,7 @@ class Tree:
             predictor, in order.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+            new rows, made without their outcome. Otherwise see `predict` for holes.
 
         Returns
         -------
@@ -162,10 +167,14 @@ class Tree:
         >>> list(tree.leaf_probabilities(air))
         [3, 5, 6, 8, 9]
         """
-        return predictions.leaf_probabilities(self.structure, data, imputer)
+        return predictions.leaf_probabilities(self.router, data, imputer)
 
     def predict(self, data: Table, imputer: Imputations | None = None) -> Any:
         """The mean, the most likely class or the median survival of each row's leaf.
+
+        In a tree grown on imputations, a row that lacks a split's variable is shared between the
+        sides by their chances, given whichever other predictors it has. In a tree from `ctree`, or
+        one that was given `missing` or `maxsurrogate`, it follows those.
 
         Parameters
         ----------
@@ -174,7 +183,7 @@ class Tree:
             predictor, in order.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+            new rows, made without their outcome.
 
         Returns
         -------
@@ -187,7 +196,7 @@ class Tree:
         >>> tree.predict({"Temp": [90], "Wind": [5]}).round(1).tolist()
         [81.6]
         """
-        return predictions.outcomes(self.structure, self.summaries, data, imputer)
+        return predictions.outcomes(self.router, self.summaries, data, imputer)
 
     def predict_proba(self, data: Table, imputer: Imputations | None = None) -> Any:
         """The class shares of each row's leaf.
@@ -199,7 +208,7 @@ class Tree:
             predictor, in order.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+            new rows, made without their outcome. Otherwise see `predict` for holes.
 
         Returns
         -------
@@ -212,7 +221,7 @@ class Tree:
         >>> list(ctreemi.ctree("factor(Month) ~ Temp", air).predict_proba(air))
         [5, 6, 7, 8, 9]
         """
-        return predictions.class_probabilities(self.structure, self.summaries, data, imputer)
+        return predictions.class_probabilities(self.router, self.summaries, data, imputer)
 
     def predict_quantiles(
         self,
@@ -231,7 +240,7 @@ class Tree:
             Numbers from 0 to 1.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+            new rows, made without their outcome. Otherwise see `predict` for holes.
 
         Returns
         -------
@@ -243,7 +252,7 @@ class Tree:
         >>> tree.predict_quantiles(air, [0.25, 0.75]).shape
         (153, 2)
         """
-        return predictions.quantiles(self.structure, self._rows, data, quantiles, imputer)
+        return predictions.quantiles(self.router, self._rows, data, quantiles, imputer)
 
     def predict_survival(
         self, data: Table, times: ArrayLike, imputer: Imputations | None = None
@@ -259,7 +268,7 @@ class Tree:
             In the units of the outcome.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome. Otherwise holes follow the tree's policy.
+            new rows, made without their outcome. Otherwise see `predict` for holes.
 
         Returns
         -------
@@ -272,7 +281,7 @@ class Tree:
         >>> list(lives.predict_survival(air, [5, 10]))
         [5.0, 10.0]
         """
-        return predictions.survival(self.structure, self.summaries[0], data, times, imputer)
+        return predictions.survival(self.router, self.summaries[0], data, times, imputer)
 
     def survival_curves(self) -> pd.DataFrame:
         """Each leaf's Kaplan-Meier curve.
@@ -316,7 +325,7 @@ class Tree:
         >>> tree.variable_importance(air, seed=1).index[0]
         'Temp'
         """
-        return permutation_importance(self.structure, data, permutations, seed)
+        return permutation_importance(self.router, data, permutations, seed)
 
     def prune(self, node_ids: int | Iterable[int]) -> "Tree":
         """Turn some nodes into leaves.
@@ -407,7 +416,7 @@ class Tree:
         from ctreemi._io.saved.trees import save_tree  # files are a layer above trees
 
         summaries = [summary.completed(self._rows) for summary in self._shown_summaries]
-        save_tree(path, self.structure, self.info, summaries, with_rows)
+        save_tree(path, self.structure, self.info, summaries, self.router.guides, with_rows)
 
     def to_text(self, surrogates: bool = False) -> str:
         """The tree as `print` shows it.
@@ -442,7 +451,7 @@ class Tree:
         >>> tree.to_rules().splitlines()[0]
         '[3] if Temp <= 82 and Wind <= 6.9: mean 55.6, sd 49.4 (n = 10)'
         """
-        return outlines.as_rules(self.structure, self.info, self._shown_summaries)
+        return outlines.as_rules(self.router.rules, self.info, self._shown_summaries)
 
     def to_sql(self, dialect: str = "standard") -> str:
         """The tree as SQL. docs/trees.md says how each kind of column may be stored.
@@ -462,7 +471,7 @@ class Tree:
         --------
         >>> query = f"SELECT {tree.to_sql('sqlite')} AS leaf FROM air"
         """
-        return as_sql(self.structure, dialect)
+        return as_sql(self.router.rules, dialect)
 
     def to_python(self, name: str = "leaf_of") -> str:
         """The tree as Python that needs no library.
@@ -483,7 +492,7 @@ class Tree:
         >>> namespace["leaf_of"]({"Temp": 90, "Wind": 5})
         8
         """
-        return as_python(self.structure, name)
+        return as_python(self.router.rules, name)
 
     def to_graphviz(self) -> str:
         """The tree for Graphviz.
@@ -510,6 +519,11 @@ class Tree:
     def summaries(self) -> list[Summary]:
         """Each outcome in every leaf. Like `structure`, it is for ctreemi's own use."""
         return [response.summarise(self._rows) for response in self.structure.responses]
+
+    @cached_property
+    def router(self) -> Router:
+        """It places new rows, and is for ctreemi's own use too."""
+        return Router(self.structure, self.info)
 
     @cached_property
     def _shown_summaries(self) -> list[Summary]:

@@ -91,7 +91,7 @@ def predict(options: Namespace) -> str | None:
     tree = _load_tree(options.tree)
     table = _one_table(read_for(tree, options))
     imputer = options.imputer and ctreemi.read_imputations(options.imputer)
-    result = flat_table(tree.structure, tree.summaries, table, imputer)
+    result = flat_table(tree.router, tree.summaries, table, imputer)
     if options.output is None:
         return delimited_text(result)
     ctreemi.write_table(result, options.output)

@@ -61,10 +61,10 @@ cdef int read_tree(
     return plain
 
 
-def find_leaves(structure, dict values, Py_ssize_t n):
+def find_leaves(structure, dict values, Py_ssize_t n, bint use_defaults=True):
     """Return each row's leaf, counted from 0; or, if some split has surrogates or no one default
     child, a PLACED record for each leaf that a row reaches. `values` maps a predictor's number to
-    its column.
+    its column. Without `use_defaults`, the first kind of result is None if it took a default child.
     """
     cdef Workspace workspace = Workspace()
     cdef Predictor* predictor = <Predictor*>reserve(&workspace.arena, NULL, sizeof(Predictor))
@@ -74,6 +74,7 @@ def find_leaves(structure, dict values, Py_ssize_t n):
     cdef int64_t* leaves = <int64_t*>cnp.PyArray_DATA(result)
     cdef Source* source
     cdef Walk walk
+    predictor.met_hole = False
     with nogil:
         init_walk(&walk, &workspace.arena, predictor.fitted.records, p)
         while start < n:
@@ -96,4 +97,6 @@ def find_leaves(structure, dict values, Py_ssize_t n):
                     walk_row(&walk, predictor, row)
             note_work(&workspace.arena, 20 * count)
             start += count
+    if predictor.met_hole and not use_defaults:
+        return None
     return result if plain else export(walk.found, walk.count, PLACED)

@@ -23,21 +23,24 @@ cdef struct Predictor:
     Fitted fitted
     Source* sources
     Task* tasks
+    bint met_hole  # some split could not place some row
     int32_t rows[ROWS_PER_BLOCK]
     int32_t others[ROWS_PER_BLOCK]
 
 
 cdef inline Py_ssize_t bring_child_first(
     int32_t* rows, Py_ssize_t count, const double* values, Rule rule, int32_t child,
-    bint takes_unplaced, int32_t* others,
+    bint takes_unplaced, int32_t* others, bint* met_hole,
 ) noexcept nogil:
     cdef Py_ssize_t i, taken = 0
-    cdef int32_t row, found, also = -1 if takes_unplaced else child
+    cdef int32_t row, found, signs = 0, also = -1 if takes_unplaced else child
     for i in range(count):
         row = rows[i]
         found = child_of(&rule, values[row])
         rows[taken] = others[i - taken] = row
         taken += (found == child) | (found == also)
+        signs |= found
+    met_hole[0] |= signs < 0
     memcpy(rows + taken, others, (count - taken) * sizeof(int32_t))
     return taken
 
@@ -64,7 +67,7 @@ cdef void place_block(Predictor* predictor, Py_ssize_t count, int64_t* leaves) n
                     predictor.rows + task.start, task.stop - task.start,
                     predictor.sources[record.variable].block,
                     rule_of(record, &predictor.fitted), child,
-                    child == record.default_child, predictor.others,
+                    child == record.default_child, predictor.others, &predictor.met_hole,
                 )
             if stop > task.start:
                 predictor.tasks[pending] = Task(node, task.start, stop)

@@ -18,6 +18,9 @@ from ctreemi._impute.result import Run
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import Info, StackedInfo
 from ctreemi._tree.members import Members
+from ctreemi._tree.prediction.guides import Guides
+from ctreemi._tree.prediction.side_models import MOST_TERMS, SideModel
+from ctreemi._tree.prediction.stand_ins import StandIn
 from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Records, Structure
 
@@ -32,6 +35,7 @@ def check_tree(structure: Structure, info: Info, summaries: Sequence[Summary]) -
     _check_ranges(structure)
     _check_members(structure)
     _check_info(info, structure)
+    _check_guides(info.saved_guides or {}, structure)
     for summary in summaries:
         _check_summary(summary, len(structure.leaves))
 
@@ -172,6 +176,44 @@ def _check_info(info: Info, structure: Structure) -> None:
         _expect(len(info.verdicts) == len(info.grown.nodes), "tests")
         chosen = info.verdicts["variable_min"][info.grown.inner_nodes]
         _expect(_are_indices(chosen, len(structure.predictors)), "tests")
+
+
+def _check_guides(guides: Guides, structure: Structure) -> None:
+    if not guides:
+        return
+    inner = structure.nodes[structure.inner_nodes]
+    n_children = dict(zip(inner["tests"].tolist(), inner["n_children"].tolist(), strict=True))
+    _expect(len(n_children) == len(inner) and guides.keys() <= n_children.keys(), "guides")
+    _expect(np.all(inner["policy"] == kernels.Policy.MAJORITY), "guides")
+    _expect(np.all(structure.nodes["weight"] > 0) and not len(structure.surrogates), "guides")
+    for key, (model, stand_ins) in guides.items():
+        _check_side_model(model, n_children[key], structure.predictors)
+        _expect(n_children[key] == 2 or not stand_ins, "guides")
+        for stand_in in stand_ins:
+            _check_stand_in(stand_in, structure.predictors)
+
+
+def _check_side_model(model: SideModel, n_children: int, predictors: Sequence[Variable]) -> None:
+    (variables, levels, centres, scales), means, covariance = model
+    k = len(variables)
+    _expect(k <= MOST_TERMS and _are_indices(variables, len(predictors)), "guides")
+    _expect(_is_array(levels, k, kind="i") and _is_array(means, k, n_children), "guides")
+    _expect(_is_array(centres, k) and _is_array(scales, k) and np.all(scales > 0), "guides")
+    _expect(all(np.isfinite(x).all() for x in (centres, scales, means, covariance)), "guides")
+    _expect(np.allclose(covariance, covariance.T), "guides")
+    _expect(np.all(np.linalg.eigvalsh(covariance) > 0), "guides")
+    for v, level in zip(variables, levels, strict=True):
+        _expect(level in (range(predictors[v].n_nominal_levels) or [-1]), "guides")
+
+
+def _check_stand_in(stand_in: StandIn, predictors: Sequence[Variable]) -> None:
+    _check_types(stand_in, variable=int, agreement=_NUMBER, threshold=_NUMBER, reversed=bool)
+    _expect(_are_indices([stand_in.variable], len(predictors)), "guides")
+    route, n_levels = stand_in.route, predictors[stand_in.variable].n_nominal_levels
+    if route is None:
+        _expect(not n_levels and np.isfinite(stand_in.threshold), "guides")
+    else:
+        _expect(n_levels and len(route) == n_levels and _are_indices(route + 1, 3), "guides")
 
 
 def _check_controls(controls: Controls) -> None:

@@ -14,6 +14,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
+from ctreemi._io.saved.guides import pack_guides, unpack_guides
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import (
@@ -24,6 +25,7 @@ from ctreemi._tree.info import (
     StackedInfo,
     UncorrectedInfo,
 )
+from ctreemi._tree.prediction.guides import Guide
 from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.tree import Tree
@@ -163,7 +165,12 @@ _METHOD_NAMES = {method.info_type: name for name, method in _METHODS.items()}
 
 
 def save_tree(
-    path: PathLike, structure: Structure, info: Info, summaries: Sequence[Summary], with_rows: bool
+    path: PathLike,
+    structure: Structure,
+    info: Info,
+    summaries: Sequence[Summary],
+    guides: Mapping[int, Guide],
+    with_rows: bool,
 ) -> None:
     method = _METHOD_NAMES[type(info)]
     content = {
@@ -171,6 +178,7 @@ def save_tree(
         "method": method,
         "info": _pack_info(info) | _METHODS[method].pack_own(info, with_rows),
         "leaves": [dict.fromkeys(_LEAF_FIELDS) | one.saved_fields() for one in summaries],
+        "guides": pack_guides(structure, guides),
     }
     archive.save(path, "tree", content)
 
@@ -180,6 +188,7 @@ def unpack_tree(saved: Saved) -> Tree:
     responses, leaves = structure.responses, saved["leaves"]
     summaries = [one.read_summary(own) for one, own in zip(responses, leaves, strict=True)]
     info = _unpack_info(saved["info"], _METHODS[saved["method"]], structure)
+    info.saved_guides = unpack_guides(saved.get("guides", []))  # tree 1 has none
     check_tree(structure, info, summaries)
     return Tree(structure, info, summaries)
 

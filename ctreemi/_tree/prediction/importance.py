@@ -13,14 +13,15 @@ from ctreemi._data.functions import matched
 from ctreemi._data.tables import Table, as_frame, column_names, find_column, positions_by_name
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
+from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import Response
-from ctreemi._tree.structure import Structure
 
 
 def permutation_importance(
-    structure: Structure, data: Table, permutations: int, seed: Seed
+    router: Router, data: Table, permutations: int, seed: Seed
 ) -> "pd.Series[float]":
     """How much the mean squared error of h rises when one predictor's values are shuffled."""
+    structure = router.structure
     frame, rng, responses = as_frame(data), generator(seed), structure.responses
     permutations = whole_number("permutations", permutations, 1)
     given = np.array([_values_in(frame, outcome.variable) for outcome in structure.outcomes])
@@ -33,10 +34,15 @@ def permutation_importance(
     # Several outcomes count alike, whatever their units.
     scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
     truth = _joint_h(responses, given[:, known], np.ones(known.sum())).T
-    values = {v: column[known] for v, column in read_rows(structure, frame).values.items()}
+    values = read_rows(structure, frame).values
+    if router.unguided(values, len(frame)) is None:
+        values = router.with_other_predictors(values, frame)
+    values = {v: column[known] for v, column in values.items()}
 
     def error(columns: dict[int, Floats]) -> float:
-        predicted = average_over_leaves(structure, means, columns, len(truth))
+        found = router.unguided(columns, len(truth))
+        reached = router.mixture(columns, len(truth)) if found is None else found
+        predicted = average_over_leaves(structure, means, reached)
         return float(np.sum((predicted - truth) ** 2 / scale) / len(truth))
 
     rises, base = np.zeros(len(structure.predictors)), error(values)

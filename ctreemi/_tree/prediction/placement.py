@@ -1,11 +1,12 @@
 """Placing new rows in a tree's leaves."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats
@@ -21,6 +22,9 @@ from ctreemi._data.tables import (
 )
 from ctreemi._tree.structure import Structure
 
+# Each row's leaf, as a node counted from 0; or a PLACED record for each leaf that a row reaches.
+Reached: TypeAlias = NDArray[Any]
+
 
 class NewRows(NamedTuple):
     values: dict[int, Floats]  # of each predictor that the tree splits on
@@ -32,7 +36,19 @@ def is_matrix(data: Table) -> bool:
 
 
 def read_rows(structure: Structure, data: Table) -> NewRows:
-    used = {v: structure.predictors[v] for v in structure.split_predictors}
+    return _read(structure, data, structure.split_predictors)
+
+
+def read_if_present(structure: Structure, data: Table, wanted: list[int]) -> dict[int, Floats]:
+    if not is_matrix(data):
+        data = as_frame(data)
+        positions = positions_by_name(column_names(data))
+        wanted = [v for v in wanted if str(structure.predictors[v].column_name) in positions]
+    return _read(structure, data, wanted).values
+
+
+def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
+    used = {v: structure.predictors[v] for v in wanted}
     if is_matrix(data):
         sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
         if data.ndim != 2 or data.shape[1] != len(sources):
@@ -85,21 +101,24 @@ def meets_a_hole(structure: Structure, values: dict[int, Floats], n: int) -> Fla
 
 
 def average_over_leaves(
-    structure: Structure, by_leaf: Floats, values: dict[int, Floats], n: int
+    structure: Structure, by_leaf: Floats, found: Reached | sparse.csr_array
 ) -> Floats:
-    """For each row, its leaf's row of `by_leaf`; or their weighted mean, if it is distributed."""
+    """For each row, its leaf's row of `by_leaf`; or their weighted mean, if it is in several."""
+    if isinstance(found, sparse.csr_array):
+        return np.asarray(found @ by_leaf)
     table = np.zeros((len(structure.nodes), by_leaf.shape[1]))
     table[structure.leaves] = by_leaf
-    found = kernels.find_leaves(structure, values, n)
-    if found.dtype != kernels.PLACED or n == 0:
-        return table.take(found if n else np.empty(0, np.intp), axis=0)
+    if found.dtype != kernels.PLACED or not len(found):
+        return table.take(found if len(found) else np.empty(0, np.intp), axis=0)
     parts = table.take(found["node"], axis=0) * found["weight"][:, None]
     return np.add.reduceat(parts, np.flatnonzero(np.diff(found["row"], prepend=-1)), axis=0)
 
 
-def leaf_shares(structure: Structure, values: dict[int, Floats], n: int) -> Floats:
+def leaf_shares(structure: Structure, found: Reached | sparse.csr_array, n: int) -> Floats:
     """Rows x leaves: how much of each row is in each."""
-    leaves, found = structure.leaves, kernels.find_leaves(structure, values, n)
+    if isinstance(found, sparse.csr_array):
+        return np.asarray(found.toarray())
+    leaves = structure.leaves
     shares = np.zeros((n, len(leaves)))
     if found.dtype == kernels.PLACED:
         shares[found["row"], np.searchsorted(leaves, found["node"])] = found["weight"]

@@ -1,4 +1,4 @@
-"""Every prediction: an average over the leaves that a row reaches, by policy or by imputation."""
+"""Predictions: averages over the leaves that a row reaches, by guide, policy or imputer."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
@@ -18,15 +19,15 @@ from ctreemi._data.tables import Table, as_frame
 from ctreemi._impute.new_rows import impute_new
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.prediction.placement import (
+    Reached,
     average_over_leaves,
     is_matrix,
     leaf_shares,
     meets_a_hole,
-    place,
     read_rows,
 )
+from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Summary
-from ctreemi._tree.structure import Structure
 
 
 class _Averages(NamedTuple):
@@ -34,26 +35,33 @@ class _Averages(NamedTuple):
     index: Any  # the rows' labels; a range for an array
 
 
-def leaf_ids(structure: Structure, data: Table) -> NDArray[np.int64]:
-    values, index = read_rows(structure, data)
-    leaves = place(structure, values, len(index))
+def leaf_ids(router: Router, data: Table) -> NDArray[np.int64]:
+    values, index = read_rows(router.structure, data)
+    leaves = router.leaves(values, len(index))
     leaves += 1
     return leaves
 
 
-def leaf_probabilities(
-    structure: Structure, data: Table, imputer: Imputations | None
-) -> pd.DataFrame:
-    shares, index = _averaged(structure, partial(leaf_shares, structure), data, imputer)
+def leaf_probabilities(router: Router, data: Table, imputer: Imputations | None) -> pd.DataFrame:
+    structure = router.structure
+    shares, index = _averaged(router, partial(leaf_shares, structure), data, imputer)
     return pd.DataFrame(shares, index, structure.leaves + 1, copy=False)
 
 
 def outcomes(
-    structure: Structure, summaries: Sequence[Summary], data: Table, imputer: Imputations | None
+    router: Router, summaries: Sequence[Summary], data: Table, imputer: Imputations | None
 ) -> Any:
+    structure = router.structure
     mixes_leaves = imputer is not None or kernels.Policy.DISTRIBUTE in structure.nodes["policy"]
     parts = [summary.to_average(mixes_leaves) for summary in summaries]
-    averages, index = _expected(structure, np.hstack(parts), data, imputer)
+    if imputer is None:
+        values, index = read_rows(structure, data)
+        found = router.reached(values, len(index), data)
+        if isinstance(found, sparse.csr_array):
+            return _labelled({one.variable.name: one.of_mixture(found) for one in summaries}, index)
+        averages = average_over_leaves(structure, np.hstack(parts), found)
+    else:
+        averages, index = _expected(router, np.hstack(parts), data, imputer)
     predictions, start = {}, 0
     for summary, part in zip(summaries, parts, strict=True):
         stop = start + part.shape[1]
@@ -61,6 +69,10 @@ def outcomes(
             averages[:, start:stop], mixes_leaves
         )
         start = stop
+    return _labelled(predictions, index)
+
+
+def _labelled(predictions: dict[Any, Any], index: Any) -> Any:
     (name, first), *others = predictions.items()
     if isinstance(index, range):
         return np.column_stack(list(predictions.values())) if others else np.asarray(first)
@@ -70,7 +82,7 @@ def outcomes(
 
 
 def class_probabilities(
-    structure: Structure, summaries: Sequence[Summary], data: Table, imputer: Imputations | None
+    router: Router, summaries: Sequence[Summary], data: Table, imputer: Imputations | None
 ) -> Any:
     shares = _class_shares(summaries)
     if not shares:
@@ -79,7 +91,7 @@ def class_probabilities(
             "fit with factor(y) in the formula."
         )
     by_leaf = np.transpose(list(shares.values()))
-    averages, index = _expected(structure, by_leaf, data, imputer)
+    averages, index = _expected(router, by_leaf, data, imputer)
     if isinstance(index, range):
         return averages
     columns: Any = pd.MultiIndex.from_tuples(list(shares))
@@ -89,21 +101,21 @@ def class_probabilities(
 
 
 def quantiles(
-    structure: Structure, rows: LeafRows, data: Table, given: ArrayLike, imputer: Imputations | None
+    router: Router, rows: LeafRows, data: Table, given: ArrayLike, imputer: Imputations | None
 ) -> pd.DataFrame:
     shares = np.atleast_1d(np.asarray(given, np.float64))
-    response, *others = structure.responses
+    response, *others = router.structure.responses
     if others:
         raise ValueError(NEEDS_A_QUANTITY)
     if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
         raise ValueError("quantiles must lie from 0 to 1.")
-    averages, index = _expected(structure, response.quantiles(rows, shares), data, imputer)
+    averages, index = _expected(router, response.quantiles(rows, shares), data, imputer)
     pairs = zip(shares, averages.T, strict=True)
     return pd.DataFrame({share: decode(response.variable, x) for share, x in pairs}, index)
 
 
 def survival(
-    structure: Structure,
+    router: Router,
     summary: Summary,
     data: Table,
     times: ArrayLike,
@@ -111,23 +123,23 @@ def survival(
 ) -> pd.DataFrame:
     grid = np.atleast_1d(np.asarray(times, np.float64))
     by_leaf = np.array([curve.at(grid) for curve in summary.survival_curves()])
-    averages, index = _expected(structure, by_leaf, data, imputer)
+    averages, index = _expected(router, by_leaf, data, imputer)
     return pd.DataFrame(averages, index, grid)
 
 
 def flat_table(
-    structure: Structure,
+    router: Router,
     summaries: Sequence[Summary],
     data: pd.DataFrame,
     imputer: Imputations | None,
 ) -> pd.DataFrame:
     """Each row's leaf, predictions and any class shares, under names that suit a file."""
     parts = [
-        pd.DataFrame({"leaf": leaf_ids(structure, data)}, data.index),
-        pd.DataFrame(outcomes(structure, summaries, data, imputer)).add_prefix("predicted_"),
+        pd.DataFrame({"leaf": leaf_ids(router, data)}, data.index),
+        pd.DataFrame(outcomes(router, summaries, data, imputer)).add_prefix("predicted_"),
     ]
     if _class_shares(summaries):
-        shares = class_probabilities(structure, summaries, data, imputer)
+        shares = class_probabilities(router, summaries, data, imputer)
         keys = [key if isinstance(key, tuple) else (key,) for key in shares]
         parts.append(shares.set_axis(["_".join(["share", *map(str, k)]) for k in keys], axis=1))
     return pd.concat(parts, axis=1)
@@ -143,25 +155,31 @@ def _class_shares(summaries: Sequence[Summary]) -> dict[tuple[Any, Any], Floats]
 
 
 def _expected(
-    structure: Structure, by_leaf: Floats, data: Table, imputer: Imputations | None
+    router: Router, by_leaf: Floats, data: Table, imputer: Imputations | None
 ) -> _Averages:
     """Each row's average of its leaves' rows of `by_leaf`."""
-    return _averaged(structure, partial(average_over_leaves, structure, by_leaf), data, imputer)
+    average = partial(average_over_leaves, router.structure, by_leaf)
+    return _averaged(router, lambda found, n: average(found), data, imputer)
 
 
 def _averaged(
-    structure: Structure,
-    measure: Callable[[dict[int, Floats], int], Floats],
+    router: Router,
+    measure: Callable[[Reached | sparse.csr_array, int], Floats],
     data: Table,
     imputer: Imputations | None,
 ) -> _Averages:
-    """`measure(values, n)` of the rows, averaged over any imputations."""
+    """`measure` of the leaves that the n rows reach, averaged over any imputations."""
+    structure = router.structure
     if imputer is None:
         values, index = read_rows(structure, data)
-        return _Averages(measure(values, len(index)), index)
+        return _Averages(measure(router.reached(values, len(index), data), len(index)), index)
+
+    def by_policy(values: dict[int, Floats], n: int) -> Floats:
+        return measure(kernels.find_leaves(structure, values, n), n)
+
     frame = as_frame(data)
     values = read_rows(structure, frame).values
-    found = measure(values, len(frame))
+    found = by_policy(values, len(frame))
     rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
     outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
@@ -169,7 +187,7 @@ def _averaged(
     variables = {v: structure.predictors[v] for v in values}
     columns = {v: matched(x, new.named(x.column_name, "The tree")) for v, x in variables.items()}
     total = sum(
-        measure({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
+        by_policy({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
     )
     found[rows] = np.asarray(total) / new.m
     return _Averages(found, range(len(frame)) if is_matrix(data) else frame.index)

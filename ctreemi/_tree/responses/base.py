@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
@@ -16,6 +17,7 @@ from ctreemi._tree.leaf_rows import LeafRows, Merger
 NEEDS_ROWS_TO_PRUNE = "Pruning this tree needs its training rows: save it with_rows=True."
 NEEDS_A_QUANTITY = "predict_quantiles needs one numeric outcome."
 NEEDS_CLASSES = "priors needs one categorical outcome."
+HALF = 0.5 + 1e-12  # of a survival curve, allowing for rounding
 
 
 class ClassShare(NamedTuple):
@@ -33,7 +35,7 @@ class Curve(NamedTuple):
     @property
     def median(self) -> float:
         """The first time at which half or fewer survive; inf if that is never seen."""
-        return float(np.append(self.times[self.survival <= 0.5 + 1e-12], np.inf)[0])
+        return float(np.append(self.times[self.survival <= HALF], np.inf)[0])
 
     def at(self, times: Floats) -> Floats:
         return np.append(1.0, self.survival)[np.searchsorted(self.times, times, side="right")]
@@ -155,6 +157,10 @@ class Summary(ABC):
     def predicted(self, averages: Floats, mixes_leaves: bool) -> Any:
         """Each row's prediction in the user's terms, from its average of `to_average`."""
         return decode(self.variable, averages[:, 0])
+
+    def of_mixture(self, shares: sparse.csr_array) -> Any:
+        """Each row's prediction, from its chance of being in each leaf."""
+        return self.predicted(shares @ self.to_average(True), True)
 
     def class_shares(self) -> list[ClassShare]:
         return []

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.survival import log_rank_scores, risk_table
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
 from ctreemi._tree.leaf_rows import LeafRows, by_leaf
-from ctreemi._tree.responses.base import Curve, Response, Summary
+from ctreemi._tree.responses.base import HALF, Curve, Response, Summary
 from ctreemi._tree.value_text import size_text, value_text
 
 
@@ -53,6 +54,21 @@ class Curves(Summary):
 
     def survival_curves(self) -> list[Curve]:
         return self.curves
+
+    def of_mixture(self, shares: sparse.csr_array) -> Floats:
+        """The median of each row's mixed curve, by bisection. A mean of the leaves' medians would
+        be infinite at the least chance of a leaf that never reaches its own.
+        """
+        times = np.unique(np.concatenate([curve.times for curve in self.curves]))
+        times, parts = np.append(times, np.inf), shares.tocoo()
+        survival = np.array([curve.at(times) for curve in self.curves])
+        low, high = np.zeros(shares.shape[0], np.intp), np.full(shares.shape[0], len(times) - 1)
+        while np.any(low < high):
+            middle = (low + high) // 2
+            mixed = np.bincount(parts.row, parts.data * survival[parts.col, middle[parts.row]])
+            low = np.where(mixed <= HALF, low, np.minimum(middle + 1, high))
+            high = np.where(mixed <= HALF, middle, high)
+        return np.asarray(times[low])
 
     def text(self, leaf: int) -> str:
         median = self.prediction[leaf]
