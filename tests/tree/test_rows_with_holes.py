@@ -25,8 +25,8 @@ def table(n, seed):
     rng = np.random.default_rng(seed)
     a, noise = rng.normal(size=n), rng.normal(size=(5, n))
     b = -0.8 * a + 0.6 * noise[0]
-    kind = np.array(["p", "q", "r"])[np.digitize(a + 0.5 * noise[1], [-0.5, 0.5])]
-    y = 4 * (a > 0.3) + 2 * (b > 0) + 2 * (kind == "q") + 0.5 * noise[2]
+    kind = np.array(["p", "q", "r"])[np.digitize(a + noise[1], [-0.5, 0.5])]
+    y = 4 * (a > 0.3) + 1.5 * (b > 0) + (kind == "q") + 0.5 * noise[2]
     whole = pd.DataFrame({"a": a, "b": b, "kind": kind, "echo": a + 0.4 * noise[3], "y": y})
     return ctreemi.ampute(whole, 0.3, columns=["a", "b", "kind", "echo"], seed=seed)
 
@@ -119,6 +119,16 @@ def test_rows_use_the_predictors_that_are_there(fit):
 def test_a_lone_predictor_shares_its_holes_by_size():
     tree = ctreemi.ctree_stacked("y ~ a", IMPUTED, verbose=False)
     assert tree.predict({"a": [np.nan]})[0] == pytest.approx(TRAIN["y"].mean())
+
+
+def test_a_level_that_a_split_never_saw_counts_as_a_hole():
+    kinds = pd.CategoricalDtype(["p", "q", "r", "unused"])
+    frames = [one.astype({"kind": kinds}) for one in IMPUTED]
+    tree = ctreemi.ctree_stacked("y ~ kind + b", frames, verbose=False)
+    unseen, lacking = ({"kind": [level] * 2, "b": [-0.5, 0.5]} for level in ("unused", None))
+    assert tree.leaf_probabilities(unseen).equals(tree.leaf_probabilities(lacking))
+    assert tree.leaf_probabilities(unseen).max(axis=1).min() < 1
+    assert tree.apply(unseen).tolist() == tree.apply(lacking).tolist()
 
 
 def test_arrays_and_units_change_nothing():
