@@ -296,7 +296,8 @@ def test_prediction_with_an_imputer_averages_over_imputations_without_the_outcom
     shares = TREE.leaf_probabilities(new, imputer)
     assert_allclose(shares @ TREE.node_table().set_index("node_id")["mean"], predicted)
     assert (shares.max(axis=1) < 1).any()
-    assert_array_equal(TREE.leaf_probabilities(new).idxmax(axis=1), TREE.apply(new))
+    copy = copies[0]
+    assert_array_equal(TREE.leaf_probabilities(copy).idxmax(axis=1), TREE.apply(copy))
 
 
 def test_classes_with_an_imputer():
