@@ -3,6 +3,9 @@
 x is of the kind under study, and has 30% holes: at random, or where y + z is high. Another
 predictor, w, lacks 30% at random. The estimands are x's mean (its last level's share) and its
 coefficient (its last level's) in the regression of y on x, z and w.
+
+A "total" is the sum of five items in the table, of which its holes lack the last three. An "item"
+is the last of them, and the total is observed. A "derived" x is the product of two columns.
 """
 
 import itertools
@@ -19,7 +22,9 @@ from ctreemi.simulation import Study
 from ctreemi.simulation._summary import performance
 
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
-CONDITIONS = list(itertools.product(KINDS, ["MCAR", "MAR"]))
+COMPUTED = ["total", "item", "derived"]
+MECHANISMS = ["MCAR", "MAR"]
+LOST_WITH_X = {"total": ["q2", "q3", "q4"], "item": ["q2", "q3"], "derived": ["a"]}
 ESTIMANDS = ["mean", "slope"]
 INTERVAL = ["estimate", "lower", "upper"]
 N, M = 400, 10
@@ -42,7 +47,18 @@ do.call(rbind, lapply(split(data[-1], data$replicate), function(table) {{
 def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     z, w = rng.normal(size=(2, n))
     w = 0.3 * z + w
-    if kind in ("numeric", "skewed"):
+    others = {}
+    if kind in ("total", "item"):
+        trait = 0.5 * z + rng.normal(size=n)
+        items = np.round(3 + 0.7 * trait + 0.8 * rng.normal(size=(5, n))).clip(1, 5)
+        others = {f"q{i}": item for i, item in enumerate(items)} | {"total": items.sum(axis=0)}
+        effect = 0.15 * others["total"]
+        x = others.pop("total" if kind == "total" else "q4")
+    elif kind == "derived":
+        others = {"a": 5 + 0.5 * z + rng.normal(size=n), "b": rng.normal(1, 0.1, n)}
+        x = others["a"] * others["b"]
+        effect = 0.5 * x
+    elif kind in ("numeric", "skewed"):
         x = 0.5 * z + rng.normal(size=n)
         x = np.exp(0.6 * x) if kind == "skewed" else x
         effect = 0.5 * x
@@ -60,7 +76,7 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
         effect = np.take(effects[kind], codes)
         x = pd.Categorical.from_codes(codes, list("abcd")[: len(effects[kind])], kind == "ordered")
     y = effect + 0.4 * z + 0.3 * w + rng.normal(size=n)
-    return pd.DataFrame({"x": x, "z": z, "w": w, "y": y})
+    return pd.DataFrame({"x": x, "z": z, "w": w, "y": y, **others})
 
 
 def analyse(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,7 +106,9 @@ class Draw:
     @cached_property
     def errors(self) -> np.ndarray:
         """For each estimand, the pooled estimate and its interval, less the truth."""
-        fits = [analyse(table) for table in ctreemi.impute(self.table, M, seed=self.seed)]
+        derived = {"x": "a * b"} if self.kind == "derived" else None
+        imputations = ctreemi.impute(self.table, M, derived=derived, seed=self.seed)
+        fits = [analyse(table) for table in imputations]
         estimates, variances, df = np.swapaxes(fits, 0, 1)
         pooled = rubin_table(estimates, variances, df[0])
         return (np.array([pooled[name] for name in INTERVAL]) - truth(self.kind)).T
@@ -100,6 +118,8 @@ def generate(condition: dict[str, str], rng: np.random.Generator) -> Draw:
     table = complete_table(condition["x"], N, rng)
     causes = ["y", "z"] if condition["holes"] == "MAR" else None
     table = ctreemi.ampute(table, 0.3, condition["holes"], columns=["x"], causes=causes, seed=rng)
+    for name in LOST_WITH_X.get(condition["x"], ()):
+        table[name] = table[name].mask(table["x"].isna())
     table = ctreemi.ampute(table, 0.3, columns=["w"], seed=rng)
     return Draw(condition["x"], table, int(rng.integers(2**62)))
 
@@ -137,14 +157,14 @@ def mice_cells(study: Study, kind: str, holes: str, replicates: int) -> list[str
 
 def ours() -> None:
     heading("Coverage and bias, 1,000 replicates", ["x", "Holes", *ESTIMANDS])
-    for kind, holes in CONDITIONS:
+    for kind, holes in itertools.product(KINDS + COMPUTED, MECHANISMS):
         row(kind, holes, *our_cells(our_study(kind, holes, 1000)))
 
 
 def beside_mice() -> None:
     names = [f"{who}: {estimand}" for who in ("ours", "mice") for estimand in ESTIMANDS]
     heading("Coverage and bias on the same 200 tables", ["x", "Holes", *names])
-    for kind, holes in CONDITIONS:
+    for kind, holes in itertools.product(KINDS, MECHANISMS):
         study = our_study(kind, holes, 200)
         row(kind, holes, *our_cells(study), *mice_cells(study, kind, holes, 200))
 

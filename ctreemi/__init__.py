@@ -4,6 +4,7 @@ from importlib import metadata
 
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
 from ctreemi._base.checks import (
+    ConvergenceWarning,
     CtreemiWarning,
     IncompleteWarning,
     ReadingWarning,
@@ -36,6 +37,7 @@ from ctreemi.simulation import ampute, simulate
 __version__ = metadata.version("ctreemi")
 __all__ = [
     "Confirmation",
+    "ConvergenceWarning",
     "CtreemiWarning",
     "Imputations",
     "IncompleteWarning",

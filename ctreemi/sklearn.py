@@ -167,7 +167,7 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
 
     Parameters
     ----------
-    maxit, method, predictors
+    maxit, method, predictors, derived
         As in `impute`.
     random_state
         As everywhere in scikit-learn.
@@ -188,9 +188,10 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
         maxit: int = 5,
         method: Any = None,
         predictors: Any = None,
+        derived: Any = None,
         random_state: Any = None,
     ) -> None:
-        self.maxit, self.method = maxit, method
+        self.maxit, self.method, self.derived = maxit, method, derived
         self.predictors, self.random_state = predictors, random_state
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -209,6 +210,7 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
             self.maxit,
             method=self.method,
             predictors=self.predictors,
+            derived=self.derived,
             seed=self._seed(),
         )
         return self

@@ -25,6 +25,10 @@ class IncompleteWarning(CtreemiWarning):
     """Some holes were not imputed."""
 
 
+class ConvergenceWarning(CtreemiWarning):
+    """Some imputations still depend on their random start."""
+
+
 class SingleTableWarning(CtreemiWarning):
     """A method for several imputations was given one table."""
 

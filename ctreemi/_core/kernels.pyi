@@ -123,13 +123,32 @@ class ImputationMethod(NamedTuple):
 IMPUTATION_METHODS: dict[str, ImputationMethod]
 FUNCTION_METHOD: ImputationMethod
 
+def draw_parts(
+    cells: _Floats,
+    means: _Floats,
+    covariance: _Floats,
+    weights: _Floats,
+    tolerances: _Floats,
+    lowest: _Floats,
+    highest: _Floats,
+    spacing: _Floats,
+    seeds: _Seeds,
+) -> None: ...
+
 class Chains:
-    def __init__(self, fields: Sequence[Any], steps: Sequence[Any], n: int) -> None: ...
+    def __init__(
+        self,
+        fields: Sequence[Any],
+        steps: Sequence[Any],
+        n: int,
+        settler: Callable[[_Floats, _Floats, int, int], _Floats] | None = None,
+    ) -> None: ...
     def run(
         self,
         chains: Sequence[int],
         seeds: _Seeds,
         fills: Sequence[_Floats],
+        earlier: Sequence[_Floats],
         traces: _Floats,
         report: Callable[[int], None],
     ) -> NDArray[np.uint8]: ...

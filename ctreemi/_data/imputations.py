@@ -35,6 +35,8 @@ class Origin(NamedTuple):
     shifts: Mapping[Hashable, float] = {}
     columns: tuple[Hashable, ...] = ()  # that the chains used
     every_predictor: bool = True  # each column's model held all the others
+    computed: Mapping[Hashable, str] = {}  # the formulas of columns that follow from others
+    unmixed: tuple[Hashable, ...] = ()  # whose chains still remember their start
 
 
 class Imputations:

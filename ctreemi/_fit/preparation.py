@@ -22,6 +22,7 @@ from ctreemi._data.tables import (
     positions_by_name,
 )
 from ctreemi._impute.chained import impute
+from ctreemi._impute.derived import columns_of
 from ctreemi._impute.result import ChainedImputations
 from ctreemi._tree.responses.kinds import imputation_options
 
@@ -42,9 +43,11 @@ def impute_variables(
     sources = [
         (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
     ]
-    table = frame.iloc[
-        :, sorted({*dict(sources), *find_columns(auxiliary, positions, "auxiliary")})
-    ]
+    derived = (imputation or {}).get("derived")
+    in_formulas = columns_of(derived, positions) if isinstance(derived, Mapping) else []
+    helping = find_columns(auxiliary, positions, "auxiliary")
+    helping += find_columns(in_formulas, positions, "derived")
+    table = frame.iloc[:, sorted({*dict(sources), *helping})]
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ctreemi._data.columns import Flags
 from ctreemi._impute.fields import Event, Field
 from ctreemi._impute.methods import Method
+from ctreemi._impute.rules import Rules
 
 
 class Step(NamedTuple):
@@ -23,10 +24,11 @@ class Step(NamedTuple):
 
 
 class NewRowSteps(NamedTuple):
-    """A new row may have a hole anywhere, so every field has its steps."""
+    """A new row may have a hole anywhere, so every field has its steps or its rule."""
 
     steps: list[Step]
     fewest_sweeps: int
+    rules: Rules = Rules()
 
 
 class Decisions(ABC):
@@ -54,6 +56,6 @@ def steps_around_twins(step: Step, twins: Sequence[int]) -> list[Step]:
     """One step without the twins, where they are missing too; and the full one elsewhere."""
     others = [i for i in step.predictors if i not in twins]
     return [
-        step._replace(predictors=others, twins=twins),
+        step._replace(predictors=others, twins=[*twins, *step.twins]),
         step._replace(twins=twins, where_twin_observed=True),
     ]

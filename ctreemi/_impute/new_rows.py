@@ -30,6 +30,7 @@ from ctreemi._impute.fields import Field
 from ctreemi._impute.plan import Plan
 from ctreemi._impute.result import ChainedImputations, LoadedImputations
 from ctreemi._impute.settings import MOST_PREDICTORS, Settings
+from ctreemi._impute.settling import settler_for
 
 
 class _Models(NamedTuple):
@@ -160,17 +161,18 @@ def _run(
     values = [column[wanted] for column in values]
     results = [np.empty((np.count_nonzero(rows[wanted]), m)) for rows in holes]
     if wanted.any():
-        planned, fewest_sweeps = plan.for_new_rows()
+        planned, fewest_sweeps, rules = plan.for_new_rows()
         sweeps = max(maxit, fewest_sweeps)
         # A shift describes the values that go missing, and an unknown outcome has not.
         steps = [
             step if fields[step.target].position in known else step._replace(shift=0)
             for step in planned
         ]
-        chains = kernels.Chains(fields, steps, len(fields[0].values))
         # Adding 0 turns -0.0 into 0.0, so that equal rows hash alike.
         contents = pd.DataFrame(np.nan_to_num(values, nan=np.inf).T + 0.0)
         keys = np.asarray(pd.util.hash_pandas_object(contents, index=False), np.uint64)
+        settler = settler_for(fields, steps, rules, values, keys)
+        chains = kernels.Chains(fields, steps, len(fields[0].values), settler)
 
         def run(share: range, report: Report) -> None:
             chains.run_on_new(share, seeds, fills, values, keys, results, sweeps, report)

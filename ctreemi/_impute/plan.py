@@ -1,7 +1,7 @@
 """From a table and its settings to the steps of one sweep."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,12 @@ from ctreemi._data.columns import Column, Floats
 from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numbers_as_text
 from ctreemi._impute.association import find_twins, relevance
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
+from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of, with_hazard
 from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
+from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.settings import Settings
+from ctreemi._impute.totals import find_totals
 
 _MOST_POLYREG_COEFFICIENTS = 20_000
 _SCREENED_PREDICTORS = 50
@@ -39,6 +42,47 @@ class Plan(Decisions):
             if settings.survival[0] in {*settings.shifts, *settings.bounds}:
                 raise ValueError("A survival time takes no delta and no bounds.")
             self.fields[time] = with_hazard(self.fields[time], columns[settings.survival[1]])
+        self._formulas = self._read_formulas(columns)
+        self.followers: Mapping[int, list[int]] = {}  # as `mixing.feedback` finds them
+
+    def _read_formulas(self, columns: Sequence[Column]) -> dict[int, Formula]:
+        settings, texts = self.settings, {}
+        for position, text in settings.derived.items():
+            if text is None:
+                continue
+            name = columns[position].variable.name
+            if position in self._own_models:
+                raise ValueError(
+                    f"Column {name!r} is derived: it takes no method, bounds or delta."
+                )
+            names = {str(column.variable.name): i for i, column in enumerate(columns)}
+            for i in (position, *Formula(name, text, names).sources.values()):
+                if i not in self._place or self.fields[self._place[i]].knots is not None:
+                    timed = i in self._place
+                    reason = "it is a survival time" if timed else "it is constant"
+                    raise ValueError(
+                        f"derived[{name!r}] cannot use column {columns[i].variable.name!r}: "
+                        f"{self.unimputable.get(i, reason)}."
+                    )
+            texts[self._place[position]] = text
+        return read_formulas(self.fields, texts) if texts else {}
+
+    @property
+    def _own_models(self) -> set[int]:
+        """The positions of columns for which the user has said how to draw."""
+        settings = self.settings
+        return {*settings.methods, *settings.bounds, *settings.shifts} - self.left_alone
+
+    @cached_property
+    def rules(self) -> Rules:
+        derived, own = self.settings.derived, self._own_models
+        eligible = [i for i, field in enumerate(self.fields) if field.position not in derived]
+        totals = [
+            total
+            for total in find_totals(self.fields, eligible)
+            if total.target is None or self.fields[total.target].position not in own
+        ]
+        return Rules(totals, self._formulas)
 
     def _admit(self, position: int, column: Column, named: bool) -> None:
         name, missing = column.variable.name, np.isnan(column.values)
@@ -77,26 +121,34 @@ class Plan(Decisions):
         return any(map(callable, [self.settings.every_method, *self.settings.methods.values()]))
 
     def for_new_rows(self) -> NewRowSteps:
-        steps, _ = self.steps(range(len(self.fields)))
-        return NewRowSteps(steps, _FEWEST_SWEEPS_FOR_NEW_ROWS)
+        steps, _ = self.steps(range(len(self.fields)), self.rules)
+        return NewRowSteps(steps, _FEWEST_SWEEPS_FOR_NEW_ROWS, self.rules)
 
-    def steps(self, targets: Iterable[int]) -> tuple[list[Step], list[Event]]:
+    def steps(self, targets: Sequence[int], rules: Rules) -> tuple[list[Step], list[Event]]:
         """The steps that impute the given fields, and what was decided on the way."""
-        chosen = list(targets)
+        roots = rules.roots()
+        parts = {i for behind in roots.values() for i in behind}
+        following = {i for followers in self.followers.values() for i in followers}
+        # Columns are computed between sweeps. With their parts last, the rest see them up to date.
+        chosen = [i for i in targets if i not in roots]
+        chosen.sort(key=lambda i: (i in parts, i in following))
         twins = find_twins([self.fields[i] for i in chosen])
         steps: list[Step] = []
-        events: list[Event] = []
+        events = list(rules.events(self.fields))
         for k, target in enumerate(chosen):
             step = self._step(target, events)
+            if roots:
+                step = _beside_computed(step, rules)
             copies = [chosen[j] for j in twins.get(k, ()) if chosen[j] in step.predictors]
             if copies:
                 detail = f"Nearly a copy of {listing(names_of(self.fields, copies))}."
                 events.append(Event(self.fields[target].variable.name, "collinear", detail))
-            if copies and target < min(copies):
-                # Copies that are missing together would only hand their starting values around.
-                steps += steps_around_twins(step, copies)
-            else:
-                steps.append(step)
+            # Columns that fix one another, and are missing together, would only hand their starting
+            # values around.
+            echoes = copies if copies and target < min(copies) else []
+            echoes += [i for i in self.followers.get(target, ()) if i in step.predictors]
+            echoes += [i for i in rules.formulas if target in roots[i] and i in step.predictors]
+            steps += steps_around_twins(step, echoes) if echoes else [step]
         return steps, events
 
     def _step(self, target: int, events: list[Event]) -> Step:
@@ -171,3 +223,21 @@ class Plan(Decisions):
     @cached_property
     def _relevance(self) -> Floats:
         return relevance(self.fields)
+
+
+def _beside_computed(step: Step, rules: Rules) -> Step:
+    """A total's parts stand in for it in their own models. It adds nothing to all of them."""
+    predictors, deciding = dict.fromkeys(step.predictors), []
+    for total in rules.totals:
+        if total.target is None:
+            continue
+        if step.target in total.parts and total.informs:
+            deciding.append(total.target)
+        if total.target in predictors and step.target in total.parts:
+            predictors |= dict.fromkeys(i for i in total.parts if i != step.target)
+    for total in rules.totals:
+        spanned = all(i in predictors for i in total.parts) and step.method != "cart"
+        if total.target is not None and (spanned or step.target in total.parts):
+            predictors.pop(total.target, None)
+    # Where one of its totals is observed, the settler draws it.
+    return step._replace(predictors=list(predictors), twins=deciding)

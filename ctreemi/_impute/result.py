@@ -14,6 +14,7 @@ from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._impute.decisions import Decisions, Step
 from ctreemi._impute.fields import Event, names_of
 from ctreemi._impute.methods import name_of
+from ctreemi._impute.rules import Rules
 
 _STEP_EVENTS = {
     kernels.Event.EXACT_FIT: ("exact fit", "Its predictors determine it, so it mixes slowly."),
@@ -31,17 +32,26 @@ class Run(NamedTuple):
     traces: Floats  # m x maxit x fields x (mean, sd)
     decisions: list[Event]
     flags: NDArray[np.uint8]  # steps x fields
+    rules: Rules = Rules()
+    unmixed: Sequence[int] = ()  # the fields that still remember their start
 
     def origin(self) -> Origin:
         names = [field.variable.name for field in self.plan.fields]
         # The later of a column's two steps, if it has twins, is the full one.
         steps = {names[step.target]: step for step in self.steps}
+        computed = self.rules.texts(self.plan.fields)
+        drawn = set(range(len(names))).difference(self.rules.sources())
         return Origin(
             maxit=self.maxit,
             methods={name: name_of(step.method) for name, step in steps.items()},
             shifts={name: step.shift for name, step in steps.items() if step.shift},
             columns=tuple(names),
-            every_predictor=all(len(step.predictors) == len(names) - 1 for step in steps.values()),
+            every_predictor=all(
+                len(drawn.intersection(step.predictors)) == len(drawn) - 1
+                for step in steps.values()
+            ),
+            computed=computed,
+            unmixed=tuple(names[i] for i in self.unmixed),
         )
 
 

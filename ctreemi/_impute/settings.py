@@ -11,6 +11,7 @@ from ctreemi._base.checks import is_number, one_of, whole_number
 from ctreemi._data.columns import Flags, Variable
 from ctreemi._data.encoding import encode
 from ctreemi._data.tables import as_array, column_array, find_column, find_columns
+from ctreemi._impute.derived import Formula
 from ctreemi._impute.methods import METHODS, Method
 
 MOST_PREDICTORS = 200
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
     shifts: Mapping[int, float] = {}
     where: Mapping[int, Flags] = {}
     survival: tuple[int, int] | None = None
+    derived: Mapping[int, str | None] = {}  # None says that a column is no total
     order: Sequence[int] = ()
     outcomes: Sequence[int] = ()  # kept whenever predictors are screened
     named: Sequence[int] = ()  # kept though they look like ids
@@ -45,6 +47,7 @@ class SettingsReader:
         bounds: Any,
         delta: Any,
         where: Any,
+        derived: Any,
         survival: Any,
         order: Any,
         outcome: Any,
@@ -60,6 +63,7 @@ class SettingsReader:
             bounds=self._each("bounds", bounds, self._bounds),
             shifts=self._each("delta", delta, self._shift),
             where=self._each("where", where, self._cells),
+            derived=self._each("derived", derived, self._formula),
             survival=None if survival is None else self._survival(survival),
             order=first,
             outcomes=outcomes,
@@ -104,6 +108,17 @@ class SettingsReader:
 
     def _predictors(self, argument: str, value: Any, _: Variable) -> list[int]:
         return self._columns(value, argument)
+
+    def _formula(self, argument: str, value: Any, variable: Variable) -> str | None:
+        if value is None:
+            return None
+        sources = Formula(variable.name, value, self._positions).sources.values()
+        for used in (variable, *(self._variables[i] for i in sources)):
+            if used.kind != "numeric":
+                raise ValueError(
+                    f"{argument} needs numbers, but column {used.name!r} is {used.kind}."
+                )
+        return str(value)
 
     def _bounds(self, argument: str, value: Any, variable: Variable) -> tuple[float, float]:
         if variable.is_categorical or not pd.api.types.is_list_like(value) or len(value) != 2:

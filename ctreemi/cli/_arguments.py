@@ -139,6 +139,13 @@ def _add_imputing(parser: Any) -> None:
     parser.add_argument("-m", "--m", type=int, help="the number of imputations (default: 30)")
     parser.add_argument("--seed", type=int, default=0, help="of the imputations (default: 0)")
     parser.add_argument("--jobs", type=int, default=1, help="threads; -1 for all (default: 1)")
+    parser.add_argument(
+        "--derived",
+        action="append",
+        default=[],
+        metavar="COLUMN=FORMULA",
+        help="compute a column from others, as in 'bmi=kg/m^2'; sums and means are found unasked",
+    )
 
 
 def _add_inference(parser: Any) -> None:

@@ -29,6 +29,9 @@ def fit(options: Namespace) -> str:
     data = read(options, [*quoted, *bare, *options.auxiliary])
     control = {"alpha": options.alpha, **dict(map(_control, options.control))}
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
+    imputing["imputation"] = _imputation(options)
+    if options.derived and (options.method == "ctree" or isinstance(data, Imputations)):
+        raise ValueError("--derived is a setting for imputing, but nothing is imputed here.")
     if options.method == "ctree":
         tree = ctreemi.ctree(options.formula, _one_table(data), seed=options.seed, **control)
     elif isinstance(data, pd.DataFrame):
@@ -61,6 +64,7 @@ def impute(options: Namespace) -> str | None:
         DEFAULT_M if options.m is None else options.m,
         options.maxit,
         method=options.method,
+        **_imputation(options),
         seed=options.seed,
         n_jobs=options.jobs,
     )
@@ -108,6 +112,7 @@ def confirm(options: Namespace) -> str:
         options.alpha,
         cluster=options.cluster,
         auxiliary=options.auxiliary,
+        imputation=_imputation(options),
         seed=options.seed,
         n_jobs=options.jobs,
     )
@@ -153,6 +158,16 @@ def _load_tree(path: str) -> Tree:
     if not isinstance(tree, Tree):
         raise ValueError(f"{path} holds imputations, and not a tree.")
     return tree
+
+
+def _imputation(options: Namespace) -> dict[str, Any]:
+    derived = {}
+    for given in options.derived:
+        name, equals, formula = given.partition("=")
+        if not equals:
+            raise ValueError(f"--derived takes COLUMN=FORMULA, not {given!r}.")
+        derived[name.strip().strip("`")] = formula.strip() or None
+    return {"derived": derived} if derived else {}
 
 
 def _control(given: str) -> tuple[str, Any]:

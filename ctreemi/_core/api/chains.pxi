@@ -25,21 +25,30 @@ cdef class Chains:
     cdef Workspace workspace
     cdef Plan plan
 
-    def __cinit__(self, fields, steps, Py_ssize_t n):
+    def __cinit__(self, fields, steps, Py_ssize_t n, settler=None):
         self.workspace = Workspace()
         read_plan(self.workspace, fields, steps, n, &self.plan)
+        if settler is not None:
+            self.workspace.arrays.append(settler)
+            self.plan.settle, self.plan.settler = settle_by_function, <void*>settler
 
-    def run(self, chains, const uint64_t[::1] seeds, fills, double[:, :, :, ::1] traces, report):
+    def run(
+        self, chains, const uint64_t[::1] seeds, fills, earlier, double[:, :, :, ::1] traces, report
+    ):
         """Write the chosen chains into fills (for each column, holes x m) and traces
         (m x sweeps x p x 2). Return the events, as steps x p.
+
+        `earlier` is as `fills`, for as many of the first chains as it has room, a sweep earlier.
         """
         cdef const Plan* plan = &self.plan
         cdef Workspace workspace = Workspace(report)
-        cdef Py_ssize_t m = len(seeds), count = len(chains), sweeps = traces.shape[1], i, j
+        cdef Py_ssize_t m = len(seeds), count = len(chains), sweeps = traces.shape[1], i, j, sweep
         if (traces.shape[0], traces.shape[2], traces.shape[3]) != (m, plan.p, 2):
             raise ValueError("The traces have the wrong shape.")
         cdef const Py_ssize_t* chosen = borrow_positions(workspace, chains, m)
         cdef double** results = borrow_fills(workspace, fills, &plan.rows, plan.p, m, True)
+        cdef Py_ssize_t kept = earlier[0].shape[1]
+        cdef double** before = borrow_fills(workspace, earlier, &plan.rows, plan.p, kept, True)
         cdef cnp.ndarray events = np.zeros((plan.n_steps, plan.p), np.uint8)
         cdef uint8_t* flags = <uint8_t*>cnp.PyArray_DATA(events)
         cdef Runner* runner
@@ -48,7 +57,11 @@ cdef class Chains:
             for i in range(count):
                 j = chosen[i]
                 seed_random(&runner.chain.random, seeds[j])
-                run_chain(runner, sweeps, &traces[j, 0, 0, 0])
+                start_chain(runner)
+                for sweep in range(sweeps):
+                    if sweep == sweeps - 1 and j < kept:
+                        store_fills(&runner.chain.table, plan.p, before, kept, j)
+                    run_sweep(runner, &traces[j, sweep, 0, 0])
                 store_fills(&runner.chain.table, plan.p, results, m, j)
         return events
 

@@ -57,10 +57,13 @@ cdef void start_at_random(Completed* table, const Plan* plan, Random* random) no
 
 
 cdef inline int start_models(Runner* runner) except -1 nogil:
-    cdef Chain* chain = &runner.chain
     cdef Py_ssize_t s
-    for s in range(chain.plan.n_steps):
+    for s in range(runner.chain.plan.n_steps):
         runner.models[s].fitted = False
+    return renew_gram(&runner.chain)
+
+
+cdef inline int renew_gram(Chain* chain) except -1 nogil:
     if chain.plan.keeps_gram:
         cross_rows(
             chain.arena, &chain.table, &chain.plan.layout, chain.plan.counting, chain.plan.rows.n,
@@ -135,26 +138,39 @@ cdef void summarise_holes(const Completed* table, Py_ssize_t c, double* trace) n
     trace[1] = sqrt(max(squares - total * total / count, 0) / (count - 1)) if count > 1 else NAN
 
 
-cdef int run_chain(Runner* runner, Py_ssize_t sweeps, double* traces) except -1 nogil:
-    """`traces` is sweeps x p x 2."""
+cdef int settle_chain(Chain* chain) except -1 nogil:
+    cdef uint64_t model_seed = next_bits(&chain.random.state)
+    return chain.plan.settle(chain, &chain.table, model_seed, next_bits(&chain.random.state))
+
+
+cdef int start_chain(Runner* runner) except -1 nogil:
+    cdef Chain* chain = &runner.chain
+    start_at_random(&chain.table, chain.plan, &chain.random)
+    if chain.plan.settle != NULL:
+        settle_chain(chain)
+    return start_models(runner)
+
+
+cdef int run_sweep(Runner* runner, double* traces) except -1 nogil:
+    """`traces` is p x 2."""
     cdef Chain* chain = &runner.chain
     cdef const Plan* plan = chain.plan
-    cdef Py_ssize_t sweep, s
+    cdef Py_ssize_t s, c
     cdef Model* model
-    start_at_random(&chain.table, plan, &chain.random)
-    start_models(runner)
-    for sweep in range(sweeps):
-        for s in range(plan.n_steps):
-            model = runner.models + s
-            chain.arena.progress += 1
-            if model.target.n_holes == 0:
-                continue
-            model.room = runner.rooms  # the first serves all
-            run_step(chain, model)
-            model.fitted = True
-            summarise_holes(
-                &chain.table, model.step.target, traces + 2 * (sweep * plan.p + model.step.target)
-            )
+    for s in range(plan.n_steps):
+        model = runner.models + s
+        chain.arena.progress += 1
+        if model.target.n_holes == 0:
+            continue
+        model.room = runner.rooms  # the first serves all
+        run_step(chain, model)
+        model.fitted = True
+    if plan.settle != NULL:
+        settle_chain(chain)
+        renew_gram(chain)
+    for c in range(plan.p):
+        if plan.rows.fields[c].n_holes:
+            summarise_holes(&chain.table, c, traces + 2 * c)
     return 0
 
 
@@ -187,10 +203,14 @@ cdef int run_fixed_chain(
             model.room = runner.rooms + s
             fit_to_keep(chain, model)
     start_at_random(new, plan, &streams)
+    if plan.settle != NULL:
+        plan.settle(chain, new, seed, next_bits(&streams.state))
     for _ in range(sweeps):
         for s in range(plan.n_steps):
             stream = next_bits(&streams.state)
             chain.arena.progress += 1
             if new.rows.fields[plan.steps[s].target].n_holes:
                 redraw_holes(chain, runner.models + s, new, NULL, stream)
+        if plan.settle != NULL:
+            plan.settle(chain, new, seed, next_bits(&streams.state))
     return 0

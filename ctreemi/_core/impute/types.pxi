@@ -77,6 +77,11 @@ cdef struct Plan:
     int32_t* field_of_term
     int32_t* counting  # 0, 1, 2 and so on, for all rows or all terms
     bint keeps_gram  # of all terms; where steps have few predictors, each computes its own
+    # Brings the columns that follow from others into line, at the start and after each sweep, by
+    # models of the chain's own table. It is NULL if there are none.
+    int (*settle)(Chain* chain, Completed* table, uint64_t model_seed, uint64_t stream) \
+        except -1 nogil
+    void* settler  # for its use
 
 
 cdef struct Completed:

@@ -246,7 +246,7 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "shifts": origin.shifts,
         "columns": origin.columns,
         "every_predictor": origin.every_predictor,
-    }
+    } | {name: part for name in ("computed", "unmixed") if (part := getattr(origin, name))}
 
 
 def unpack_origin(saved: dict[str, Any]) -> Origin:
@@ -257,6 +257,8 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         shifts=saved["shifts"],
         columns=saved["columns"],
         every_predictor=saved["every_predictor"],
+        computed=saved.get("computed", {}),
+        unmixed=saved.get("unmixed", ()),
     )
 
 

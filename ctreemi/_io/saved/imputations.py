@@ -25,8 +25,10 @@ from ctreemi._io.saved.plans import (
     SavedPlan,
     pack_events,
     pack_plan,
+    pack_rules,
     pack_steps,
     unpack_events,
+    unpack_rules,
     unpack_steps,
 )
 from ctreemi._io.saved.soundness import check_columns, check_origin, check_plan, check_run
@@ -69,6 +71,8 @@ def _pack_run(run: Run) -> dict[str, Any]:
         "traces": run.traces,
         "decisions": pack_events(run.decisions),
         "flags": run.flags,
+        "rules": pack_rules(run.rules),
+        "unmixed": run.unmixed,
     }
 
 
@@ -82,6 +86,8 @@ def _unpack_run(saved: dict[str, Any], plan: Decisions) -> Run:
         traces=saved["traces"],
         decisions=unpack_events(saved["decisions"]),
         flags=saved["flags"],
+        rules=unpack_rules(saved.get("rules"), plan.fields),
+        unmixed=saved.get("unmixed", ()),
     )
 
 

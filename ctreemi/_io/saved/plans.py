@@ -8,7 +8,9 @@ import numpy as np
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.fields import Event, Field
-from ctreemi._io.saved.soundness import check_new_row_steps
+from ctreemi._impute.rules import Rules, read_formulas
+from ctreemi._impute.totals import Total
+from ctreemi._io.saved.soundness import check_new_row_steps, check_rules
 
 
 class SavedPlan(Decisions):
@@ -28,7 +30,11 @@ class SavedPlan(Decisions):
         self.events = unpack_events(saved["events"])
         new_rows = saved["new_rows"]
         self._refusal: str | None = new_rows["refusal"]
-        self._new_rows = NewRowSteps(unpack_steps(new_rows["steps"]), new_rows["fewest_sweeps"])
+        self._new_rows = NewRowSteps(
+            unpack_steps(new_rows["steps"]),
+            new_rows["fewest_sweeps"],
+            unpack_rules(new_rows.get("rules"), self.fields),
+        )
         check_new_row_steps(self._new_rows, len(self.fields))
 
     def for_new_rows(self) -> NewRowSteps:
@@ -85,10 +91,40 @@ def _pack_field(field: Field) -> dict[str, Any]:
 
 def _pack_new_rows(plan: Decisions) -> dict[str, Any]:
     try:
-        steps, fewest_sweeps = plan.for_new_rows()
+        steps, fewest_sweeps, rules = plan.for_new_rows()
     except ValueError as error:  # such as a method that does not suit a column with no holes
         return {"steps": [], "fewest_sweeps": 0, "refusal": str(error)}
-    return {"steps": pack_steps(steps), "fewest_sweeps": fewest_sweeps, "refusal": None}
+    return {
+        "steps": pack_steps(steps),
+        "fewest_sweeps": fewest_sweeps,
+        "refusal": None,
+        "rules": pack_rules(rules),
+    }
+
+
+def pack_rules(rules: Rules) -> dict[str, Any]:
+    totals = [
+        {
+            "target": total.target,
+            "parts": total.parts,
+            "weights": total.weights,
+            "constant": total.constant,
+            "tolerance": total.tolerance,
+            "decimals": total.decimals,
+            "informs": total.informs,
+        }
+        for total in rules.totals
+    ]
+    return {"totals": totals, "formulas": {i: one.text for i, one in rules.formulas.items()}}
+
+
+def unpack_rules(saved: dict[str, Any] | None, fields: Sequence[Field]) -> Rules:
+    if saved is None:
+        return Rules()
+    totals = [Total(**total) for total in saved["totals"]]
+    rules = Rules(totals, read_formulas(fields, saved["formulas"]))
+    check_rules(rules, len(fields))
+    return rules
 
 
 def pack_steps(steps: Iterable[Step]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from ctreemi._data.imputations import Origin
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.methods import METHODS
 from ctreemi._impute.result import Run
+from ctreemi._impute.rules import Rules
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import Info, StackedInfo
 from ctreemi._tree.members import Members
@@ -55,6 +56,7 @@ def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
 
 def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
+    _check_types(origin, computed=dict, unmixed=Sequence)
     known = {*METHODS, kernels.FUNCTION_METHOD.name}
     _expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
     _expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
@@ -76,10 +78,20 @@ def check_new_row_steps(new_rows: NewRowSteps, n_fields: int) -> None:
     _expect(_are_indices([new_rows.fewest_sweeps], _MOST_SWEEPS), "plan")
 
 
+def check_rules(rules: Rules, n_fields: int) -> None:
+    for total in rules.totals:
+        _check_types(total, constant=_NUMBER, tolerance=_NUMBER, decimals=int | None, informs=bool)
+        _expect(_are_indices(total.parts, n_fields), "totals")
+        _expect(len(total.weights) == len(total.parts) > 0, "totals")
+        _expect(np.isfinite([*total.weights, total.constant, total.tolerance]).all(), "totals")
+    _expect(_are_indices(list(rules.roots()), n_fields), "totals")
+
+
 def check_run(run: Run, m: int) -> None:
     fields = run.plan.fields
     _check_steps(run.steps, len(fields))
     _check_types(run, maxit=int)
+    _expect(_are_indices(run.unmixed, len(fields)), "run")
     _expect(_is_array(run.seeds, m, kind="u"), "seeds")
     _expect(_is_array(run.traces, m, run.maxit, len(fields), 2), "traces")
     _expect(_is_array(run.flags, len(run.steps), len(fields), kind="u"), "flags")

@@ -134,8 +134,13 @@ def _imputation(origin: Origin, m: int) -> str:
         if not origin.holes_known:
             text += " Cells that differed between them were taken as the imputed ones."
         return text
+    formulas = "; ".join(f"{name} = {text}" for name, text in origin.computed.items())
     if not origin.methods:
-        return "No value needed imputing."
+        return (
+            f"Missing values were computed: {formulas}."
+            if formulas
+            else "No value needed imputing."
+        )
     methods = "; ".join(
         f"{wording_of(method)} for {_names(k for k, v in origin.methods.items() if v == method)}"
         for method in dict.fromkeys(origin.methods.values())
@@ -146,6 +151,12 @@ def _imputation(origin: Origin, m: int) -> str:
         f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
         f"model held {among} variables among {_names(origin.columns)}."
     )
+    if formulas:
+        text += (
+            f" Within the chains, these were computed from their parts where missing: {formulas}."
+        )
+    if origin.unmixed:
+        text += f" The chains had not mixed for {_names(origin.unmixed)}."
     if origin.shifts:
         shifts = _names(f"{name} by {shift:g}" for name, shift in origin.shifts.items())
         text += f" Imputed values were shifted: {shifts}."
