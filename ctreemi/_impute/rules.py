@@ -83,7 +83,7 @@ def _sum_text(total: Total, fields: Sequence[Field]) -> str:
         factor = "" if is_mean or abs(weight) == 1 else f"{abs(weight):.6g} * "
         plain = str(name) if str(name).isidentifier() else quoted(str(name))
         text += f" {'-' if weight < 0 else '+'} {factor}{plain}"
-    text = text.removeprefix(" +").strip()
+    text = text[3:] if total.weights[0] > 0 else f"-{text[3:]}"
     if is_mean:
         text = f"({text}) / {len(sizes)}"
     if total.constant:

@@ -160,11 +160,12 @@ class _PartsDraw:
         weights = rng.standard_exponential(size=len(own.T))
         weights /= weights.sum()
         table = np.vstack([self._terms(own), own[self._parts]])
-        centres, q = table @ weights, len(table) - len(self._parts)
+        centres: Floats = table @ weights
+        q = len(table) - len(self._parts)
         table -= centres[:, None]
         moments = (table * weights) @ table.T
         ridge = np.diag(1e-8 * moments.diagonal()[:q] + 1e-100)
-        slopes = np.linalg.solve(moments[:q, :q] + ridge, moments[:q, q:])
+        slopes = np.linalg.solve(moments[:q, :q] + ridge, moments[:q, q:]).astype(np.float64)
         means = centres[q:, None] + _combined(slopes, self._terms(block) - centres[:q, None])
         shrinkage = max(1 - (q + 1) / own.shape[1], 0.1)  # of residuals, by fitting
         return means, (moments[q:, q:] - moments[q:, :q] @ slopes) / shrinkage

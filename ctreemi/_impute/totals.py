@@ -60,7 +60,8 @@ def _complete_blocks(
 ) -> Iterator[tuple[list[int], Floats]]:
     """Sets of columns, with their values in rows where all are observed.
 
-    If too few rows are complete, each column is taken with those most related to it.
+    If too few rows are complete, a set is one column with those most related to it. Since parts go
+    best with their total, that column must be the most related one for two others.
     """
     most = max(_MOST_ROWS, 4 * len(usable))
     stride = max(len(fields[0].values) // (5 * most), 1)
@@ -74,14 +75,18 @@ def _complete_blocks(
     if values.shape[1] < 3 * _SPARE_ROWS:
         return
     tried = set()
-    for strengths in pairwise_correlations(values)[0]:
+    related = pairwise_correlations(values)[0]
+    nearest_to = np.bincount((related - 2 * np.eye(len(usable))).argmax(axis=1))
+    for strengths in related[np.flatnonzero(nearest_to >= 2)]:
         nearest = np.argsort(-strengths, kind="stable")
-        shared = np.logical_and.accumulate(seen[nearest])
-        size = np.count_nonzero(shared.sum(axis=1) >= np.arange(len(usable)) + 2 * _SPARE_ROWS)
+        ordered = seen[nearest]
+        reach = np.where(ordered.all(axis=0), len(usable), ordered.argmin(axis=0))  # of each row
+        rows_by_size = np.bincount(reach)[::-1].cumsum()[::-1]
+        size = np.count_nonzero(rows_by_size >= np.arange(len(rows_by_size)) + 2 * _SPARE_ROWS) - 1
         chosen = tuple(sorted(nearest[:size].tolist()))
         if size >= 3 and chosen not in tried:
             tried.add(chosen)
-            rows = shared[size - 1].nonzero()[0][:most]
+            rows = np.flatnonzero(reach >= size)[:most]
             yield [usable[i] for i in chosen], values[np.ix_(chosen, rows)]
 
 
@@ -177,7 +182,7 @@ class _Search:
         difference = follows & (len(members) == 3) & (signed & (signed.sum() == 1))
         numeric = [not len(field.codes) for field in fields]
         keys = (np.abs(loadings).round(6), alike.sum(axis=1) == 1, difference, numeric)
-        return members[np.lexsort(np.array(keys))[-1]]
+        return members[int(np.lexsort(np.array(keys))[-1])]
 
     def _set_aside(self, target: int, total: Total) -> None:
         """Totals that had it as a part are given by its parts instead."""
@@ -210,7 +215,9 @@ class _Search:
         scales = centred.std(axis=1) + 1e-100
         fitted = np.linalg.lstsq(centred.T / scales, y - y.mean(), rcond=None)[0] / scales
         noise = 1e-12 * float(np.abs(y).max() + np.abs(fitted) @ np.abs(x).max(axis=1))
-        if np.array_equal(y, y.astype(np.float32)) and not np.array_equal(y, y.round()):
+        if not np.array_equal(y, y.round()) and np.array_equal(
+            y, y.clip(-1e38, 1e38).astype(np.float32)
+        ):
             noise *= 2e5  # it was stored in single precision
         decimals = decimals_of(y)
         half = 0 if decimals is None or distinct < len(parts) + _SPARE_ROWS else 10.0**-decimals / 2
@@ -237,10 +244,11 @@ class _Search:
             return total
         y, x = self._fields[total.target].values, [self._fields[i].values for i in total.parts]
         seen: Flags = ~np.isnan(x)
-        rows = ~np.isnan(y) & ~seen.all(axis=0) & seen.any(axis=0)
+        rows = ~np.isnan(y) & ~seen.all(axis=0)
         weights = np.array(total.weights)
         skipping = weights @ np.nan_to_num(x)[:, rows]
-        prorated = skipping * np.abs(weights).sum() / (np.abs(weights) @ seen[:, rows])
+        answered = np.abs(weights) @ seen[:, rows] / np.abs(weights).sum()
+        prorated = skipping / np.where(answered > 0, answered, 1)
         decimals = decimals_of(y)
         rounding = 0 if decimals is None else 10.0**-decimals / 2
         for score, slack in ((skipping, 0), (prorated, rounding)):

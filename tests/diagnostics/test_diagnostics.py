@@ -51,10 +51,16 @@ def test_traces_and_r_hat():
     drawn = imputed[3]["Ozone"][AIR["Ozone"].isna()]
     assert last[["mean", "sd"]].iloc[0].tolist() == pytest.approx([drawn.mean(), drawn.std()])
     assert diagnostics.convergence(imputed).max(axis=None) < 1.15
-    a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
-    slow = pd.DataFrame({"a": a, "b": b, "sum": a + b + 0.05 * noise})
-    slow.loc[:150, ["a", "b"]] = np.nan
-    assert diagnostics.convergence(ctreemi.impute(slow, 20, seed=1))["rhat_mean"].min() > 1.3
+    slow = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
+    slow[:150] = np.nan
+    slow = (slow - slow.mean()) / slow.std(ddof=0)
+
+    def random_walk(y, observed, missing, rng):
+        return missing[:, 0] + rng.normal(0, 0.01, len(missing))
+
+    with pytest.warns(ctreemi.ConvergenceWarning, match="'a', 'b'"):
+        stuck = ctreemi.impute(slow, 20, method=random_walk, seed=1)
+    assert diagnostics.convergence(stuck)["rhat_mean"].min() > 1.3
     with pytest.raises(ValueError, match="no traces"):
         diagnostics.traces(ctreemi.Imputations.from_frames(list(imputed)))
 

@@ -110,6 +110,13 @@ def test_a_score_of_the_answered_items_does_not_fix_the_others(score):
     assert_keeps_association(imputations, full, "q5")
 
 
+def test_a_sum_of_no_answers_is_not_taken_for_zeros():
+    table = questionnaire()[0]
+    table.loc[:50, ITEMS] = np.nan
+    completed = ctreemi.impute(table.assign(total=table[ITEMS].sum(axis=1)), 2, seed=1)[0]
+    assert completed[ITEMS].isin(range(1, 6)).all().all()
+
+
 def test_shares_keep_their_whole_and_stay_positive():
     rng = np.random.default_rng(1)
     shares = pd.DataFrame(100 * rng.dirichlet([1, 2, 3], 300), columns=list("abc"))
@@ -217,7 +224,7 @@ def test_the_command_line_takes_derived(tmp_path, capsys):
     main(["impute", source, "-o", result, *options])
     table = ctreemi.load(result)[0]
     np.testing.assert_allclose(table["bmi"], bmi_of(table))
-    main(["fit", "y ~ bmi", source, "--json", *options])
+    main(["fit", source, "-f", "y ~ bmi", "--json", *options])
     assert "computed from their parts" in capsys.readouterr().out
 
 
