@@ -86,12 +86,15 @@ def newton(design, target, beta):
     return beta
 
 
-def guess_side(features, variable, inside, rows):
+def guess_side(features, variable, inside, rows, lacking):
     """Each row's chance of meeting a condition on `variable`, learnt from `rows`."""
     if inside[rows].all():
         return np.ones(len(rows))
     strict, offered = 2 + np.log(len(features)), []
     for feature in features:
+        seen = feature.of.seen
+        if seen[lacking].sum() < 0.75 * seen[rows].mean() * lacking.sum():
+            continue
         if feature.of.role == "y":
             offered.append(Term([feature], 2))
             offered += [Term([feature, feature], strict)] * (not feature.of.levels)

@@ -224,8 +224,9 @@ class Node:
         reached = np.any([self.sure, *(a | b for a, b in near.values())], axis=0)
         few = study.blocked and self.sure.sum() < 30 * len(set(study.blocks[reached]))
         self.softness = 1 if for_estimates else self.by_size * (not few)
+        sure = self.sure
         self.guesses = {
-            x: (outside, lacking, guess_side(study.features, x, self.sure, self.sure | outside))
+            x: (outside, lacking, guess_side(study.features, x, sure, sure | outside, lacking))
             for x, (outside, lacking) in near.items()
         }
 

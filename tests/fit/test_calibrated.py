@@ -339,3 +339,13 @@ def test_imputations_of_a_discrete_column_need_their_original():
         with pytest.raises(ValueError, match=r"'g'.*original"):
             call()
     assert ctreemi.ctree_mi("y ~ x", tables[:3]).n_leaves > 1
+
+
+def test_a_near_copy_that_goes_missing_with_a_split_variable_does_not_bias_the_leaves():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=6000)
+    table = pd.DataFrame({"x": x, "copy": x + 0.2 * rng.normal(size=6000)})
+    holed = table.mask(np.tile(rng.random((6000, 1)) < 0.4, 2))
+    y = 2.0 * (x > 0) + rng.normal(size=6000)
+    tree = ctreemi.ctree_mi("y ~ x", holed.assign(y=y), 3, auxiliary="copy", maxdepth=1, seed=1)
+    assert_allclose(tree.node_table()["mean"], [0, 2], atol=0.06)

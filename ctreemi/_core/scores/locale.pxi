@@ -9,6 +9,8 @@ cdef enum:
 cdef double HALF_SOFT_ROWS = 1000
 cdef double LEAST_SOFTNESS = 0.2
 cdef double GUESS_THRESHOLD = 2
+# A column that guesses must be known this often in the rows that lack a condition, beside others.
+cdef double LEAST_KNOWN = 0.75
 
 
 cdef inline double softness_for(const Membership* membership) noexcept nogil:
@@ -130,6 +132,31 @@ cdef int make_guesses(Locale* locale) except -1 nogil:
     return give_back(evidence.arena, features.values)
 
 
+cdef bint is_lacking_too(
+    const Locale* locale, const Guess* guess, const Column* column
+) noexcept nogil:
+    """Such a column would guess well only where no guess is needed, and so hide the error."""
+    if column.complete:
+        return False
+    cdef Py_ssize_t n_sure = locale.membership.n_sure, n_outside = guess.holes - guess.outside
+    cdef double usual = (
+        count_known(locale, column, 0, n_sure)
+        + count_known(locale, column, guess.outside, guess.holes)
+    ) / (n_sure + n_outside)
+    cdef double expected = usual * (guess.stop - guess.holes)
+    return count_known(locale, column, guess.holes, guess.stop) < LEAST_KNOWN * expected
+
+
+cdef double count_known(
+    const Locale* locale, const Column* column, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef const int32_t* rows = locale.membership.rows
+    cdef Py_ssize_t count = 0, i
+    for i in range(start, stop):
+        count += column.values[rows[i]] == column.values[rows[i]]
+    return count
+
+
 cdef int guess_condition(
     Locale* locale, const Features* features, const Column* column, Guess* guess
 ) except -1 nogil:
@@ -158,6 +185,15 @@ cdef int guess_condition(
             offer(arena, &locale.offers, f, -1, GUESS_THRESHOLD + many)
     memset(open_terms, True, locale.offers.count)
     fit_logistic(arena, &locale.offers, inside, open_terms, &model, guess.chance)
+    # Checking every term would take longer than the fit, and is seldom needed.
+    for f in range(1, model.n_terms):
+        if is_lacking_too(locale, guess, features.about[model.terms[f].first].column):
+            for i in range(locale.offers.count):
+                open_terms[i] = not is_lacking_too(
+                    locale, guess, features.about[locale.offers.terms[i].first].column
+                )
+            fit_logistic(arena, &locale.offers, inside, open_terms, &model, guess.chance)
+            break
     for i in range(n):
         guess.chance[i] = 1 / (1 + bounded_exp(-guess.chance[i]))
     guess.explained = weighted_squares(guess.chance, fitted, n) / long_dot(guess.chance, fitted, n)
