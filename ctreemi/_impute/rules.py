@@ -71,7 +71,24 @@ def read_formulas(fields: Sequence[Field], texts: Mapping[int, str]) -> dict[int
     except CycleError as error:
         names = listing(names_of(fields, error.args[1][1:]))
         raise ValueError(f"derived goes in a circle: it computes {names} from itself.") from None
+    for i, formula in formulas.items():
+        _refuse_contradiction(fields, i, formula)
     return formulas
+
+
+def _refuse_contradiction(fields: Sequence[Field], i: int, formula: Formula) -> None:
+    """A slip such as a forgotten unit would put the imputed cells on another scale."""
+    observed, computed = fields[i].values, formula.evaluate(np.array([x.values for x in fields]))
+    both = np.isfinite(observed) & np.isfinite(computed)
+    if np.count_nonzero(both) < 3:
+        return
+    gaps = np.abs(observed - computed)[both]
+    if np.median(gaps) > max(observed[both].std() / 2, 0.05 * np.abs(observed[both]).mean()):
+        row = np.flatnonzero(both)[np.argsort(gaps)[len(gaps) // 2]]
+        raise ValueError(
+            f"derived[{fields[i].variable.name!r}] disagrees with most observed values: "
+            f"{formula.text} gives {computed[row]:.4g} where the table has {observed[row]:.4g}."
+        )
 
 
 def _sum_text(total: Total, fields: Sequence[Field]) -> str:

@@ -14,6 +14,7 @@ _MOST_UNEXPLAINED = 0.01  # the share of a total's variance that rounding may be
 _SPARE_ROWS = 10  # that must bear a relation out, beyond those that fix its weights
 _MOST_ROWS = 1000  # in which to search; what is found is checked in all
 _SMALLEST_T = 4  # of a part's weight
+_MOST_SLIPS = 0.05  # the share of rows in which an exact sum or mean may be wrong
 _MOST_DECIMALS = 6
 _RIDGE = 1e-10
 
@@ -223,6 +224,9 @@ class _Search:
         half = 0 if decimals is None or distinct < len(parts) + _SPARE_ROWS else 10.0**-decimals / 2
         for weights, plain in _simple_weights(fitted):
             residuals = y - weights @ x
+            usual = np.abs(residuals - (constant := float(np.median(residuals)))) <= noise
+            if plain and not usual.all() and _has_only_slips(values, usual):
+                return Total(target, parts, weights.tolist(), round(constant, 9), 2 * noise)
             middle = float(residuals.max() + residuals.min()) / 2
             if residuals.var() > _MOST_UNEXPLAINED * y.var() / (1 if plain else 10):
                 continue
@@ -256,6 +260,14 @@ class _Search:
             if len(total.parts) > 1 and rows.any() and agrees.mean() > 0.95:
                 return total._replace(informs=False)
         return total
+
+
+def _has_only_slips(values: Floats, exact: Flags) -> bool:
+    """A few totals were mistyped or added up wrongly, which is not rounding."""
+    if exact.mean() < 1 - _MOST_SLIPS:
+        return False
+    distinct = np.unique(values[:, exact][:, : 5 * _MOST_ROWS], axis=1).shape[1]
+    return bool(distinct >= len(values) + _SPARE_ROWS)
 
 
 def _may_be_rounded(part: Floats, decimals: int | None) -> bool:

@@ -256,3 +256,16 @@ def test_ordinary_tables_need_no_remedy(m):
         for table in (ctreemi.datasets.airquality(), questionnaire(80, seed)[1]):
             events = set(ctreemi.impute(table, m, seed=seed).events["event"])
             assert not events & {"total", "feedback", "slow mixing"}
+
+
+def test_a_mistyped_total_is_not_taken_for_rounding():
+    table = scored(questionnaire()[1])
+    table.loc[table["total"].first_valid_index(), "total"] += 1
+    completed, holes = ctreemi.impute(table, 2, seed=1)[0], table["total"].isna()
+    assert completed["total"][holes].equals(completed[ITEMS].sum(axis=1)[holes])
+
+
+def test_a_formula_that_contradicts_the_table_is_refused():
+    table = scored(questionnaire()[1])
+    with pytest.raises(ValueError, match=r"derived\['total'\] disagrees"):
+        ctreemi.impute(table, 2, derived={"total": f"({' + '.join(ITEMS)}) / 6"})
