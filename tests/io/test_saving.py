@@ -60,11 +60,19 @@ def test_a_tree_holds_no_rows_unless_asked(tmp_path):
 
 
 def test_a_tree_without_rows_can_be_pruned(tmp_path):
-    tree = TREES["calibrated"]
+    tree = ctreemi.ctree_stacked("y + k ~ .", ctreemi.impute(TABLE, 3, seed=1), verbose=False)
     tables = [one.prune(2).node_table() for one in (saved_and_loaded(tree, tmp_path), tree)]
-    # With its rows a merged leaf is estimated afresh, which need not give its parts' average.
-    parts = [table.filter(regex="^(?!lower|upper|class)") for table in tables]
-    pd.testing.assert_frame_equal(*parts, rtol=0.03)
+    assert len(tables[0]) < tree.n_leaves
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_without_rows_a_calibrated_tree_s_merged_leaf_is_the_average_of_its_parts(tmp_path):
+    parts = TREES["calibrated"].node_table()
+    (merged,) = saved_and_loaded(TREES["calibrated"], tmp_path).prune(1).node_table().itertuples()
+    for name in ("mean_y", "share_k_p"):
+        average = np.average(parts[name], weights=parts["effective_n"])
+        assert getattr(merged, name) == pytest.approx(average)
+    assert np.isnan(merged.lower_y)
 
 
 def test_a_calibrated_tree_with_rows_is_pruned_as_if_never_saved(tmp_path):
