@@ -207,8 +207,12 @@ def test_dropped_rows_are_reported():
 @pytest.mark.parametrize("job", ["tree", "impute", "impute in threads"])
 def test_ctrl_c_stops_a_job_that_would_take_minutes(job):
     x = np.random.default_rng(0).integers(20, size=(3000, 200))
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    # Processor time reaches the kernel under any load, but its signal may go to another thread.
+    timer, alarm = signal.ITIMER_VIRTUAL, signal.SIGVTALRM
+    if "threads" in job:
+        timer, alarm = signal.ITIMER_REAL, signal.SIGALRM
+    previous = signal.signal(alarm, signal.default_int_handler)
+    signal.setitimer(timer, 0.5)
     try:
         with pytest.raises(KeyboardInterrupt) as stopped:
             if job == "tree":
@@ -219,8 +223,8 @@ def test_ctrl_c_stops_a_job_that_would_take_minutes(job):
             else:
                 ctreemi.impute(TABLE, 100, 10_000, n_jobs=1 + ("threads" in job))
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+        signal.setitimer(timer, 0)
+        signal.signal(alarm, previous)
     # A kernel that ignored the signal would return first, and not be in the traceback.
     assert "threads" in job or any(".pxi" in str(entry.path) for entry in stopped.traceback)
 
