@@ -43,8 +43,9 @@ def _degrees_of_freedom(fit: Any) -> float:
     df = getattr(fit, "df_resid_inference", getattr(fit, "df_resid", math.inf))
     if _is_a(model, "PHReg"):
         df = max(np.sum(fit.model.status) - len(fit.params), 1)
-        if fit.groups is not None:
-            df = min(df, len(np.unique(fit.groups)) - 1)
+        groups = getattr(fit, "groups", fit.model.groups)  # older statsmodels has only the model's
+        if groups is not None:
+            df = min(df, len(np.unique(groups)) - 1)
     elif _is_a(model, "GEE") and fit.cov_type != "naive":
         df = min(df, fit.model.num_group - 1)
     return float(df)

@@ -184,3 +184,11 @@ def test_files_with_descriptions_open():
     labels = {"Month": ["spring", "summer", "autumn"], "Temp": [None, 70, 90]}
     assert tree.apply(codes).tolist() == tree.apply(labels).tolist()
     assert ctreemi.impute_new(imputations, codes, outcome="Ozone")[0]["Temp"][0] < 100
+
+
+def test_a_version_2_tree_with_guides_and_rows_opens():
+    tree = ctreemi.load(STORED / "tree-2-guided.ctreemi")
+    new = {"Temp": [None, 90], "Wind": [5, None], "Solar.R": [200, 200]}
+    assert tree.predict(new).tolist() == pytest.approx([66.3864, 73.0820], abs=1e-4)
+    assert tree.apply(new).tolist() == [8, 8]
+    assert tree.prune(1).node_table()["lower"].notna().all()
