@@ -49,6 +49,10 @@ def test_a_held_out_fold_s_outcomes_change_nothing():
     assert_allclose(first, second)
 
 
+def without(column, row):
+    return column.gather(pl.Series([None if i == row else i for i in range(len(column))]))
+
+
 def polars_table():
     rng = np.random.default_rng(1)
     whole = pl.Series(rng.integers(1, 9, 80))
@@ -64,9 +68,7 @@ def polars_table():
         "category": words.shuffle(1).cast(pl.Categorical),
         "enum": words.shuffle(2).cast(pl.Enum(["c", "b", "a"])),
     }
-    return pl.DataFrame(
-        {name: one.clone().scatter(k, None) for k, (name, one) in enumerate(columns.items())}
-    )
+    return pl.DataFrame({name: without(one, k) for k, (name, one) in enumerate(columns.items())})
 
 
 @pytest.mark.parametrize("output", ["default", "polars", "pandas"])
