@@ -44,7 +44,9 @@ class Study:
     def is_soft(self, x, path):
         for depth in range(1, len(path) + 1):
             sure, near = self.sides(path[:depth])
-            if x in near and not (near[x][1].any() and sure[sure | near[x][0]].mean() >= 0.08):
+            if x in near and not (
+                near[x][1].sum() > 0.05 * sure.sum() and sure[sure | near[x][0]].mean() >= 0.08
+            ):
                 return False
         return True
 

@@ -3,6 +3,8 @@
 # A condition is hard once fewer than this share of the rows that meet the others meet it. Its
 # near rows would then tell little, and would make a large tree's work quadratic.
 cdef double NARROWEST_SOFT = 0.08
+# So is one whose predictor few rows lack, beside the sure ones: they are not worth a model.
+cdef double FEWEST_LACKING = 0.05
 
 
 cdef int begin_membership(const Evidence* evidence, Membership* root) except -1 nogil:
@@ -79,8 +81,9 @@ cdef int narrow_membership(
             count = append_side(
                 parent.rows, sides, old.holes, old.stop, INSIDE, child.rows, own.holes
             )
-        own.soft = old.soft and n_soft < MOST_SOFT and count > own.holes and (
-            child.n_sure >= max(NARROWEST_SOFT * (child.n_sure + own.holes - own.outside), 1)
+        own.soft = old.soft and n_soft < MOST_SOFT and (
+            count - own.holes > FEWEST_LACKING * child.n_sure
+            and child.n_sure >= max(NARROWEST_SOFT * (child.n_sure + own.holes - own.outside), 1)
         )
         if not own.soft:
             count = own.holes = own.outside
