@@ -81,9 +81,9 @@ class Members:
         return np.repeat(order, (leaves["members_stop"] - leaves["members_start"])[order])
 
     def _at(self, copies: _Copies, columns: Sequence[Column]) -> LeafSample:
-        members, m = self._structure.members, self._structure.m
+        members = self._structure.members
         leaf, rows = self._leaves()[copies.member], members["row"][copies.member]
-        values = np.array([column.copies(m)[copies.imputation, rows] for column in columns])
+        values = np.array([_values_at(column, rows, copies.imputation) for column in columns])
         return LeafSample(leaf, members["weight"][copies.member], values)
 
     def _compact(self, column: Column) -> LeafSample:
@@ -96,11 +96,11 @@ class Members:
         observed = ~np.isnan(value)
         imputed = members[~observed]
         member, imputation = _copies_of(imputed)
-        slots = np.searchsorted(column.rows, imputed["row"])
+        fills = _values_at(column, imputed["row"][member], imputation)
         return LeafSample(
             np.append(leaf[observed], leaf[~observed][member]),
             np.append(weight[observed], imputed["weight"][member]),
-            np.append(value[observed], column.fills[slots[member], imputation])[None],
+            np.append(value[observed], fills)[None],
         )
 
 
@@ -111,6 +111,15 @@ def merger_of(whole: Structure, pruned: Structure) -> Merger:
     order = np.argsort(pruned_starts)
     into = order[np.searchsorted(pruned_starts[order], starts, side="right") - 1]
     return Merger(into, whole.nodes["weight"][whole.leaves], whole.m)
+
+
+def _values_at(column: Column, rows: Indices, imputations: Indices) -> Floats:
+    """An outcome in some copies of members, each of which has it observed or imputed."""
+    values = column.values[rows]
+    if column.rows is not None and column.fills is not None:
+        holes = np.isnan(values)
+        values[holes] = column.fills[np.searchsorted(column.rows, rows[holes]), imputations[holes]]
+    return values
 
 
 def _copies_of(members: Records) -> _Copies:

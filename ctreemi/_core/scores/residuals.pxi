@@ -87,10 +87,6 @@ cdef inline double* next_column(const Basis* basis) noexcept nogil:
     return basis.columns + basis.count * basis.n
 
 
-cdef inline const double* last_dual(const Basis* basis) noexcept nogil:
-    return basis.duals + (basis.count - 1) * basis.n
-
-
 cdef bint extend_basis(Basis* basis) noexcept nogil:
     """With the residual of what was put in next_column, if that has a firm norm."""
     cdef Py_ssize_t n = basis.n, i
