@@ -28,7 +28,7 @@ def _hides_holes(column: Column) -> bool:
 
     A test is moved by their number over the root of the number of rows.
     """
-    if column.fills is None:
+    if column.fills is None or not column.n_imputed:
         return False
     fills = np.sort(column.fills, axis=1)
     nearly_hidden = np.sum((fills[:, 0] == fills[:, -2]) | (fills[:, 1] == fills[:, -1]))

@@ -176,3 +176,9 @@ def test_sensitivity_finds_the_shift_that_explains_a_split_away(method):
     assert found.changes["delta_y"].tolist() == [-2]
     assert str(found.trees[1]) == str(found.baseline)
     assert "y by 2" in found.trees[2].report()
+
+
+def test_a_list_of_one_complete_table_is_that_table():
+    air = ctreemi.datasets.airquality().dropna()
+    tree = ctreemi.ctree("Ozone ~ .", air)
+    assert ctreemi.confirm(tree, [air]).confirmed == ctreemi.confirm(tree, air).confirmed != []
