@@ -25,6 +25,7 @@ class Description(NamedTuple):
     formats: tuple[tuple[str, str], ...] = ()  # a program, and how it displays the column
     # Once a column of codes has become a category: each level's code.
     codes: tuple[tuple[str, Code], ...] = ()
+    only_if: str | None = None  # the condition under which the column applies
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:

@@ -1,0 +1,140 @@
+"""Where a column applies: its description's `only_if`, worked out on a table's values."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctreemi._base.checks import listing, suggestion
+from ctreemi._data.columns import Flags, Floats, Variable
+from ctreemi._data.conditions import Comparison, Condition, read_condition
+from ctreemi._data.encoding import encode, label
+
+
+class Range(NamedTuple):
+    """One comparison, on a column's floats."""
+
+    column: str
+    spans: tuple[tuple[float, float], ...]  # closed; a value must lie in one of them
+
+    def holds(self, values: Floats) -> Floats:
+        """1 or 0, and NaN for a hole."""
+        inside = np.zeros(values.shape, bool)
+        for low, high in self.spans:
+            inside |= (low <= values) & (values <= high)
+        return np.where(np.isnan(values), np.nan, inside)
+
+
+class Gate(NamedTuple):
+    """A condition on the floats of particular variables."""
+
+    text: str
+    clauses: tuple[tuple[Range, ...], ...]  # it is open if all the ranges of any one clause hold
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(one.column for clause in self.clauses for one in clause))
+
+    def is_open(self, holds: Callable[[Range], Floats]) -> Floats:
+        """1 or 0, and NaN where holes leave it undecided."""
+        # With a half for unknown, "and" is the least and "or" the greatest.
+        clauses = [
+            np.min([np.nan_to_num(holds(one), nan=0.5) for one in clause], axis=0)
+            for clause in self.clauses
+        ]
+        best = np.max(clauses, axis=0)
+        return np.where(best == 0.5, np.nan, best)
+
+
+def condition_of(name: Hashable, text: str) -> Condition:
+    return read_condition(text, f"only_if[{name!r}]")
+
+
+def gate_on(condition: Condition, variables: Mapping[str, Variable]) -> Gate:
+    """`variables` are by their names as text."""
+    return Gate(
+        condition.text,
+        tuple(
+            tuple(_range(one, condition, variables) for one in clause)
+            for clause in condition.clauses
+        ),
+    )
+
+
+def _range(one: Comparison, condition: Condition, variables: Mapping[str, Variable]) -> Range:
+    if one.column not in variables:
+        advice = suggestion(one.column, variables)
+        raise condition.error(f"the table has no column {one.column!r}", one.start, advice)
+    variable = variables[one.column]
+    if variable.kind == "nominal" and one.operator not in ("==", "!="):
+        raise condition.error(f"the levels of {one.column!r} have no order", one.start)
+    points = sorted({_point(value, variable, one, condition) for value in one.values})
+    below = [math.nextafter(point, -math.inf) for point in points]
+    above = [math.nextafter(point, math.inf) for point in points]
+    spans = {
+        "==": list(zip(points, points, strict=True)),
+        "!=": list(zip([-math.inf, *above], [*below, math.inf], strict=True)),
+        "<": [(-math.inf, below[0])],
+        "<=": [(-math.inf, points[0])],
+        ">": [(above[0], math.inf)],
+        ">=": [(points[0], math.inf)],
+    }
+    return Range(one.column, tuple(spans[one.operator]))
+
+
+def _point(
+    value: bool | float | str, variable: Variable, one: Comparison, condition: Condition
+) -> float:
+    """A value as the column's floats hold it. A code and its label stand for each other."""
+    description = variable.description
+    if variable.is_categorical:
+        labels = [label(level) for level in variable.levels]
+        by_code = {label(code): name for name, code in description.codes}
+        by_label = {name: label(code) for code, name in description.value_labels}
+        given = label(value)
+        for spelling in (given, by_code.get(given), by_label.get(given)):
+            if spelling in labels:
+                return labels.index(spelling)
+        if not isinstance(value, str) and value in variable.levels:  # as 1 is True
+            return list(variable.levels).index(value)
+        advice = f" Its levels are {listing(labels)}."
+        raise condition.error(f"{one.column!r} has no level {given!r}", one.start, advice)
+    if variable.kind == "numeric":
+        code = {name: code for code, name in description.value_labels}.get(str(value), value)
+        if not isinstance(code, str):
+            return float(code)
+    elif isinstance(value, str):
+        try:
+            moment = pd.Timedelta(value) if variable.kind == "duration" else pd.Timestamp(value)
+            if isinstance(moment, pd.Timestamp) and moment.tz is None:
+                moment = moment.tz_localize(variable.timezone)
+            return float(encode(None, pd.array([moment])).values[0])
+        except ValueError:
+            pass
+    raise condition.error(f"{one.column!r} is {variable.kind}, and cannot be {value!r}", one.start)
+
+
+def does_not_apply(
+    name: str, variables: Mapping[str, Variable], values: Callable[[str], Floats]
+) -> Flags:
+    """The cells of a column that are known not to apply.
+
+    They are the holes whose condition is false or, if that names the column itself, its codes. A
+    comparison is false where its own column does not apply. `values` gives any column's floats,
+    in one shape for all, with NaN for a column that is not there.
+    """
+    variable = variables[name]
+    if variable.description.only_if is None:
+        return np.zeros(values(name).shape, bool)
+    gate = gate_on(condition_of(name, variable.description.only_if), variables)
+    if name in gate.columns:
+        return np.asarray(gate.is_open(lambda one: one.holds(values(name))) == 0)
+
+    def holds(one: Range) -> Floats:
+        cells = values(one.column)
+        skipped = does_not_apply(one.column, variables, values) & np.isnan(cells)
+        return np.where(skipped, 0, one.holds(cells))
+
+    return np.asarray((gate.is_open(holds) == 0) & np.isnan(values(name)))
