@@ -9,6 +9,7 @@ _Floats: TypeAlias = NDArray[np.float64]
 _Records: TypeAlias = NDArray[Any]
 _Seeds: TypeAlias = NDArray[np.uint64]
 _Column: TypeAlias = tuple[Any, _Floats, NDArray[np.intp] | None, _Floats | None]
+_Sampling: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int32], _Floats | None]
 
 ENTRY: np.dtype[Any]
 NODE: np.dtype[Any]
@@ -42,7 +43,7 @@ class SelectorKind: ...
 class TestSelector(SelectorKind): ...
 
 class CalibratedSelector(SelectorKind):
-    def __init__(self, auxiliaries: Columns) -> None: ...
+    def __init__(self, auxiliaries: Columns, sampling: _Sampling | None = None) -> None: ...
 
 class TreeGrower:
     def __init__(
@@ -90,6 +91,7 @@ class Follower:
         predictors: Columns,
         outcomes: Columns,
         auxiliaries: Columns,
+        sampling: _Sampling | None = None,
     ) -> None: ...
     def leaf_weights(self, softness: float) -> list[_Records]: ...
     def odds_of_holes(self, column: int) -> _Floats: ...

@@ -12,6 +12,7 @@ from ctreemi._data.encoding import encode_column
 from ctreemi._data.formula import Term, quoted, read_formula
 from ctreemi._data.functions import apply_function
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.sampling import Sampling
 from ctreemi._data.screening import is_identifier, refuse_numbers_as_text
 from ctreemi._data.stacks.finding import quickly_find_stack, refuse_or_warn, warn_if_unnumbered
 from ctreemi._data.stacks.long_format import split_stack
@@ -37,6 +38,7 @@ class Design(NamedTuple):
     origin: Origin = Origin()
     blocks: Array | None = None  # each row's label
     auxiliaries: Sequence[Column] = ()
+    sampling: Sampling | None = None
 
 
 def reserved_name(given: Any) -> tuple[str, ...]:

@@ -108,7 +108,7 @@ def fit_calibrated(
     if not design.origin.holes_known:
         refuse_hidden_holes([*design.outcomes, *design.predictors], "ctree_mi")
     options = {"m": design.m, "alpha": alpha, **control}
-    selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m))
+    selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m), design.sampling)
     structure, info = grow(
         design,
         on_the_stack(controls, design.m),

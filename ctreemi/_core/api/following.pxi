@@ -16,15 +16,17 @@ cdef class Follower:
 
     def __cinit__(
         self, nodes, routes, Columns predictors not None, Columns outcomes not None,
-        Columns auxiliaries not None,
+        Columns auxiliaries not None, sampling=None,
     ):
         self.workspace, self.held = Workspace(), (predictors, outcomes, auxiliaries)
         cdef Arena* arena = &self.workspace.arena
         cdef const Record* record
         cdef Controls controls
+        cdef Sampling drawn
         cdef Py_ssize_t i
         memset(&controls, 0, sizeof(Controls))
         auxiliaries.check_fits(predictors)
+        read_sampling(self.workspace, sampling, predictors.n, &drawn)
         self.locale.reach = LARGEST_VALUE  # a fixed split is tested on the outcome as it is
         self.fitted.records = <Record*>borrow_nodes(self.workspace, nodes)
         self.fitted.routes = <int32_t*>borrow_records(self.workspace, routes, INT32)
@@ -38,7 +40,7 @@ cdef class Follower:
         self.n_entered = reserve_ints(arena, NULL, self.fitted.n_records)
         init_evidence(
             &self.evidence, read_sample(arena, predictors, outcomes), &controls,
-            auxiliaries.columns, auxiliaries.count,
+            auxiliaries.columns, auxiliaries.count, &drawn,
         )
 
     cdef Membership* enter(self, Py_ssize_t number) except NULL:

@@ -35,16 +35,21 @@ cdef object CALIBRATED_TEST = np.dtype(
 cdef class CalibratedSelector(SelectorKind):
     """The calibrated tree's choice. The auxiliary columns may explain holes."""
 
+    cdef Workspace workspace
     cdef Columns auxiliaries
+    cdef Sampling sampling
 
-    def __cinit__(self, Columns auxiliaries not None):
+    def __cinit__(self, Columns auxiliaries not None, sampling=None):
         self.test_dtype, self.auxiliaries = CALIBRATED_TEST, auxiliaries
+        self.workspace = Workspace()
+        read_sampling(self.workspace, sampling, auxiliaries.n, &self.sampling)
 
     cdef Selector* make(
         self, const Sample* sample, const Controls* controls, Fitted* fitted
     ) except NULL nogil:
         return new_calibrated(
-            sample, controls, fitted, self.auxiliaries.columns, self.auxiliaries.count
+            sample, controls, fitted, self.auxiliaries.columns, self.auxiliaries.count,
+            &self.sampling,
         )
 
     cdef int check_fits(self, Columns predictors) except -1:

@@ -2,6 +2,8 @@
 
 cdef enum:
     WORK_BETWEEN_SIGNAL_CHECKS = 20000000
+    FIRST_BUFFERS = 24
+    MOST_BUFFERS = 1000  # the widest outcome keeps five for each of its columns
 
 
 cdef void free_arena(Arena* arena) noexcept nogil:
@@ -56,11 +58,22 @@ cdef inline void* allocate_zeroed(Arena* arena, size_t size) except NULL nogil:
     return memset(reserve(arena, NULL, size), 0, size)
 
 
-cdef inline void* take(Arena* arena, size_t size) except NULL nogil:
+cdef int add_buffers(Arena* arena) except -1 nogil:
     cdef Scratch* scratch = &arena.scratch
-    if scratch.n_taken == MOST_TAKEN:
+    cdef Py_ssize_t count = 2 * scratch.n_buffers + FIRST_BUFFERS
+    if scratch.n_buffers > MOST_BUFFERS:
         with gil:
             raise SystemError("A kernel did not give its scratch back.")
+    scratch.buffers = <void**>reserve(arena, scratch.buffers, count * sizeof(void*))
+    memset(scratch.buffers + scratch.n_buffers, 0, (count - scratch.n_buffers) * sizeof(void*))
+    scratch.n_buffers = count
+    return 0
+
+
+cdef inline void* take(Arena* arena, size_t size) except NULL nogil:
+    cdef Scratch* scratch = &arena.scratch
+    if scratch.n_taken == scratch.n_buffers:
+        add_buffers(arena)
     scratch.buffers[scratch.n_taken] = reserve(arena, scratch.buffers[scratch.n_taken], size)
     scratch.n_taken += 1
     return scratch.buffers[scratch.n_taken - 1]

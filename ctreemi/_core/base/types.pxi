@@ -38,15 +38,11 @@ cdef struct Block:
     size_t padding  # keeps what follows aligned as malloc does
 
 
-cdef enum:
-    MOST_TAKEN = 24
-
-
 cdef struct Scratch:
     # A stack of buffers that size themselves. A function takes what it needs, and gives it back
     # before it returns. Taking one never moves another, and nothing in one outlives its return.
-    void* buffers[MOST_TAKEN]
-    Py_ssize_t n_taken
+    void** buffers
+    Py_ssize_t n_taken, n_buffers
 
 
 cdef struct Arena:

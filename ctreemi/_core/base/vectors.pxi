@@ -132,3 +132,16 @@ cdef inline double weighted_size(
     for i in range(count - start):
         lanes[i] += fabs(weights[start + i]) * values[start + i] * values[start + i]
     return sum_lanes(lanes)
+
+
+cdef inline double fourth_powers(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef Py_ssize_t start = 0, i
+    fill_zero(lanes, LANES)
+    while start + LANES <= count:
+        for i in range(LANES):
+            lanes[i] += (values[start + i] * values[start + i]) ** 2
+        start += LANES
+    for i in range(count - start):
+        lanes[i] += (values[start + i] * values[start + i]) ** 2
+    return sum_lanes(lanes)

@@ -1,15 +1,5 @@
 # The test of one predictor in one node, over all outcomes.
 
-# Beside the rank's 1. The square finds a U shape, and a third of a step that is far off centre.
-cdef double BEND_WEIGHT = 0.6
-
-
-cdef struct Outlook:
-    # Where a test also puts its scores, for the search of a cut.
-    double* weights  # each row's largest |w|
-    double* scores  # n x q: w r
-
-
 cdef int take_outlook(const Locale* locale, Outlook* outlook) except -1 nogil:
     cdef Py_ssize_t n = locale.n
     outlook.weights = take_doubles(locale.evidence.arena, n * (1 + total_width(locale.evidence)))
@@ -43,21 +33,29 @@ cdef int test_candidate(
     cdef Statistic total
     cdef Scores scores
     cdef Standardised own
+    cdef Dependence dependence
+    cdef ClusterTally tally
+    take_tally(locale, &tally)
     memset(&total, 0, sizeof(Statistic))
     fill_zero(outlook.weights, n)
     for k in range(evidence.n_outcomes):
         c = evidence.outcome_order[k]
         take_scores(locale, v, x + n, c, &causes, remedy, earlier, n_earlier, &scores)
         take_standardised(locale, &scores, &own)
-        if own.rank and own.n_free > 2:
+        if can_test(&own):
             if remedy == WEIGHTING:
                 take_change(locale, &scores, x + n, c, &own)
             most_used = max(most_used, own.n_used)
-            total.ceiling += own.rank * (own.n_free - 1)
-            add_statistics(locale, v, x, &scores, &own, &total)
+            if locale.clusters.of_row == NULL:
+                add_statistics(locale, v, x, &scores, &own, &total)
+            else:
+                take_dependence(locale, &scores, &own, &dependence)
+                add_clustered_outcome(locale, v, x, &scores.basis, &dependence, &tally, &total)
         add_to_outlook(&scores, evidence.components_at[c], outlook)
         n_earlier = add_to_earlier(&scores, earlier, n_earlier)
         give_back(arena, scores.weights)
+    allow_for_correlations(arena, &tally, &total)
+    take_clusters_out_of_outlook(locale, &tally, outlook)
     finding[0] = finding_of(&total, most_used)
     return give_back(arena, x)
 
@@ -86,6 +84,7 @@ cdef int add_statistics(
     cdef Statistic parts[2]  # of the line or the levels, and of the bend
     cdef Shape shape
     memset(parts, 0, sizeof(parts))
+    total.ceiling += own.rank * (own.n_free - 1)
     measure_shape(arena, own, &shape)
     if levels > 2:
         take_level_statistic(arena, own, &shape, scores.weights, x, levels, parts)

@@ -9,7 +9,7 @@ cdef double FEATURE_LIMIT = 3  # in standard deviations
 
 cdef int init_evidence(
     Evidence* evidence, const Sample* sample, const Controls* controls, const Column* auxiliaries,
-    Py_ssize_t n_auxiliaries,
+    Py_ssize_t n_auxiliaries, const Sampling* sampling,
 ) except -1 nogil:
     """Complete zeroed evidence."""
     cdef Arena* arena = sample.arena
@@ -17,9 +17,10 @@ cdef int init_evidence(
     evidence.arena, evidence.n, evidence.p, evidence.n_outcomes = arena, n, p, count
     evidence.predictors, evidence.outcomes = sample.table.predictors, sample.influence.columns
     evidence.holes = <Holes*>allocate_zeroed(arena, (p + count) * sizeof(Holes))
-    evidence.blocks = controls.blocks
-    evidence.local_block = reserve_ints(arena, NULL, controls.n_blocks)
-    memset(evidence.local_block, 0xFF, controls.n_blocks * sizeof(int32_t))
+    evidence.blocks, evidence.sampling = controls.blocks, sampling[0]
+    cdef Py_ssize_t n_groups = max(controls.n_blocks, sampling.n_clusters)
+    evidence.local_number = reserve_ints(arena, NULL, n_groups)
+    memset(evidence.local_number, 0xFF, n_groups * sizeof(int32_t))
     order_outcomes(evidence)
     evidence.ranks = reserve_doubles(arena, NULL, n * p)
     for c in range(p):
@@ -67,6 +68,9 @@ cdef int order_outcomes(Evidence* evidence) except -1 nogil:
             n_holes[c] += values[i] != values[i]
             if values[i] == values[i]:
                 evidence.has_outcome[i] = 1
+    if evidence.sampling.weights != NULL:
+        for i in range(evidence.n):
+            evidence.has_outcome[i] *= evidence.sampling.weights[i] > 0
     sort_by_keys(arena, evidence.outcome_order, count, n_holes, 1)
     return give_back(arena, n_holes)
 

@@ -27,26 +27,56 @@ cdef int gather_locale(
         number_blocks(locale)
         if membership.n_sure < FEWEST_PER_SOFT_BLOCK * locale.n_blocks:
             locale.n, locale.softness = membership.n_sure, 0
+    if evidence.sampling.clusters != NULL:
+        number_clusters(locale)
     gather_outcomes(locale)
     if locale.n > membership.n_sure:
         make_guesses(locale)
     return note_work(evidence.arena, locale.n * total_width(evidence))
 
 
+cdef Py_ssize_t renumber(
+    const int32_t* labels, const int32_t* places, Py_ssize_t n, int32_t* local, int32_t* numbers
+) noexcept nogil:
+    """Number the labels at these places from 0, and count them. `local` is -1 for each label."""
+    cdef Py_ssize_t count = 0, i
+    cdef int32_t* number
+    for i in range(n):
+        number = local + labels[places[i]]
+        if number[0] < 0:
+            number[0], count = count, count + 1
+        numbers[i] = number[0]
+    for i in range(n):
+        local[labels[places[i]]] = -1
+    return count
+
+
 cdef int number_blocks(Locale* locale) except -1 nogil:
     cdef const Evidence* evidence = locale.evidence
-    cdef const int32_t* rows = locale.membership.rows
-    cdef int32_t* local
-    cdef Py_ssize_t i
-    locale.block, locale.n_blocks = reserve_ints(evidence.arena, locale.block, locale.n), 0
-    for i in range(locale.n):
-        local = evidence.local_block + evidence.blocks[rows[i]]
-        if local[0] < 0:
-            local[0], locale.n_blocks = locale.n_blocks, locale.n_blocks + 1
-        locale.block[i] = local[0]
-    for i in range(locale.n):
-        evidence.local_block[evidence.blocks[rows[i]]] = -1
+    locale.block = reserve_ints(evidence.arena, locale.block, locale.n)
+    locale.n_blocks = renumber(
+        evidence.blocks, locale.membership.rows, locale.n, evidence.local_number, locale.block
+    )
     return 0
+
+
+cdef int number_clusters(Locale* locale) except -1 nogil:
+    cdef const Evidence* evidence = locale.evidence
+    cdef const int32_t* rows = locale.membership.rows
+    cdef Clusters* clusters = &locale.clusters
+    cdef Py_ssize_t i
+    clusters.of_row = reserve_ints(evidence.arena, clusters.of_row, locale.n)
+    clusters.count = renumber(
+        evidence.sampling.clusters, rows, locale.n, evidence.local_number, clusters.of_row
+    )
+    cdef int32_t* in_table = take_ints(evidence.arena, clusters.count)
+    for i in range(locale.n):
+        in_table[clusters.of_row[i]] = evidence.sampling.clusters[rows[i]]
+    clusters.stratum = reserve_ints(evidence.arena, clusters.stratum, clusters.count)
+    clusters.n_strata = renumber(
+        evidence.sampling.strata, in_table, clusters.count, evidence.local_number, clusters.stratum
+    )
+    return give_back(evidence.arena, in_table)
 
 
 cdef inline void gather_values(

@@ -169,6 +169,7 @@ cdef int take_scores(
     if remedy == WEIGHTING:
         undo_selection(locale, v, False, scores.weights)
     undo_outcome_holes(locale, c, scores.weights)
+    weigh_by_sampling(locale, scores.weights)
 
     # One more column, for the predictor itself.
     take_basis(locale, scores.weights, n_adjusters + n_earlier + 1, &scores.basis)

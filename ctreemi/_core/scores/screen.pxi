@@ -4,7 +4,12 @@
 # weights, which would have to match each candidate's holes. On complete rows its statistic is the
 # full test's.
 
-cdef int take_shared_scores(const Locale* locale, Standardised* shared) except -1 nogil:
+cdef struct SharedScores:
+    Standardised own
+    Dependence dependence  # if there are clusters
+
+
+cdef int take_shared_scores(const Locale* locale, SharedScores* shared) except -1 nogil:
     """One for each outcome, all as scratch."""
     cdef Evidence* evidence = locale.evidence
     cdef Py_ssize_t n = locale.n, n_earlier = 0, k
@@ -22,29 +27,40 @@ cdef int take_shared_scores(const Locale* locale, Standardised* shared) except -
             locale, -1, present, evidence.outcome_order[k], &none, NO_REMEDY, earlier, n_earlier,
             &scores,
         )
-        take_standardised(locale, &scores, shared + k)
+        take_standardised(locale, &scores, &shared[k].own)
+        if locale.clusters.of_row != NULL and can_test(&shared[k].own):
+            take_dependence(locale, &scores, &shared[k].own, &shared[k].dependence)
         n_earlier = add_to_earlier(&scores, earlier, n_earlier)
     return 0
 
 
 cdef int screen_candidate(
-    const Locale* locale, const Standardised* shared, Py_ssize_t v, Finding* finding
+    const Locale* locale, const SharedScores* shared, Py_ssize_t v, Finding* finding
 ) except -1 nogil:
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t levels = locale.evidence.predictors[v].levels, k
     cdef double* x = take_candidate(locale, v)
     cdef double most_used = 1, share
+    cdef const Standardised* own
     cdef Statistic total
+    cdef ClusterTally tally
+    take_tally(locale, &tally)
     memset(&total, 0, sizeof(Statistic))
     for k in range(locale.evidence.n_outcomes):
-        if shared[k].rank and shared[k].n_free > 2:
-            share = long_dot(x + locale.n, shared[k].variances, locale.n)
-            most_used = max(most_used, share * shared[k].n_used)
-            total.ceiling += shared[k].rank * max(share * shared[k].n_free - 1, 1)
-            if levels > 2:
-                screen_levels(arena, shared + k, x, levels, &total)
-            elif share > 0:
-                screen_ranks(arena, shared + k, x, share, &total)
+        own = &shared[k].own
+        if not can_test(own):
+            continue
+        share = long_dot(x + locale.n, own.variances, locale.n)
+        most_used = max(most_used, share * own.n_used)
+        if locale.clusters.of_row != NULL:
+            add_clustered_outcome(locale, v, x, NULL, &shared[k].dependence, &tally, &total)
+            continue
+        total.ceiling += own.rank * max(share * own.n_free - 1, 1)
+        if levels > 2:
+            screen_levels(arena, own, x, levels, &total)
+        elif share > 0:
+            screen_ranks(arena, own, x, share, &total)
+    allow_for_correlations(arena, &tally, &total)
     finding[0] = finding_of(&total, most_used)
     return give_back(arena, x)
 

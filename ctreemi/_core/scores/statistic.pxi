@@ -4,23 +4,6 @@
 # sure row's outcome is independent of g in a true leaf, so its v is w^2 times its block's mean of
 # |z|^2 / w^2. That variance does not grow with a small group's effect, as its own |z|^2 would.
 
-cdef struct Standardised:
-    # All is scratch, beginning with `map`.
-    Py_ssize_t n, rank
-    double* map  # rank x width
-    double* z  # n x rank
-    double* change  # n x rank: what weighting changed in z; or NULL
-    double* variances  # v, which add up to 1
-    double n_used, n_free  # rows with a weight; and those less the columns of the basis
-
-
-cdef struct Shape:
-    # Of a standardised vector z; all three are 0 if it is normal.
-    double kurtosis  # E |z|^4 - rank (rank + 2)
-    double skew_of_size  # |E z |z|^2|^2
-    double skewness  # the sum of the squares of all third moments
-
-
 cdef int take_standardised(
     const Locale* locale, const Scores* scores, Standardised* own
 ) except -1 nogil:
@@ -46,6 +29,10 @@ cdef int take_standardised(
     if own.rank:
         share_out_variance(locale, scores.weights, own)
     return note_work(arena, n * width * width)
+
+
+cdef inline bint can_test(const Standardised* own) noexcept nogil:
+    return own.rank and own.n_free > 2
 
 
 cdef void apply_map(
@@ -135,15 +122,42 @@ cdef int measure_shape(Arena* arena, const Standardised* own, Shape* shape) exce
     return give_back(arena, sizes)
 
 
-cdef inline void set_tails(
-    Statistic* statistic, const Shape* predictor, const Shape* outcome, double n
+cdef inline void add_tails(
+    Statistic* statistic, const Shape* predictor, const Shape* outcome, double n, double share
 ) noexcept nogil:
-    cdef double fourth = max(predictor.kurtosis * outcome.kurtosis, 0) / n
-    statistic.heavy_second = fourth
-    statistic.heavy_third = 12 * fourth + (
+    """For n terms, which have this share of the variance."""
+    cdef double fourth = share * share * max(predictor.kurtosis * outcome.kurtosis, 0) / n
+    statistic.heavy_second += fourth
+    statistic.heavy_third += 12 * fourth + share * share * share * (
         6 * predictor.skew_of_size * outcome.skew_of_size
         + 4 * predictor.skewness * outcome.skewness
     ) / n
+
+
+cdef inline Shape shape_from(
+    double total, double second, double third, double fourth
+) noexcept nogil:
+    """From the sums of a centred column's weights and of its weighted powers."""
+    cdef double skewness = total * third * third / second ** 3
+    return Shape(total * fourth / (second * second) - 3, skewness, skewness)
+
+
+cdef Shape shape_under(const double* g, const double* variances, Py_ssize_t n) noexcept nogil:
+    cdef double sums[3][LANES]
+    cdef double square
+    cdef Py_ssize_t start = 0, i
+    fill_zero(sums[0], 3 * LANES)
+    while start < n:
+        for i in range(LANES if start + LANES <= n else n - start):
+            square = variances[start + i] * g[start + i] * g[start + i]
+            sums[0][i] += square
+            sums[1][i] += square * g[start + i]
+            sums[2][i] += square * g[start + i] * g[start + i]
+        start += LANES
+    return shape_from(
+        total_of(variances, n), max(sum_lanes(sums[0]), 1e-100), sum_lanes(sums[1]),
+        sum_lanes(sums[2]),
+    )
 
 
 cdef int centring_factors(
@@ -170,10 +184,8 @@ cdef void take_score_statistic(
     Statistic* statistic,
 ) noexcept nogil:
     """For one centred g."""
-    cdef Py_ssize_t n = own.n, k, i
+    cdef Py_ssize_t n = own.n, k
     cdef double variance = weighted_squares(g, variances, n)
-    cdef double total, third = 0, fourth = 0
-    cdef Shape shape
     if not variance > 0:
         return
     statistic.df = own.rank
@@ -181,13 +193,8 @@ cdef void take_score_statistic(
         statistic.value += long_dot(g, own.z + k * n, n) ** 2 / variance
         if own.change != NULL:
             statistic.doubt += long_dot(g, own.change + k * n, n) ** 2 / variance
-    total = total_of(variances, n)
-    for i in range(n):
-        third += variances[i] * g[i] * g[i] * g[i]
-        fourth += variances[i] * (g[i] * g[i]) * (g[i] * g[i])
-    shape.kurtosis = total * fourth / (variance * variance) - 3
-    shape.skew_of_size = shape.skewness = total * third * third / variance ** 3
-    set_tails(statistic, &shape, outcome, own.n_used)
+    cdef Shape shape = shape_under(g, variances, n)
+    add_tails(statistic, &shape, outcome, own.n_used, 1)
 
 
 cdef int take_level_statistic(
@@ -220,7 +227,7 @@ cdef int take_level_statistic(
     if present > 1 and outcome != NULL:
         rarity -= present * present
         shape = Shape(rarity - 2 * (present - 1), rarity, rarity + skewness_of_levels(present))
-        set_tails(statistic, &shape, outcome, own.n_used)
+        add_tails(statistic, &shape, outcome, own.n_used, 1)
     return give_back(arena, variances)
 
 
@@ -286,6 +293,8 @@ cdef int compare_within_blocks(
     return give_back(arena, g)
 
 
+# Beside the rank's 1. The square finds a U shape, and a third of a step that is far off centre.
+cdef double BEND_WEIGHT = 0.6
 # Half of the change that weighting makes counts as a standard error.
 cdef double DOUBT_SHARE = 0.25
 
@@ -318,6 +327,8 @@ cdef inline double unbounded(double value, const Statistic* total) noexcept nogi
     """In few rows the statistic meets its ceiling, and chi-square has none. Stretch it as
     -log(1 - share) would, by the first two terms of that series, and keep its mean.
     """
+    if not total.ceiling:
+        return value
     return value * (2 * total.ceiling + min(value, total.ceiling)) / (
         2 * total.ceiling + total.df + 2
     )

@@ -57,6 +57,14 @@ cdef struct Holes:
     double* log_balance  # log of P(x, 0) P(0, y) / (P(x, y) P(0, 0)); likewise
 
 
+cdef struct Sampling:
+    # How the rows were drawn. With only weights or strata, each row is its own cluster.
+    const int32_t* clusters  # of each row; NULL if the rows are independent and count alike
+    const int32_t* strata  # of each cluster, and below their number
+    const double* weights  # with a mean of 1; NULL if they are equal
+    Py_ssize_t n_clusters
+
+
 cdef struct Evidence:
     # The observed cells of a table, and what is known of their holes.
     Arena* arena
@@ -71,7 +79,8 @@ cdef struct Evidence:
     Offers of_predictors, of_outcomes  # for the models of their holes; made when first needed
     Holes* holes  # of the predictors, and then of the outcomes
     const int32_t* blocks  # each row's block, or NULL
-    int32_t* local_block  # for each block, -1; Locale renumbers them here, and puts that back
+    Sampling sampling  # which has no clusters if there are blocks
+    int32_t* local_number  # -1 for each block or cluster; `renumber` uses it, and puts that back
 
 
 cdef struct Condition:
@@ -98,6 +107,13 @@ cdef struct Guess:
     double explained  # sum chance^2 / sum chance
 
 
+cdef struct Clusters:
+    # Those of a node, numbered from 0, as are their strata.
+    int32_t* of_row  # NULL without them
+    int32_t* stratum
+    Py_ssize_t count, n_strata
+
+
 cdef struct Locale:
     # A node's rows, gathered for its tests.
     Evidence* evidence
@@ -112,6 +128,7 @@ cdef struct Locale:
     double* limits  # for each outcome, the lowest and the highest value of a winsorised h
     int32_t* block  # each row's, from 0; NULL without blocks
     Py_ssize_t n_blocks
+    Clusters clusters
     double* room  # for the guesses
     Offers offers  # likewise
 
@@ -150,12 +167,63 @@ cdef struct Scores:
     Basis basis  # that r is orthogonal to
 
 
+cdef struct Outlook:
+    # Where a test also puts its scores, for the search of a cut.
+    double* weights  # each row's largest |w|
+    double* scores  # n x q: w r
+    double ratio  # of the variance between clusters to that within them, by which they were shrunk
+
+
+cdef struct Standardised:
+    # All is scratch, beginning with `map`.
+    Py_ssize_t n, rank
+    double* map  # rank x width
+    double* z  # n x rank
+    double* change  # n x rank: what weighting changed in z; or NULL
+    double* variances  # v, which add up to 1
+    double n_used, n_free  # rows with a weight; and those less the columns of the basis
+
+
+cdef struct Shape:
+    # Of a standardised vector z; all three are 0 if it is normal.
+    double kurtosis  # E |z|^4 - rank (rank + 2)
+    double skew_of_size  # |E z |z|^2|^2
+    double skewness  # the sum of the squares of all third moments
+
+
+cdef struct Component:
+    # One column of z, in the working model of clusters.pxi.
+    const double* z
+    const double* change  # or NULL
+    double within, between
+    double ratio  # of the two, for a row of weight 1; 0 if clusters' effects are not taken out
+    double* variances  # of each cluster's total
+    double* residuals  # those totals, standardised; and then each row's z less its cluster's part
+    double* shrinkage  # for each cluster
+    double* centring  # each row's weight in the mean of generalised least squares
+    Shape of_rows, of_clusters
+
+
+cdef struct Dependence:
+    # One outcome's scores in a Locale's clusters.
+    const double* weights
+    const Standardised* own
+    double* totals  # each cluster's sum of w,
+    double* sizes  # of |w|,
+    double* squares  # of w^2,
+    double* variances  # and of v
+    double n_used  # clusters with a weight
+    double free_between, free_within  # degrees of freedom
+    double share_within  # of the sum of z^2 that independent rows would leave within clusters
+    Component* components
+
+
 cdef struct Statistic:
     # A quadratic form of one outcome's scores, or a weighted sum of such forms.
     double value, df
     double doubt  # the same form, of the change that the weights made
     double second, third  # its cumulants, were it a sum of chi-squares
-    double ceiling  # that the value could reach, were the outcomes wholly explained
+    double ceiling  # that the value could reach, were the outcomes wholly explained; 0 for none
     double heavy_second, heavy_third  # what heavy tails add to those
 
 

@@ -44,6 +44,14 @@ cdef void weigh_members(
         weights[i] *= present[i] / scale[i]
 
 
+cdef inline void weigh_by_sampling(const Locale* locale, double* weights) noexcept nogil:
+    cdef const double* survey = locale.evidence.sampling.weights
+    cdef Py_ssize_t i
+    if survey != NULL:
+        for i in range(locale.n):
+            weights[i] *= survey[locale.membership.rows[i]]
+
+
 cdef inline double among_observed(
     const Locale* locale, const Guess* guess, const double* a, const double* b, const double* c
 ) noexcept nogil:

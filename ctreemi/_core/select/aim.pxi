@@ -5,6 +5,7 @@ cdef struct Aim:
     double* of_predictor  # each level's score, or the coefficients of the rank and of its square
     double* of_outcomes  # the coefficient of each component of h
     double low, high  # of the ranks that were seen, beyond which the bend might turn back
+    double ratio  # as in the Outlook
 
 
 cdef int take_aim(
@@ -19,6 +20,7 @@ cdef int take_aim(
     cdef double* g_scales = sums + q * count
     cdef double* h_scales = g_scales + count
     cdef double slope = 0
+    aim.ratio = outlook.ratio
     if levels:
         sum_by_level(outlook, x, n, q, levels, sums, g_scales)
     else:

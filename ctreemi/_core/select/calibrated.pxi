@@ -37,6 +37,7 @@ cdef struct Contest:
     uint8_t* waiting  # passed the screen, and not yet tested in full
     double n_tested  # to adjust for
     const Record* record
+    const Node* node
 
 
 cdef struct Calibrated:
@@ -53,14 +54,17 @@ cdef struct Calibrated:
 
 cdef Selector* new_calibrated(
     const Sample* sample, const Controls* controls, Fitted* fitted, const Column* auxiliaries,
-    Py_ssize_t n_auxiliaries,
+    Py_ssize_t n_auxiliaries, const Sampling* sampling,
 ) except NULL nogil:
     cdef Selector* selector = new_selector(sizeof(Calibrated), sample, controls, fitted)
     cdef Calibrated* own = <Calibrated*>selector
-    init_evidence(&own.evidence, sample, controls, auxiliaries, n_auxiliaries)
+    init_evidence(&own.evidence, sample, controls, auxiliaries, n_auxiliaries, sampling)
     init_guard(&own.guard, &own.evidence, controls.n_blocks)
     own.locale.reach = WINSOR_LIMIT
-    if can_cut_on_scores(sample, controls):
+    if sampling.clusters != NULL and controls.blocks != NULL:
+        with gil:
+            raise ValueError("A sample cannot have both clusters and blocks.")
+    if sampling.clusters != NULL or can_cut_on_scores(sample, controls):
         own.cutter = new_score_cutter(sample, controls)
     selector.enter, selector.choose = enter_calibrated, choose_calibrated
     selector.follow = follow_calibrated
@@ -100,6 +104,7 @@ cdef int choose_calibrated(
     cdef Py_ssize_t p = node.sample.table.p, v
     cdef Contest contest
     contest.tests, contest.record = add_tests(selector.fitted, record, p), record
+    contest.node = node
     contest.notes = <Notes*>selector.fitted.notes + record.tests * p
     if own.membership.n_sure < 3:
         return False
@@ -121,8 +126,8 @@ cdef int screen_candidates(Calibrated* own, Contest* contest) except -1 nogil:
     cdef const Controls* controls = own.selector.controls
     cdef Py_ssize_t p = own.evidence.p, v
     cdef Finding finding
-    cdef Standardised* shared = <Standardised*>take(
-        own.evidence.arena, own.evidence.n_outcomes * sizeof(Standardised)
+    cdef SharedScores* shared = <SharedScores*>take(
+        own.evidence.arena, own.evidence.n_outcomes * sizeof(SharedScores)
     )
     cdef Outlook outlook
     if own.evidence.blocks == NULL:
@@ -158,7 +163,8 @@ cdef int try_candidates(
     cdef Py_ssize_t count = 0, tries = controls.splittry
     cdef Finalist* best
     cdef Notes* notes
-    cdef bint has_cut
+    cdef bint has_cut, in_clusters = own.locale.clusters.of_row != NULL
+    pooled_test = test_pooled_in_clusters if in_clusters else test_pooled
     while tries:
         best = pop_best(own.finalists, count)
         if best == NULL:
@@ -167,12 +173,15 @@ cdef int try_candidates(
                 break
             continue
         notes = contest.notes + best.split.variable
-        test_pooled(
+        pooled_test(
             &own.guard, node, best.split.variable, &own.locale, &best.aim, &notes.p_pooled,
             &notes.fmi,
         )
         if notes.p_pooled < controls.alpha:
-            has_cut = settle_cut(&own.selector, node, contest.record.weight, best, split)
+            # The stack's own best cut would ignore the weights and the clusters.
+            has_cut = (best.has_cut or not in_clusters) and settle_cut(
+                &own.selector, node, contest.record.weight, best, split
+            )
             if has_cut and not only_repairs(
                 &own.evidence, own.membership, own.selector.fitted, contest.record, split
             ):
@@ -205,25 +214,33 @@ cdef Py_ssize_t find_finalists(Calibrated* own, Contest* contest) except -1 nogi
         if sidak(contest.tests[v].p_value, contest.n_tested) < own.selector.controls.alpha:
             least = max(least, min(finding.strength, contest.strengths[v]) / RIVAL_RATIO)
             own.finalists[count].share = finding.strength
-            prepare_finalist(own, v, contest.record.weight, &outlook, &own.finalists[count])
+            prepare_finalist(own, v, contest, &outlook, &own.finalists[count])
             count += 1
     give_back(arena, rivals)
     return count
 
 
 cdef int prepare_finalist(
-    Calibrated* own, Py_ssize_t v, double weight, const Outlook* outlook, Finalist* finalist
+    Calibrated* own, Py_ssize_t v, const Contest* contest, const Outlook* outlook,
+    Finalist* finalist,
 ) except -1 nogil:
     cdef Py_ssize_t levels = own.evidence.predictors[v].levels
-    cdef double copies = own.evidence.outcomes[0].m
+    cdef double copies = own.evidence.outcomes[0].m, weight = contest.record.weight
+    cdef double least = least_child(own.selector.controls, weight)
     take_aim(&own.locale, v, outlook, &finalist.aim)
     finalist.split.variable, finalist.has_cut = v, False
     if own.cutter == NULL:
         return 0
-    finalist.has_cut = cut_on_scores(
-        own.cutter, &own.locale, v, outlook, weight / copies,
-        least_child(own.selector.controls, weight) / copies, &finalist.split, &finalist.share,
-    )
+    if own.locale.clusters.of_row == NULL:
+        finalist.has_cut = cut_on_scores(
+            own.cutter, &own.locale, v, outlook, weight / copies, least / copies, &finalist.split,
+            &finalist.share,
+        )
+    else:
+        # Its share stays that of its test: variances between and within clusters do not compare.
+        finalist.has_cut = cut_in_clusters(
+            own.cutter, &own.locale, v, outlook, contest.node, least, &finalist.split
+        )
     if finalist.has_cut and levels:
         finalist.route = reserve_ints(own.evidence.arena, finalist.route, levels)
         memcpy(finalist.route, finalist.split.rule.route, levels * sizeof(int32_t))

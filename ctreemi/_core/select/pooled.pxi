@@ -99,17 +99,20 @@ cdef inline void note_pair(
         add_pair(guard.by_block + guard.evidence.blocks[row], weight, g, h)
 
 
-cdef void sum_pairs(
+cdef bint sum_pairs(
     Guard* guard, const Node* node, const double* ranks, const Pairs* centres
 ) noexcept nogil:
-    """About the means of each block's `centres`, unless those are NULL."""
+    """About the means of each block's `centres`, unless those are NULL.
+
+    Return whether some row differs between imputations.
+    """
     cdef const Column* column = guard.predictor
     cdef Py_ssize_t m = node.sample.table.m, e, j, row
     cdef const Entry* entry
     cdef uint64_t mask
     cdef const Pairs* block
     cdef double g = 0, h = 0, g_mean = 0, h_mean = 0, x
-    cdef bint g_varies, h_varies
+    cdef bint g_varies, h_varies, differs = False
     guard.g_squares = guard.h_squares = 0
     for e in range(node.count):
         entry = node.entries + e
@@ -127,6 +130,7 @@ cdef void sum_pairs(
             if count_bits(mask) == m:
                 add_pair(guard.by_imputation + m, entry.weight, g, h)
                 continue
+        differs = True
         while mask:
             j = entry.first + lowest_bit(mask)
             mask &= mask - 1
@@ -139,6 +143,16 @@ cdef void sum_pairs(
             if g_varies or h_varies:
                 note_pair(guard, row, entry.weight, g, h)
             add_pair(guard.by_imputation + j, entry.weight, g, h)
+    return differs
+
+
+cdef int aim_guard(
+    Guard* guard, Py_ssize_t v, const Locale* locale, const Aim* aim
+) except -1 nogil:
+    guard.aim, guard.limits, guard.predictor = aim, locale.limits, guard.evidence.predictors + v
+    if not (guard.predictor.levels or guard.predictor.complete):
+        guard.own_knots = knots_of(guard, v)
+    return 0
 
 
 cdef int test_pooled(
@@ -147,9 +161,7 @@ cdef int test_pooled(
 ) except -1 nogil:
     cdef const Evidence* evidence = guard.evidence
     cdef Py_ssize_t m = node.sample.table.m
-    guard.aim, guard.limits, guard.predictor = aim, locale.limits, evidence.predictors + v
-    if not (guard.predictor.levels or guard.predictor.complete):
-        guard.own_knots = knots_of(guard, v)
+    aim_guard(guard, v, locale, aim)
     guard.by_imputation = <Pairs*>take_zeros(evidence.arena, 4 * (m + 1 + 2 * guard.n_blocks))
     cdef Pairs* centres = guard.by_imputation + m + 1 if evidence.blocks != NULL else NULL
     guard.by_block = centres
@@ -165,10 +177,8 @@ cdef int test_pooled(
 
 cdef void pool_pairs(const Guard* guard, Py_ssize_t m, double* p_value, double* fmi) noexcept nogil:
     cdef const Pairs* each = guard.by_imputation
-    cdef Pairs whole = Pairs(0, 0, 0, 0)
+    cdef Pairs whole = sum_imputations(each, m)
     cdef Py_ssize_t j
-    for j in range(m + 1):
-        add_scaled(<double*>&whole, 1 if j < m else m, <const double*>(each + j), 4)
     cdef const Pairs* groups = &whole if guard.by_block == NULL else guard.by_block
     cdef double crossed = whole.gh, g_squares = guard.g_squares, h_squares = guard.h_squares
     cdef double free = whole.count / m
@@ -181,18 +191,36 @@ cdef void pool_pairs(const Guard* guard, Py_ssize_t m, double* p_value, double* 
     p_value[0] = 1
     if not (free > 0 and g_squares > DUST * guard.g_squares and h_squares > DUST * guard.h_squares):
         return
-    cdef double within = g_squares / m * h_squares / m / free
-    cdef double riv = (1 + 1.0 / m) * variance_between(each, m, &whole) / within
+    refer_to_rubin(crossed / m, g_squares / m * h_squares / m / free, each, m, &whole, p_value, fmi)
+
+
+cdef Pairs sum_imputations(const Pairs* each, Py_ssize_t m) noexcept nogil:
+    cdef Pairs whole = Pairs(0, 0, 0, 0)
+    cdef Py_ssize_t j
+    for j in range(m + 1):
+        add_scaled(<double*>&whole, 1 if j < m else m, <const double*>(each + j), 4)
+    return whole
+
+
+cdef void refer_to_rubin(
+    double mean, double within, const Pairs* each, Py_ssize_t m, const Pairs* whole,
+    double* p_value, double* fmi,
+) noexcept nogil:
+    cdef double riv = (1 + 1.0 / m) * variance_between(each, m, whole) / within
     cdef double df = (m - 1) * (1 + 1 / riv) ** 2 if riv > 0 else INFINITY
-    cdef double tail = f_tail((crossed / m) ** 2 / (within * (1 + riv)), 1, df) / 2
-    p_value[0], fmi[0] = tail if crossed > 0 else 1 - tail, riv / (1 + riv)
+    cdef double tail = f_tail(mean * mean / (within * (1 + riv)), 1, df) / 2
+    p_value[0], fmi[0] = tail if mean > 0 else 1 - tail, riv / (1 + riv)
+
+
+cdef inline double sum_about(const Pairs* sums, double g, double h) noexcept nogil:
+    return sums.gh - g * sums.h - h * sums.g + g * h * sums.count
 
 
 cdef double variance_between(const Pairs* each, Py_ssize_t m, const Pairs* whole) noexcept nogil:
     cdef double g = whole.g / whole.count, h = whole.h / whole.count, mean = 0, squares = 0, gap
     cdef Py_ssize_t j
     for j in range(m):
-        gap = each[j].gh - g * each[j].h - h * each[j].g + g * h * each[j].count - mean
+        gap = sum_about(each + j, g, h) - mean
         mean += gap / (j + 1)
         squares += gap * gap * j / (j + 1)
     return squares / max(m - 1, 1)

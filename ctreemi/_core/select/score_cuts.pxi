@@ -9,6 +9,7 @@ cdef enum:
 # What the best of many cuts explains by chance, in chi-square for each component.
 cdef double CHANCE_GAIN_OF_VALUES = 3
 cdef double CHANCE_GAIN_OF_LEVEL = 0.75
+cdef double LIMIT_GROWTH = 1.1
 
 
 cdef struct ScoreCutter:
@@ -52,17 +53,13 @@ cdef ScoreCutter* new_score_cutter(const Sample* stack, const Controls* controls
     return own
 
 
-cdef int cut_on_scores(
-    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, double n_rows,
-    double least, Split* split, double* share,
+cdef int enter_scores(
+    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, double n_rows
 ) except -1 nogil:
-    """Return whether there is a cut, and set the share of variance that it explains beyond chance.
-
-    The weights are scaled to the node's `n_rows`, of which each child needs `least`.
-    """
+    """The weights are scaled to the node's `n_rows`."""
     cdef const Sample* sample = &own.sample
     cdef Node* node = own.node
-    cdef Py_ssize_t n = locale.n, levels = sample.table.predictors[v].levels, i, k, row
+    cdef Py_ssize_t n = locale.n, i, k, row
     cdef double total = total_of(outlook.weights, n)
     reserve_entries(sample, node, n)
     node.count = 0
@@ -77,10 +74,68 @@ cdef int cut_on_scores(
                 )
     centre_outcome(sample, node)
     centre_variable(sample, node, v)
+    return 0
+
+
+cdef int cut_on_scores(
+    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, double n_rows,
+    double least, Split* split, double* share,
+) except -1 nogil:
+    """Return whether there is a cut, and set the share of variance that it explains beyond chance.
+
+    Each child needs `least` of the node's `n_rows`.
+    """
+    cdef Py_ssize_t n = locale.n, levels = own.sample.table.predictors[v].levels
+    enter_scores(own, locale, v, outlook, n_rows)
     split.score = ANY_SCORE
-    if not find_split(&own.splitter, node, v, least, split):
+    if not find_split(&own.splitter, own.node, v, least, split):
         return False
     cdef double by_chance = CHANCE_GAIN_OF_LEVEL * levels if levels else CHANCE_GAIN_OF_VALUES
+    cdef double total = total_of(outlook.weights, n)
     cdef double n_effective = total * total / long_dot(outlook.weights, outlook.weights, n)
-    share[0] = split.score * n_rows - by_chance * sample.q / n_effective
+    share[0] = split.score * n_rows - by_chance * own.sample.q / n_effective
     return True
+
+
+cdef int cut_in_clusters(
+    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
+    double least, Split* split,
+) except -1 nogil:
+    """Each child needs `least` of the stack's copies, whatever their weights, and two clusters.
+
+    The search knows only weights, so its limit starts at the lightest rows' and rises.
+    """
+    cdef double lightest = INFINITY
+    cdef Py_ssize_t e
+    enter_scores(own, locale, v, outlook, locale.n)
+    for e in range(own.node.count):
+        lightest = min(lightest, own.node.entries[e].weight)
+    cdef double limit = lightest * max(least / stack.sample.table.m, 1)
+    while True:
+        split.score = ANY_SCORE
+        if not find_split(&own.splitter, own.node, v, limit, split):
+            return False
+        if is_admissible_in(stack, split, least) and divides_clusters(locale, split):
+            return True
+        limit = LIMIT_GROWTH * max(limit, min(split.left, split.covered - split.left))
+
+
+cdef bint divides_clusters(const Locale* locale, const Split* split) noexcept nogil:
+    """Whether both children have sure rows of two clusters. One shows nothing of how they vary."""
+    cdef const double* values = locale.evidence.predictors[split.variable].values
+    cdef int32_t first[2]
+    cdef bint has_two[2]
+    cdef int32_t child
+    cdef Py_ssize_t i
+    first[0] = first[1] = -1
+    has_two[0] = has_two[1] = False
+    for i in range(locale.membership.n_sure):
+        child = child_of(&split.rule, values[locale.membership.rows[i]])
+        if child < 0:
+            continue
+        if first[child] < 0:
+            first[child] = locale.clusters.of_row[i]
+        has_two[child] |= first[child] != locale.clusters.of_row[i]
+        if has_two[0] and has_two[1]:
+            return True
+    return False

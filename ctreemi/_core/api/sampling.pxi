@@ -1,0 +1,18 @@
+# Reading how a table's rows were sampled.
+
+cdef int read_sampling(
+    Workspace workspace, object source, Py_ssize_t n, Sampling* sampling
+) except -1:
+    """From None, or from the clusters, their strata and the weights, which may be None."""
+    memset(sampling, 0, sizeof(Sampling))
+    if source is None:
+        return 0
+    clusters, strata, weights = source
+    sampling.n_clusters = len(strata)
+    sampling.clusters = borrow_codes(workspace, clusters, n, len(strata))
+    sampling.strata = borrow_codes(workspace, strata, len(strata), len(strata))
+    if weights is not None:
+        if not np.all((weights >= 0) & (weights <= n)):
+            raise ValueError("Survey weights must be scaled to a mean of 1, and not be negative.")
+        sampling.weights = borrow_doubles(workspace, weights, n)
+    return 0

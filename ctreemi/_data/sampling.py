@@ -1,0 +1,138 @@
+"""How a table's rows were sampled: in clusters, in strata, and with unequal chances."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.checks import listing
+from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.encoding import encode
+from ctreemi._data.tables import Array
+
+FEWEST_CLUSTERS = 5
+ARGUMENTS = ("cluster", "survey_weights", "strata")
+
+
+class SamplingPlan(NamedTuple):
+    """As the user gave it: each is a column's name, an array, or None."""
+
+    cluster: Any = None
+    survey_weights: Any = None
+    strata: Any = None
+
+    @property
+    def is_given(self) -> bool:
+        return any(part is not None for part in self)
+
+    @property
+    def names(self) -> dict[str, str]:
+        """By argument, the columns that it names."""
+        return {
+            argument: str(part)
+            for argument, part in zip(ARGUMENTS, self, strict=True)
+            if part is not None and pd.api.types.is_scalar(part)
+        }
+
+    def of_rows(self, rows: Any) -> Self:
+        """For part of the table."""
+        return self._make(
+            part if part is None or pd.api.types.is_scalar(part) else np.asarray(part)[rows]
+            for part in self
+        )
+
+
+class Sampling(NamedTuple):
+    """Without `cluster`, each row is a cluster of its own. Without `strata`, there is one."""
+
+    clusters: NDArray[np.int32]  # of each row, from 0
+    strata: NDArray[np.int32]  # of each cluster, from 0
+    weights: Floats | None  # with a mean of 1; None if they are equal
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.strata)
+
+    @property
+    def n_strata(self) -> int:
+        return int(self.strata.max()) + 1
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.n_clusters < len(self.clusters)
+
+
+def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sampling | None:
+    """`values_of(given, argument)` has the rows' values of one part of the plan."""
+    if not plan.is_given:
+        return None
+    given = {
+        argument: (values_of(part, argument), _subject(argument, part))
+        for argument, part in zip(ARGUMENTS, plan, strict=True)
+        if part is not None
+    }
+    n = len(next(iter(given.values()))[0])
+    by_row, labels = _numbered(*given["strata"]) if "strata" in given else (np.zeros(n, int), [])
+    clusters = np.arange(n)
+    if "cluster" in given:
+        # A label counts within its stratum, since surveys often number their clusters so.
+        clusters = _numbered(*given["cluster"])[0]
+        clusters = pd.factorize(by_row * n + clusters)[0] if len(labels) else clusters
+    strata = np.zeros(clusters.max(initial=-1) + 1, np.int32)
+    strata[clusters] = by_row
+    _check_counts(strata, labels, "cluster" in given)
+    weights = _scaled(*given["survey_weights"]) if "survey_weights" in given else None
+    return Sampling(clusters.astype(np.int32), strata, weights)
+
+
+def _subject(argument: str, given: Hashable | Array) -> str:
+    return f"{argument}={given!r}" if pd.api.types.is_scalar(given) else argument
+
+
+def _numbered(values: Array, subject: str) -> tuple[Indices, Any]:
+    numbers, labels = pd.factorize(values)
+    if unknown := np.count_nonzero(numbers < 0):
+        raise ValueError(
+            f"{subject} must be known for every row, but {unknown:,} lack it. It cannot be "
+            "imputed: fill it in, or leave those rows out."
+        )
+    return numbers, labels
+
+
+def _check_counts(strata: NDArray[np.int32], labels: Any, has_clusters: bool) -> None:
+    unit = "cluster" if has_clusters else "row"
+    if len(labels) and (alone := np.flatnonzero(np.bincount(strata) == 1).tolist()):
+        raise ValueError(
+            f"Each of the strata needs two {unit}s, to show how they vary, but there is only one "
+            f"in {listing(np.asarray(labels[alone]).tolist())}. Merge it with a stratum like it."
+        )
+    if len(strata) < FEWEST_CLUSTERS:
+        advice = " To compare rows only within them, use blocks." if has_clusters else ""
+        raise ValueError(
+            f"There are {len(strata)} {unit}s, and it takes {FEWEST_CLUSTERS} to show how they "
+            f"vary.{advice}"
+        )
+
+
+def _scaled(values: Array, subject: str) -> Floats | None:
+    variable, weights, *_ = encode(subject, values)
+    if variable.kind != "numeric":
+        raise ValueError(f"{subject} must be numbers, but it is {variable.kind}.")
+    for wrong, fault in (
+        (np.isnan(weights), "missing"),
+        (weights < 0, "negative"),
+        (np.isinf(weights), "infinite"),
+    ):
+        if wrong.any():
+            raise ValueError(
+                f"{subject} is {fault} in {np.count_nonzero(wrong):,} rows, the first at position "
+                f"{wrong.argmax():,}. A row that is not in the sample takes the weight 0."
+            )
+    if not weights.any():
+        raise ValueError(f"{subject} is 0 in every row.")
+    if np.all(weights == weights[0]):
+        return None
+    weights = weights / weights.max()
+    return np.asarray(np.minimum(weights / weights.mean(), len(weights)))
