@@ -1,4 +1,4 @@
-"""Do pooled intervals cover? benchmarks/run validity [ours | beside_mice]
+"""Do pooled intervals cover? benchmarks/run validity [ours | long_tail | beside_mice]
 
 x is of the kind under study, and has 30% holes: at random, or where y + z is high. Another
 predictor, w, lacks 30% at random. The estimands are x's mean (its last level's share) and its
@@ -102,35 +102,43 @@ class Draw:
     kind: str
     table: pd.DataFrame
     seed: int
+    method: str | None
 
     @cached_property
     def errors(self) -> np.ndarray:
         """For each estimand, the pooled estimate and its interval, less the truth."""
         derived = {"x": "a * b"} if self.kind == "derived" else None
-        imputations = ctreemi.impute(self.table, M, derived=derived, seed=self.seed)
+        imputations = ctreemi.impute(
+            self.table, M, method=self.method, derived=derived, seed=self.seed
+        )
         fits = [analyse(table) for table in imputations]
         estimates, variances, df = np.swapaxes(fits, 0, 1)
         pooled = rubin_table(estimates, variances, df[0])
         return (np.array([pooled[name] for name in INTERVAL]) - truth(self.kind)).T
 
 
-def generate(condition: dict[str, str], rng: np.random.Generator) -> Draw:
+def generate(
+    condition: dict[str, str], rng: np.random.Generator, method: str | None = None
+) -> Draw:
     table = complete_table(condition["x"], N, rng)
     causes = ["y", "z"] if condition["holes"] == "MAR" else None
     table = ctreemi.ampute(table, 0.3, condition["holes"], columns=["x"], causes=causes, seed=rng)
     for name in LOST_WITH_X.get(condition["x"], ()):
         table[name] = table[name].mask(table["x"].isna())
     table = ctreemi.ampute(table, 0.3, columns=["w"], seed=rng)
-    return Draw(condition["x"], table, int(rng.integers(2**62)))
+    return Draw(condition["x"], table, int(rng.integers(2**62)), method)
 
 
 def error_of(estimand: str, draw: Draw, rng: np.random.Generator) -> dict[str, float]:
     return dict(zip(INTERVAL, draw.errors[ESTIMANDS.index(estimand)], strict=True))
 
 
-def our_study(kind: str, holes: str, replicates: int) -> Study:
+def our_study(
+    kind: str, holes: str, replicates: int, method: str | None = None, seed: int = 2027
+) -> Study:
     methods = {estimand: partial(error_of, estimand) for estimand in ESTIMANDS}
-    return ctreemi.simulate({"x": kind, "holes": holes}, replicates, generate, methods, seed=2027)
+    draw = partial(generate, method=method)
+    return ctreemi.simulate({"x": kind, "holes": holes}, replicates, draw, methods, seed=seed)
 
 
 def cell(measures: dict[str, float]) -> str:
@@ -161,6 +169,12 @@ def ours() -> None:
         row(kind, holes, *our_cells(our_study(kind, holes, 1000)))
 
 
+def long_tail() -> None:
+    heading("The skewed column under MAR, on 4,000 other tables", ["Method", *ESTIMANDS])
+    for method in ("match", "pmm"):
+        row(f"`{method}`", *our_cells(our_study("skewed", "MAR", 4000, method, seed=1)))
+
+
 def beside_mice() -> None:
     names = [f"{who}: {estimand}" for who in ("ours", "mice") for estimand in ESTIMANDS]
     heading("Coverage and bias on the same 200 tables", ["x", "Holes", *names])
@@ -170,4 +184,4 @@ def beside_mice() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(ours, beside_mice)
+    run_sections(ours, long_tail, beside_mice)

@@ -70,7 +70,7 @@ def impute(
     order
         Columns to visit first in each sweep. The rest follow from left to right.
     donors
-        How many near donors "pmm" chooses among, and the smallest leaf of "cart".
+        How many near donors "match" and "pmm" choose among, and the smallest leaf of "cart".
     bounds, delta
         By column: (lowest, highest) for its imputed values, and a shift to add to them (to the log
         odds, for a category) inside the chain.
@@ -95,7 +95,7 @@ def impute(
     >>> air = ctreemi.datasets.airquality()
     >>> imputations = ctreemi.impute(air, m=5, method={"Ozone": "cart"}, seed=1)
     >>> imputations.methods
-    {'Ozone': 'cart', 'Solar.R': 'pmm'}
+    {'Ozone': 'cart', 'Solar.R': 'match'}
     """
     m, maxit = whole_number("m", m, 1, MOST_IMPUTATIONS), whole_number("maxit", maxit, 1, 100_000)
     frame = as_frame(data).copy()

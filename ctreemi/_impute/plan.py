@@ -173,7 +173,7 @@ class Plan(Decisions):
         if len(field.codes) == 2:
             return "logreg"
         if not len(field.codes) or not field.indicators:
-            return "pmm"
+            return "match"
         if field.variable.kind == "ordered":
             return "polr"
         if field.n_terms * self._count_terms(predictors) <= _MOST_POLYREG_COEFFICIENTS:

@@ -236,10 +236,10 @@ def test_only_the_formula_s_columns_and_the_auxiliary_ones_are_imputed():
         "y ~ x + factor(count)", table, 3, auxiliary="g", imputation={"maxit": 2}
     )
     assert tree.info.imputations.methods == {
-        "x": "pmm",
+        "x": "match",
         "count": "polyreg",
         "g": "polyreg",
-        "y": "pmm",
+        "y": "match",
     }
     assert (
         "g" not in ctreemi.ctree_mi("y ~ .", TABLE, 3, auxiliary=["g"]).tests["variable"].tolist()

@@ -41,6 +41,54 @@ def test_pmm_matches_a_drawn_prediction_to_the_donors_fitted_ones():
     assert_allclose([np.isclose(drawn, donor).mean() for donor in y[order]], expected, atol=0.025)
 
 
+@pytest.mark.parametrize(("donors", "pool"), [(1, 1), (5, 3)])
+@pytest.mark.parametrize("rank", [0, 2, 4])
+def test_match_chooses_among_the_nearest_of_a_random_half(donors, pool, rank):
+    """The recipient lies beyond all donors, and `rank` of them are nearer than the marked one.
+    That is in the pool if it is kept, and fewer than `pool` of those are. Extremes never move.
+    """
+    x = np.arange(200.0)
+    y = np.where((x < 100) | (x == 199 - rank), 0.0, 2.5)
+    table = {"x": [*x, 1000], "y": [*y, np.nan]}
+    drawn = fills(ctreemi.impute(table, 4000, 1, method="match", donors=donors, seed=1), "y")
+    expected = 0.5 * stats.binom.cdf(pool - 1, rank, 0.5) / pool
+    assert (drawn == 0).mean() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_match_moves_a_distant_donor_to_the_nearest_observed_value(ordered):
+    """y = a + b exactly, so the moved value is the row's own sum. The observed value nearest
+    to that is 4, whose one row is left out of half of the fits.
+    """
+    y = np.repeat(np.arange(9.0), [9, 9, 1, 1, 1, 1, 1, 9, 9])
+    a = np.random.default_rng(0).normal(size=len(y))
+    table = pd.DataFrame({"a": [*a, 0, 0], "b": [*(y - a), 3.7, 4.2], "y": [*y, np.nan, np.nan]})
+    if ordered:
+        table["y"] = pd.Categorical(table["y"], ordered=True)
+    imputed = ctreemi.impute(table, 200, 1, method={"y": "match"}, donors=1, seed=1)
+    # The five middle rows are all left out of 1 fit in 32, and tied donors then do not move.
+    assert (fills(imputed, "y") == 4).mean() > 0.9
+
+
+@pytest.mark.parametrize("n", [3, 60, 3000])
+@pytest.mark.parametrize("whole", [False, True])
+def test_match_gives_only_observed_values(n, whole):
+    x, noise = np.random.default_rng(0).normal(size=(2, n))
+    y = np.exp(x + noise).round(0 if whole else 9)
+    far = np.linspace(-8, 8, 50)
+    table = {"x": [*x, *far], "y": [*y, *np.full(50, np.nan)]}
+    assert np.isin(fills(ctreemi.impute(table, 50, 1, method="match", seed=1), "y"), y).all()
+
+
+def test_match_keeps_the_share_of_a_floor():
+    """Every donor near the recipients has 0, and lies well below them."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 1, 100), rng.uniform(9, 10, 100))
+    y = np.append(np.zeros(100), rng.uniform(0, 5, 100))
+    table = {"x": [*x, 3, 4], "y": [*y, np.nan, np.nan]}
+    assert (fills(ctreemi.impute(table, 50, 1, method="match", seed=1), "y") == 0).mean() > 0.95
+
+
 @pytest.mark.parametrize("method", ["logreg", "polr"])
 def test_half_a_row_keeps_a_separated_level_possible(method):
     """The model is saturated, so a group's chance is its weighted share. The group's four rows,

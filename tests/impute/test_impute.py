@@ -27,8 +27,8 @@ def assert_complete(imputations):
 
 def test_defaults_follow_the_type():
     assert ctreemi.impute(TABLE, 1).methods == {
-        "x": "pmm", "count": "pmm", "g": "polyreg", "o": "polr", "skew": "pmm", "flag": "logreg",
-        "y": "pmm",
+        "x": "match", "count": "match", "g": "polyreg", "o": "polr", "skew": "match",
+        "flag": "logreg", "y": "match",
     }  # fmt: skip
 
 
@@ -60,14 +60,14 @@ def test_norm_draws_from_the_posterior_predictive(predictors):
 def test_pmm_takes_the_nearest_donors_evenly(donors, power):
     x = np.random.default_rng(0).normal(size=600) ** power
     table = pd.DataFrame({"x": x, "y": np.where(np.arange(600) < 40, np.nan, 2 * x)})
-    drawn = fills(ctreemi.impute(table, 400, 1, donors=donors, seed=1), "y")
+    drawn = fills(ctreemi.impute(table, 400, 1, method="pmm", donors=donors, seed=1), "y")
     for own, values in zip(x[:40], drawn, strict=True):
         if abs(own) > 1e-3:  # nearer to 0, rounding outweighs the gaps between donors
             nearest = x[40:][np.argsort(np.abs(x[40:] - own))[:donors]]
             assert set(values) == set(2 * nearest)
 
 
-@pytest.mark.parametrize("method", ["pmm", "sample", "cart"])
+@pytest.mark.parametrize("method", ["match", "pmm", "sample", "cart"])
 def test_draws_among_tied_donors_carry_their_uncertainty(method):
     y = np.append(np.random.default_rng(0).normal(size=100), np.full(100, np.nan))
     means = fills(ctreemi.impute({"y": y}, 3000, 1, method=method, seed=1), "y").mean(axis=0)
@@ -99,9 +99,7 @@ def test_logistic_draws_centre_on_the_fit_and_spread_by_its_error(kind):
 
 @pytest.mark.parametrize("kind", validity.KINDS)
 def test_pooled_intervals_cover(kind):
-    # Matching a skewed column under MAR falls short, in mice too: see docs/validity.md.
-    mechanism = "MCAR" if kind == "skewed" else "MAR"
-    found = validity.our_study(kind, mechanism, 120).performance(0).set_index("measure")
+    found = validity.our_study(kind, "MAR", 120).performance(0).set_index("measure")
     assert (found["runs"] == 120).all()
     assert (found.loc["coverage", "mean"] >= 0.88).all()
     assert (found.loc["bias", "mean"].abs() < 0.02 + 3 * found.loc["bias", "mcse"]).all()
@@ -139,7 +137,7 @@ def test_a_function_as_the_method():
         ctreemi.impute(TABLE, 2, method={"g": lambda y, a, b, rng: b[:, 0]}, n_jobs=2)
 
 
-@pytest.mark.parametrize("method", ["pmm", "norm", "cart"])
+@pytest.mark.parametrize("method", ["match", "pmm", "norm", "cart"])
 @pytest.mark.parametrize(("unit", "origin"), [(2.0**-40, 0), (2.0**40, 0), (1, 1e9)])
 def test_units_do_not_matter(method, unit, origin):
     table = TABLE.assign(x=(TABLE["x"] * 64).round() / 64)
@@ -309,7 +307,9 @@ def by_least_squares(y, observed, missing, rng):
     return intercept + missing @ slopes
 
 
-@pytest.mark.parametrize("method", ["pmm", "norm", "logreg", "polr", "polyreg", by_least_squares])
+@pytest.mark.parametrize(
+    "method", ["match", "pmm", "norm", "logreg", "polr", "polyreg", by_least_squares]
+)
 def test_predictors_with_many_levels(method):
     rng = np.random.default_rng(0)
     g, h, x = rng.integers(40, size=6000), rng.integers(20, size=6000), rng.normal(size=6000)

@@ -6,6 +6,8 @@
 cdef enum:
     BUCKETS_PER_DONOR = 2
     SMALL_BUCKET = 5
+    LOOK_UPS_AT_ONCE = 256
+    DONORS_IN_CACHE = 20000
 
 
 cdef struct Donors:
@@ -15,7 +17,6 @@ cdef struct Donors:
     int32_t* rows
     int32_t* starts  # of each bucket in `keys`
     double low, scale
-    uint64_t resample
 
 
 cdef inline int32_t bucket_of(const Donors* donors, double key) noexcept nogil:
@@ -63,12 +64,12 @@ cdef inline void deal_donors(
 
 
 cdef int sort_donors(
-    Arena* arena, Model* model, const double* predictions, Donors* donors
+    Arena* arena, Model* model, const double* predictions, const int32_t* rows, Py_ssize_t count,
+    Py_ssize_t pool, Donors* donors,
 ) except -1 nogil:
-    """The donors are the rows in which the target is observed. They stay in the model's room."""
-    cdef const int32_t* rows = model.target.rows
-    cdef Py_ssize_t count = model.target.n_observed, pool = min(model.step.donors, count), i, step
-    cdef Py_ssize_t margin = max(pool, SMALL_BUCKET), n_keys = count + 2 * margin
+    """Make donors of one or more rows. They stay in the model's room."""
+    pool = min(pool, count)
+    cdef Py_ssize_t margin = max(pool, SMALL_BUCKET), n_keys = count + 2 * margin, i, step
     donors.count, donors.n_buckets, donors.pool = count, BUCKETS_PER_DONOR * count, pool
     cdef double* room = <double*>reserve_room(
         arena, model, n_keys * sizeof(double) + (count + donors.n_buckets + 2) * sizeof(int32_t)
@@ -108,22 +109,42 @@ cdef inline Py_ssize_t count_below(const Donors* donors, double key) noexcept no
     return low + below
 
 
-cdef inline Py_ssize_t match_donor(
-    const Donors* donors, double key, Py_ssize_t below, uint64_t seed
+cdef inline void look_up_keys(
+    const Donors* donors, const double* keys, Py_ssize_t count, double* below
+) noexcept nogil:
+    """Count the donors below each of up to LOOK_UPS_AT_ONCE keys. Callers, too, give each look-up
+    a short loop of its own, so that the cache misses of many recipients overlap.
+    """
+    cdef Py_ssize_t i, start
+    if donors.count > DONORS_IN_CACHE:
+        for i in range(count):
+            start = donors.starts[bucket_of(donors, keys[i])]
+            prefetch(donors.keys + start - donors.pool)
+            prefetch(donors.keys + start + donors.pool)
+            prefetch(donors.rows + start)
+    for i in range(count):
+        below[i] = count_below(donors, keys[i])
+
+
+cdef inline Py_ssize_t draw_near_donor(
+    const Donors* donors, double key, Py_ssize_t below, Random* random
 ) noexcept nogil:
     """Return the place of one of the nearest donors, of which `below` lie below the key."""
-    cdef Random random
     cdef const double* keys = donors.keys
-    cdef Py_ssize_t pool = donors.pool, chosen = below - pool, i, run
-    random.state = seed
+    cdef Py_ssize_t pool = donors.pool, first = below - pool, i
     for i in range(pool):
-        chosen += key - keys[below - pool + i] > keys[below + i] - key
-    chosen = min(max(chosen, 0), donors.count - pool) + draw_below(&random, pool)
-    if (keys[chosen - 1] != keys[chosen]) & (keys[chosen + 1] != keys[chosen]):
-        return chosen
-    # Among many tied donors the drawn coefficients carry no uncertainty, so a bootstrap must.
-    below = count_below(donors, keys[chosen])
-    run = count_below(donors, nextafter(keys[chosen], INFINITY)) - below
-    if run > pool:
-        return below + bootstrap_draw(donors.resample + below * <uint64_t>1000003, &random, run)
-    return below + draw_below(&random, run)
+        first += key - keys[below - pool + i] > keys[below + i] - key
+    return min(max(first, 0), donors.count - pool) + draw_below(random, pool)
+
+
+cdef inline bint is_tied(const Donors* donors, Py_ssize_t place) noexcept nogil:
+    cdef const double* keys = donors.keys
+    return (keys[place - 1] == keys[place]) | (keys[place + 1] == keys[place])
+
+
+cdef inline Py_ssize_t find_ties(
+    const Donors* donors, Py_ssize_t place, Py_ssize_t* first
+) noexcept nogil:
+    """Return how many donors have this one's key, and set the place of the first."""
+    first[0] = count_below(donors, donors.keys[place])
+    return count_below(donors, nextafter(donors.keys[place], INFINITY)) - first[0]

@@ -23,7 +23,12 @@ cdef int add_method(Method method) except -1 nogil:
 
 add_method(Method(
     name=b"pmm", wording=b"predictive mean matching", suits=ANY_COLUMN,
-    shifts_log_odds=False, fit=fit_pmm, draw=draw_pmm, state_size=sizeof(Donors),
+    shifts_log_odds=False, fit=fit_pmm, draw=draw_pmm, state_size=sizeof(Pmm),
+))
+add_method(Method(
+    name=b"match", wording=b"predictive mean matching with resampled donors and local residuals",
+    suits=NUMBERS | ORDERED_LEVELS,
+    shifts_log_odds=False, fit=fit_match, draw=draw_match, state_size=sizeof(Match),
 ))
 add_method(Method(
     name=b"norm", wording=b"Bayesian linear regression", suits=NUMBERS,

@@ -3,8 +3,11 @@
 
 cdef enum:
     RESCORINGS = 3
-    LOOK_UPS_AT_ONCE = 256
-    DONORS_IN_CACHE = 20000
+
+
+cdef struct Pmm:
+    Donors donors
+    uint64_t resample  # fixes the bootstrap sample of each run of tied donors
 
 
 cdef int score_levels(
@@ -29,15 +32,16 @@ cdef int score_levels(
     return give_back(arena, totals)
 
 
-cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
-    cdef Donors* donors = <Donors*>model.state
+cdef double score_rows(
+    Chain* chain, Model* model, const Crossed* crossed, double* predictions
+) except -1 nogil:
+    """Predict each row by the estimated coefficients, and draw the model's. Return sigma."""
     cdef const Field* target = model.target
     cdef Py_ssize_t n = chain.plan.rows.n, t
     cdef Factor factor
     take_factor(chain, model, crossed, &factor)
     cdef double* loadings = take_doubles(chain.arena, target.n_terms)
     cdef double* estimate = take_doubles(chain.arena, model.n_terms)
-    cdef double* predictions = take_doubles(chain.arena, n)
     for t in range(target.n_terms):
         loadings[t] = t + 1
     cdef double residual = least_squares(chain, model, &factor, loadings, estimate)
@@ -47,33 +51,52 @@ cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 n
             score_levels(chain.arena, target, predictions, loadings)
             residual = least_squares(chain, model, &factor, loadings, estimate)
             predict_table(chain, model, estimate, predictions)
-    draw_coefficients(chain, model, &factor, estimate, residual)
-    donors.resample = next_bits(&chain.random.state)
-    sort_donors(chain.arena, model, predictions, donors)
+    cdef double sigma = draw_coefficients(chain, model, &factor, estimate, residual)
     give_back(chain.arena, factor.lower)
-    return note_work(chain.arena, n * (10 + model.n_terms))
+    note_work(chain.arena, n * (10 + model.n_terms))
+    return sigma
+
+
+cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
+    cdef Pmm* pmm = <Pmm*>model.state
+    cdef const Field* target = model.target
+    cdef double* predictions = take_doubles(chain.arena, chain.plan.rows.n)
+    score_rows(chain, model, crossed, predictions)
+    pmm.resample = next_bits(&chain.random.state)
+    sort_donors(
+        chain.arena, model, predictions, target.rows, target.n_observed, model.step.donors,
+        &pmm.donors,
+    )
+    return give_back(chain.arena, predictions)
+
+
+cdef inline Py_ssize_t choose_pmm_donor(
+    const Pmm* pmm, double key, Py_ssize_t below, uint64_t seed
+) noexcept nogil:
+    cdef Random random
+    random.state = seed
+    cdef Py_ssize_t chosen = draw_near_donor(&pmm.donors, key, below, &random), first
+    if not is_tied(&pmm.donors, chosen):
+        return chosen
+    # Among many tied donors the drawn coefficients carry no uncertainty, so a bootstrap must.
+    cdef Py_ssize_t run = find_ties(&pmm.donors, chosen, &first)
+    if run > pmm.donors.pool:
+        return first + bootstrap_draw(pmm.resample + first * <uint64_t>1000003, &random, run)
+    return first + draw_below(&random, run)
 
 
 cdef int draw_pmm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
-    cdef Donors donors = (<Donors*>model.state)[0]
+    cdef Pmm pmm = (<Pmm*>model.state)[0]
     cdef const double* keys = take_predictions(chain, model, recipients, 0, recipients.count, 1)
-    cdef Py_ssize_t start = 0, stop, i, below
-    # One short loop for each look-up, so that the cache misses of many recipients overlap.
+    cdef Py_ssize_t start = 0, stop, i
     while start < recipients.count:
         stop = min(start + LOOK_UPS_AT_ONCE, recipients.count)
-        if donors.count > DONORS_IN_CACHE:
-            for i in range(start, stop):
-                below = donors.starts[bucket_of(&donors, keys[i])]
-                prefetch(donors.keys + below - donors.pool)
-                prefetch(donors.keys + below + donors.pool)
-                prefetch(donors.rows + below)
+        look_up_keys(&pmm.donors, keys + start, stop - start, values + start)
         for i in range(start, stop):
-            values[i] = count_below(&donors, keys[i])
+            values[i] = choose_pmm_donor(&pmm, keys[i], <Py_ssize_t>values[i], recipients.seeds[i])
         for i in range(start, stop):
-            values[i] = match_donor(&donors, keys[i], <Py_ssize_t>values[i], recipients.seeds[i])
-        for i in range(start, stop):
-            values[i] = model.target.values[donors.rows[<Py_ssize_t>values[i]]]
+            values[i] = model.target.values[pmm.donors.rows[<Py_ssize_t>values[i]]]
         start = stop
     return give_back(chain.arena, keys)
