@@ -1,18 +1,19 @@
 """The columns that one fit uses, chosen from a table or from imputations by a formula."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ctreemi._base.checks import IncompleteWarning, listing, warn, whole_number
-from ctreemi._data.columns import Column
+from ctreemi._data.columns import Column, Flags
 from ctreemi._data.compacting import aligned_frames, compact_column
 from ctreemi._data.encoding import encode_column
 from ctreemi._data.formula import Term, quoted, read_formula
 from ctreemi._data.functions import apply_function
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.screening import is_identifier, refuse_numbers_as_text
+from ctreemi._data.skips import NO_SKIPS, Skips, find_skipped, with_gates
 from ctreemi._data.stacks.finding import quickly_find_stack, refuse_or_warn, warn_if_unnumbered
 from ctreemi._data.stacks.long_format import split_stack
 from ctreemi._data.survival import is_survival
@@ -37,6 +38,12 @@ class Design(NamedTuple):
     origin: Origin = Origin()
     blocks: Array | None = None  # each row's label
     auxiliaries: Sequence[Column] = ()
+    # The columns that apply only to some rows, and those that their conditions read, by name.
+    sources: Mapping[str, Column] = {}
+    # `with_twins` turns those into these.
+    skips: Skips = NO_SKIPS
+    kept: Flags | None = None  # the table's rows that remain
+    n_skipped: int = 0  # copies to which an outcome does not apply
 
 
 def reserved_name(given: Any) -> tuple[str, ...]:
@@ -49,14 +56,26 @@ def design_of_table(
 ) -> Design:
     names = tuple(column_names(frame))
     refuse_stack(frame, names)
-    outcomes, predictors = _select(
+
+    def column_at(position: int) -> Column:
+        return encode_column(frame, position, names[position])
+
+    outcomes, predictors, sources = _select(
         formula,
         names,
         reserved + reserved_name(blocks),
-        lambda i: encode_column(frame, i, names[i]),
+        column_at,
+        lambda name: _if_present(name, names, column_at),
     )
     labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
-    return Design(formula, outcomes, predictors, len(frame), 1, blocks=labels)
+    return Design(formula, outcomes, predictors, len(frame), 1, blocks=labels, sources=sources)
+
+
+def _if_present(
+    name: Hashable, names: Sequence[Hashable], column_at: Callable[[int], Column]
+) -> Column | None:
+    position = positions_by_name(names).get(str(name))
+    return None if position is None else column_at(position)
 
 
 def refuse_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> None:
@@ -85,6 +104,7 @@ class ImputedColumns:
     def __init__(self, data: Imputations | Sequence[Table], m: int | None) -> None:
         self.m = len(data) if m is None else whole_number("m", m, 1, len(data))
         self._incomplete: list[Hashable] = []
+        self._conditions: Mapping[str, Column] = {}
         self._source: Imputations | list[pd.DataFrame]
         if isinstance(data, Imputations):
             self._source, self.names, self.n, self.origin = data, data.names, data.n, data.origin
@@ -94,16 +114,33 @@ class ImputedColumns:
             self.origin = Origin(holes_known=False)
 
     def __getitem__(self, position: int) -> Column:
-        source = self._source
+        source, column = self._source, self._column(position)
         if isinstance(source, Imputations):
-            column, has_holes = source.columns[position], source.has_holes_left[position]
-            column = column if self.m == source.m else column.first_imputations(self.m)
+            has_holes = source.has_holes_left[position]
         else:
-            column, _ = compact_column(source, position, self.names[position])
             has_holes = column.has_holes_left()
         if has_holes:
+            name, told = str(column.variable.name), self._conditions
+            if sources := told if name in told else with_gates(column, self.if_present):
+                has_holes = find_skipped(name, sources).has_holes_left()
+        if has_holes and self.names[position] not in self._incomplete:
             self._incomplete.append(self.names[position])
         return column
+
+    def _column(self, position: int) -> Column:
+        source = self._source
+        if not isinstance(source, Imputations):
+            return compact_column(source, position, self.names[position])[0]
+        column = source.columns[position]
+        return column if self.m == source.m else column.first_imputations(self.m)
+
+    def expect_skipped(self, sources: Mapping[str, Column]) -> None:
+        """Go by a tree's conditions, in telling the holes from the cells that do not apply."""
+        self._conditions = sources
+
+    def if_present(self, name: Hashable) -> Column | None:
+        """Its holes bring no warning."""
+        return _if_present(name, self.names, self._column)
 
     def named(self, name: Hashable, wanted_by: str) -> Column:
         return self[find_column(name, positions_by_name(self.names), wanted_by)]
@@ -133,13 +170,20 @@ def design_of_imputations(
     """`names` are those that the formula sees, if only some of its table's columns were imputed."""
     reserved += reserved_name(blocks)
     if names is None:
-        outcomes, predictors = _select(formula, source.names, reserved, source.__getitem__)
+        chosen = _select(formula, source.names, reserved, source.__getitem__, source.if_present)
     else:
         place = {name: i for i, name in enumerate(source.names)}
-        outcomes, predictors = _select(formula, names, reserved, lambda i: source[place[names[i]]])
+        chosen = _select(
+            formula, names, reserved, lambda i: source[place[names[i]]], source.if_present
+        )
+    outcomes, predictors, sources = chosen
+    for column in filter(None, map(source.if_present, reserved)):
+        sources |= with_gates(column, source.if_present)
     source.warn_of_holes()
     labels = None if blocks is None else source.labels(blocks, "blocks")
-    return Design(formula, outcomes, predictors, source.n, source.m, source.origin, labels)
+    return Design(
+        formula, outcomes, predictors, source.n, source.m, source.origin, labels, sources=sources
+    )
 
 
 def _select(
@@ -147,19 +191,30 @@ def _select(
     names: tuple[Hashable, ...],
     reserved: tuple[str, ...],
     column_at: Callable[[int], Column],
-) -> tuple[list[Column], list[Column]]:
+    named: Callable[[str], Column | None],
+) -> tuple[list[Column], list[Column], dict[str, Column]]:
+    """The outcomes and predictors, with NaN where they do not apply, and the design's sources."""
     if not isinstance(formula, str):
         raise TypeError(
             f"formula must be text such as 'y ~ .', not {type(formula).__name__}. "
             "For plain arrays, see ctreemi.arrays."
         )
     terms = read_formula(formula, names, reserved)
-    outcomes = [_term_column(term, column_at(term.position)) for term in terms.outcomes]
+    sources: dict[str, Column] = {}
+
+    def read(term: Term) -> Column:
+        column = column_at(term.position)
+        if column.variable.description.only_if and (own := with_gates(column, named)):
+            sources.update(own)
+            column = find_skipped(str(column.variable.name), own).column
+        return _term_column(term, column)
+
+    outcomes = list(map(read, terms.outcomes))
     if is_survival(outcomes):
         time, event = (outcome.variable for outcome in outcomes)
         name = f"Surv({time.source}, {event.source})"
         outcomes[0] = outcomes[0]._replace(variable=time._replace(name=name))
-    return outcomes, [_term_column(term, column_at(term.position)) for term in terms.predictors]
+    return outcomes, list(map(read, terms.predictors)), sources
 
 
 def _term_column(term: Term, column: Column) -> Column:

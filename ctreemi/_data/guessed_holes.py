@@ -13,7 +13,7 @@ _DISCRETE = 0.05  # the chance that two of a column's values are equal, above wh
 
 def refuse_hidden_holes(columns: Iterable[Column], method: str) -> None:
     """An imputed cell on which all imputations agree would pass for evidence."""
-    names = [column.variable.column_name for column in columns if _hides_holes(column)]
+    names = dict.fromkeys(column.variable.column_name for column in columns if _hides_holes(column))
     if names:
         raise ValueError(
             f"{method} must know which cells were imputed, and in {listing(names)} the imputations "

@@ -16,6 +16,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
+from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import CalibratedInfo
 from ctreemi._tree.tree import Tree
@@ -105,6 +106,7 @@ def fit_calibrated(
         raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
+    design = with_twins(design)
     if not design.origin.holes_known:
         refuse_hidden_holes([*design.outcomes, *design.predictors], "ctree_mi")
     options = {"m": design.m, "alpha": alpha, **control}

@@ -14,6 +14,7 @@ from ctreemi._data.encoding import encode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame, column_or_array
 from ctreemi._fit.growth import grow
+from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info
 from ctreemi._tree.tree import Tree
@@ -76,7 +77,7 @@ def fit_ctree(
     design: Design, control: dict[str, Any], weights: Any = None, seed: Seed = None
 ) -> Tree:
     counts = None if weights is None else _case_counts(weights)
-    return Tree(*grow(design, read_controls(control), control, Info, counts, seed))
+    return Tree(*grow(with_twins(design), read_controls(control), control, Info, counts, seed))
 
 
 def _case_counts(weights: Any) -> Floats:

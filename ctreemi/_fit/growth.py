@@ -1,6 +1,6 @@
 """The one call to the compiled grower."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from ctreemi._fit.influence import (
     read_scores,
     scored,
 )
+from ctreemi._fit.twins import settle_skipped
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import Info
 from ctreemi._tree.structure import Records, Structure
@@ -35,10 +36,13 @@ def grow(
     seed: Seed = None,
     selector: kernels.SelectorKind | None = None,
 ) -> tuple[Structure, AnyInfo]:
-    n, m, p = design.n, design.m, len(design.predictors)
+    """`design` has been through `with_twins`."""
+    n, m, p, twins = design.n, design.m, len(design.predictors), design.skips.twins
+    if weights is not None and design.kept is not None:
+        weights = weights[design.kept]
     predictors, outcomes, scores = design.predictors, design.outcomes, {}
     if controls.scores is not None:
-        scores = read_scores(controls.scores, outcomes, predictors)
+        scores = read_scores(controls.scores, outcomes, predictors, twins)
         predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
         outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
     h = influence_columns(outcomes, m, weights, controls.ytrafo)
@@ -52,9 +56,10 @@ def grow(
         kernels.Columns(h, n, m),
         controls,
         selector or kernels.TestSelector(),
-        _policies(controls, predictors),
+        _policies(controls, predictors, twins),
         priors if h[0].variable.kind == "nominal" else None,
         _blocks(design, controls),
+        twins,
     )
     (grown,) = grower.grow([weights], [stream])
     if grown.weight == 0:
@@ -77,8 +82,11 @@ def grow(
         stream,
         priors,
     )
+    if design.skips.sources:
+        structure = settle_skipped(structure, design, controls)
+    n_original = n if design.kept is None else len(design.kept)
     if weights is None:
-        n_dropped = n * m - round(grown.weight)
+        n_dropped = n_original * m - design.n_skipped - round(grown.weight)
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
@@ -87,11 +95,12 @@ def grow(
         controls,
         options,
         m,
-        n,
+        n_original,
         n_dropped,
         grown.outcome_rank,
         design.origin,
         blocked,
+        n_skipped=design.n_skipped,
     )
     return structure, info
 
@@ -140,12 +149,14 @@ def _check_impurity(splitstat: str, h: list[Column]) -> None:
         raise ValueError("splitstat='entropy' needs a nominal outcome.")
 
 
-def _policies(controls: Controls, predictors: list[Column]) -> list[str] | None:
+def _policies(
+    controls: Controls, predictors: list[Column], twins: Mapping[int, int]
+) -> list[str] | None:
     if controls.missing == "majority":
         return None
     if isinstance(controls.missing, str):
         return [controls.missing] * len(predictors)
-    named = by_variable(controls.missing, predictors, "missing")
+    named = by_variable(controls.missing, predictors, "missing", twins)
     return [named.get(v, "majority") for v in range(len(predictors))]
 
 
@@ -188,7 +199,7 @@ def _adjust_cuts(
         chosen = (splits["variable"] == v) & np.isfinite(splits["threshold"])
         cuts = splits["threshold"][chosen]
         if v in scores:
-            splits["threshold"][chosen] = np.searchsorted(scores[v], cuts)
+            splits["threshold"][chosen] = np.searchsorted(scores[v], cuts) - 1
         elif intersplit and not predictors[v].variable.is_categorical:
             values = np.sort(predictors[v].every_value())
             following = values[np.searchsorted(values, cuts, side="right")]

@@ -12,19 +12,28 @@ from ctreemi._tree.responses.base import NEEDS_CLASSES, Response, derived_column
 from ctreemi._tree.responses.kinds import responses_of
 
 
-def by_variable(given: Any, columns: Sequence[Column], argument: str) -> dict[int, Any]:
+def by_variable(
+    given: Any, columns: Sequence[Column], argument: str, twins: Mapping[int, int] = {}
+) -> dict[int, Any]:
     """Read a mapping whose keys are variables of the formula, or their source columns."""
     if not isinstance(given, Mapping):
         raise TypeError(f"{argument} must map variables to values, not be {given!r}.")
-    positions = {str(column.variable.column_name): i for i, column in enumerate(columns)}
-    positions |= positions_by_name([column.variable.name for column in columns])
-    return {find_column(name, positions, argument): value for name, value in given.items()}
+    own = [i for i in range(len(columns)) if i not in twins]
+    positions = {str(columns[i].variable.column_name): k for k, i in enumerate(own)}
+    positions |= positions_by_name([columns[i].variable.name for i in own])
+    found = {own[find_column(name, positions, argument)]: value for name, value in given.items()}
+    return found | {high: found[low] for high, low in twins.items() if low in found}
 
 
-def read_scores(given: Any, outcomes: list[Column], predictors: list[Column]) -> dict[int, Floats]:
-    """Each ordered variable's scores, by its place among the predictors and then the outcomes."""
+def read_scores(
+    given: Any, outcomes: list[Column], predictors: list[Column], twins: Mapping[int, int]
+) -> dict[int, Floats]:
+    """Each ordered variable's scores, by its place among the predictors and then the outcomes.
+
+    They run from the code -1 to one past the last level, where twins hold their skipped cells.
+    """
     columns, found = predictors + outcomes, {}
-    for i, values in by_variable(given, columns, "scores").items():
+    for i, values in by_variable(given, columns, "scores", twins).items():
         variable, scores = columns[i].variable, np.asarray(values, np.float64)
         if variable.kind != "ordered" or scores.shape != (len(variable.levels),):
             raise ValueError(
@@ -32,12 +41,13 @@ def read_scores(given: Any, outcomes: list[Column], predictors: list[Column]) ->
             )
         if not np.isfinite(scores).all() or (i < len(predictors) and np.any(np.diff(scores) <= 0)):
             raise ValueError(f"The scores of {variable.name!r} must be finite, and increase.")
-        found[i] = scores
+        step = np.ptp(scores) / max(len(scores) - 1, 1) or 1
+        found[i] = np.array([scores[0] - step, *scores, scores[-1] + step])
     return found
 
 
 def scored(column: Column, scores: Floats | None) -> Column:
-    return column if scores is None else column.mapped(lambda codes: look_up(scores, codes))
+    return column if scores is None else column.mapped(lambda codes: look_up(scores, codes + 1))
 
 
 def influence_columns(

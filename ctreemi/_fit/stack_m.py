@@ -22,6 +22,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
+from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi._tree.structure import Structure
@@ -119,6 +120,7 @@ def fit_stacked(
     options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **control}
     if not flag("prune", prune):
         options["prune"] = False
+    design = with_twins(design)
     structure, info = grow(design, controls, options, UncorrectedInfo, seed=seed)
     copies = (column.values.copy() for column in design.predictors)
     info.training = training_for_guides(design.predictors, control, copies)
@@ -227,6 +229,7 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
         old.outcome_dim,
         old.origin,
         old.blocked,
+        n_skipped=old.n_skipped,
         training=old.training,
         saved_guides=old.saved_guides,
     )

@@ -11,16 +11,14 @@ from ctreemi._base.checks import proportion, whole_number
 from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.design import ImputedColumns, imputations_or_table
-from ctreemi._data.functions import matched
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.matching import recoded_table
 from ctreemi._data.tables import Table, as_names, column_or_array
 from ctreemi._fit.preparation import impute_variables
-from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
+from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree
+from ctreemi._inference.other_rows import read_holdout, ready_to_impute, usable_predictors
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import confirmation_report
-from ctreemi._tree.responses.kinds import responses_of
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import number_text, p_text
 
@@ -99,43 +97,25 @@ def confirm(
     present = (
         source.columns if isinstance(source, pd.DataFrame) else ImputedColumns(source, m).names
     )
-    names = set(map(str, present))
-    predictors = {
-        v: variable
-        for v, variable in enumerate(structure.predictors)
-        if v in structure.split_predictors or str(variable.column_name) in names
-    }
+    predictors = usable_predictors(structure, list(present))
     outcomes = [outcome.variable for outcome in structure.outcomes]
     clusters = None if cluster is None else cluster_numbers(source, cluster)
     if isinstance(source, pd.DataFrame):
-        source = recoded_table(source, [*outcomes, *predictors.values()])
+        source, variables = ready_to_impute(source, structure, predictors)
         source = impute_variables(
-            source, outcomes, predictors.values(), auxiliary, m, seed, n_jobs, imputation
+            source, outcomes, variables, auxiliary, m, seed, n_jobs, imputation
         )
     columns = ImputedColumns(source, m)
     if columns.n == 0:
         raise ValueError("data has no rows.")
-    placed_by = {
-        v: matched(x, columns.named(x.column_name, "The tree")) for v, x in predictors.items()
-    }
-    responses = responses_of(
-        [matched(y, columns.named(y.column_name, "The tree")) for y in outcomes]
-    )
-    holdout = Holdout(
-        placed_by,
-        [(one, column) for one in responses for column in one.influence(columns.m, None)],
-        [columns.named(name, "auxiliary") for name in auxiliary],
-        clusters,
-        columns.n,
-        columns.m,
-    )
+    holdout = read_holdout(structure, columns, predictors, auxiliary, clusters)
     columns.warn_of_holes()
     if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
         raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
     if not columns.origin.holes_known:
-        refuse_hidden_holes([*holdout.h, *placed_by.values()], "confirm")
-    n_clusters = None if clusters is None else int(clusters.max()) + 1
-    info = ConfirmationInfo(columns.n, columns.m, alpha, min_node, n_clusters, columns.origin)
+        refuse_hidden_holes([*holdout.h, *holdout.predictors.values()], "confirm")
+    n_clusters = None if holdout.cluster is None else int(holdout.cluster.max()) + 1
+    info = ConfirmationInfo(holdout.n, columns.m, alpha, min_node, n_clusters, columns.origin)
     return _assemble(tree, info, FixedTree(structure, holdout, min_node, 1 - alpha))
 
 

@@ -16,6 +16,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._tree.render.conditions import edge_conditions
+from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.tree import Tree
 
 _MOST_REFITS = 10_000
@@ -84,8 +85,8 @@ def stability(
 
 
 def _selection_table(trees: Sequence[Tree]) -> pd.DataFrame:
-    predictors = trees[0].structure.predictors
-    used = [tree.structure.nodes["variable"] for tree in trees]
+    predictors = trees[0].structure.predictors[: trees[0].structure.n_candidates]
+    used = [tree.structure.own_variables for tree in trees]
     table = pd.DataFrame(
         {
             "chosen": [np.mean([v in one for one in used]) for v in range(len(predictors))],
@@ -97,15 +98,20 @@ def _selection_table(trees: Sequence[Tree]) -> pd.DataFrame:
 
 
 def _cut_table(trees: Sequence[Tree]) -> pd.DataFrame:
-    rows = {}
-    for v, variable in enumerate(trees[0].structure.predictors):
-        splits = [tree.structure.nodes[tree.structure.nodes["variable"] == v] for tree in trees]
+    rows, first = {}, trees[0].structure
+    for v, variable in enumerate(first.predictors[: first.n_candidates]):
+        splits = [_with_cuts(tree.structure, v) for tree in trees]
         cuts = [one["threshold"][one["depth"].argmin()] for one in splits if len(one)]
         if cuts and variable.kind != "nominal":
             spread = np.quantile(cuts, [0, 0.25, 0.5, 0.75, 1], method="nearest")
             rows[variable.name] = [len(cuts), *decode(variable, spread)]
     columns = ["n", "min", "q25", "median", "q75", "max"]
     return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("variable")
+
+
+def _with_cuts(structure: Structure, v: int) -> Records:
+    splits = structure.nodes[structure.own_variables == v]
+    return splits.compress([not structure.parts_only_skipped(one) for one in splits])
 
 
 @dataclass(eq=False, repr=False)
@@ -146,7 +152,7 @@ def sensitivity(
     if np.prod([len(shifts) for shifts in delta.values()], dtype=float) > _MOST_REFITS:
         raise ValueError(f"delta has more than {_MOST_REFITS:,} combinations of shifts.")
     baseline, imputations = fit_raw(formula, frame, common, imputation=imputation, **options)
-    reference, shape = imputations[0], baseline.structure.nodes["variable"].tolist()
+    reference, shape = imputations[0], baseline.structure.own_variables.tolist()
     partition, trees, rows = baseline.apply(reference), [], []
     for shifts in itertools.product(*delta.values()):
         point = dict(zip(delta, shifts, strict=True))
@@ -158,7 +164,7 @@ def sensitivity(
             {f"delta_{name}": shift for name, shift in point.items()}
             | {
                 "n_leaves": tree.n_leaves,
-                "changed": structure.nodes["variable"].tolist() != shape,
+                "changed": structure.own_variables.tolist() != shape,
                 "ari": adjusted_rand_index(partition, tree.apply(reference)),
                 "splits": "; ".join(str(edges[node + 1]) for node in structure.inner_nodes),
             }

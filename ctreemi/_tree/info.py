@@ -49,6 +49,8 @@ class Info:
     outcome_dim: int
     origin: Origin = field(repr=False)
     blocked: bool = field(repr=False)
+    # Rows to which an outcome does not apply, over all m imputations. They are not in n_dropped.
+    n_skipped: int = field(default=0, repr=False, kw_only=True)
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)

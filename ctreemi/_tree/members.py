@@ -113,8 +113,18 @@ def merger_of(whole: Structure, pruned: Structure) -> Merger:
     return Merger(into, whole.nodes["weight"][whole.leaves], whole.m)
 
 
+def values_in(structure: Structure, node: int, column: Column) -> Floats:
+    """A column among a node's members: each observed cell once, and each imputed copy."""
+    record = structure.nodes[node]
+    members = structure.members[record["members_start"] : record["members_stop"]]
+    is_imputed = np.isin(members["row"], [] if column.rows is None else column.rows)
+    member, imputation = _copies_of(members[is_imputed])
+    fills = _values_at(column, members["row"][is_imputed][member], imputation)
+    return np.append(column.values[members["row"][~is_imputed]], fills)
+
+
 def _values_at(column: Column, rows: Indices, imputations: Indices) -> Floats:
-    """An outcome in some copies of members, each of which has it observed or imputed."""
+    """A column in some copies of members, each of which has it observed or imputed."""
     values = column.values[rows]
     if column.rows is not None and column.fills is not None:
         holes = np.isnan(values)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._data.columns import Column, Floats, Indices, Variable
+from ctreemi._data.skips import NO_SKIPS, Skips
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.responses.kinds import responses_of
 
@@ -21,11 +22,22 @@ class Structure(NamedTuple):
     surrogates: Records
     tests: Records  # tested nodes x predictors
     members: Records  # the training rows of each leaf
-    predictors: tuple[Variable, ...]
+    predictors: tuple[Variable, ...]  # the formula's, and then any twins: see `_data/skips.py`
     outcomes: tuple[Column, ...]
     m: int
     seed: int = 0  # of the policy "random"
     prior_factors: Floats | None = None  # by which each class's count is multiplied
+    skips: Skips = NO_SKIPS
+
+    @property
+    def n_candidates(self) -> int:
+        """The number of predictors in the formula."""
+        return len(self.predictors) - len(self.skips.twins)
+
+    @property
+    def own_variables(self) -> Indices:
+        """Each node's predictor by its place in the formula, or -1."""
+        return np.array([self.skips.own(v) for v in self.nodes["variable"].tolist()], np.intp)
 
     @property
     def leaves(self) -> Indices:
@@ -68,6 +80,24 @@ class Structure(NamedTuple):
         if start < 0:
             return np.array(np.arange(n_levels) > split["threshold"], np.int32)
         return self.routes[start : start + n_levels]
+
+    def skipped_child(self, split: Any) -> int:
+        """For such a record: the child from 0 for the cells that do not apply, or -1."""
+        coding = self.skips.codings.get(split["variable"])
+        if coding is None:
+            return -1
+        if split["route"] < 0:
+            return int(coding.value > split["threshold"])
+        return int(self.level_children(split)[int(coding.value)])
+
+    def parts_only_skipped(self, split: Any) -> bool:
+        """For such a record: whether one child has those cells alone, and the other the rest."""
+        child = self.skipped_child(split)
+        if child < 0 or split["route"] < 0:
+            coding = self.skips.codings.get(split["variable"])
+            return coding is not None and coding.parts_only_skipped(split["threshold"])
+        children = self.level_children(split)
+        return bool(np.count_nonzero(children == child) == 1 and children.max() == 1)
 
     def sides_of(self, node: int, values: Floats) -> Indices:
         """The child from 0 for each value of the node's variable, or -1 if it has none."""

@@ -27,7 +27,7 @@ cdef class TreeGrower:
     """Grows trees of one kind on one table. Several threads may use it at once.
 
     `policies` names one for each predictor, `prior_factors` has one for each class, and `blocks`
-    numbers each row's from 0.
+    numbers each row's from 0. `twins` maps a predictor to an earlier one of the same variable.
     """
 
     cdef Workspace workspace
@@ -38,6 +38,7 @@ cdef class TreeGrower:
     def __cinit__(
         self, Columns predictors not None, Columns outcomes not None, controls,
         SelectorKind selector not None, policies=None, prior_factors=None, blocks=None,
+        twins=None,
     ):
         self.workspace, self.kind = Workspace(), selector
         self.predictors, self.outcomes = predictors, outcomes
@@ -47,6 +48,12 @@ cdef class TreeGrower:
             codes = np.array([POLICIES[name] for name in policies], np.int32)
             self.controls.policies = borrow_codes(
                 self.workspace, codes, predictors.count, len(POLICIES)
+            )
+        if twins:
+            codes = np.arange(predictors.count, dtype=np.int32)
+            codes[list(twins)], codes[list(twins.values())] = list(twins.values()), list(twins)
+            self.controls.twins = borrow_codes(
+                self.workspace, codes, predictors.count, predictors.count
             )
         if prior_factors is not None and outcomes.count:
             self.controls.prior_factors = borrow_doubles(

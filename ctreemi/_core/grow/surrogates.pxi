@@ -5,7 +5,7 @@ cdef Surrogates* new_surrogates(const Sample* sample, const Controls* controls) 
     cdef Surrogates* own = <Surrogates*>allocate_zeroed(sample.arena, sizeof(Surrogates))
     own.controls.test_form, own.controls.split_form = controls.test_form, QUADRATIC
     own.controls.maxsurrogate = controls.maxsurrogate
-    own.controls.numsurrogate = controls.numsurrogate
+    own.controls.numsurrogate, own.controls.twins = controls.numsurrogate, controls.twins
     init_sides(&own.sides, sample.arena, sample.table.n)
     init_sample(&own.sample, sample.arena, &sample.table, &own.sides.influence)
     init_tester(&own.tester, &own.sample, &own.controls)
@@ -33,6 +33,7 @@ cdef int find_surrogates(
         eligible[v] = v != primary.variable and not (
             own.controls.numsurrogate and predictors[v].levels
         )
+    eligible[twin_of(&own.controls, primary.variable)] = False  # it has the same holes
     test_variables(&own.tester, own.node, eligible, tests)
     for v in range(p):
         eligible[v] = eligible[v] and tests[v].p_value <= 1
@@ -43,6 +44,7 @@ cdef int find_surrogates(
         if find_split(&own.splitter, own.node, v, 1, &split):
             add_surrogate(fitted, &split, predictors[v].levels)
             primary.n_surrogates += 1
+            eligible[twin_of(&own.controls, v)] = False
     return give_back(sample.arena, tests)
 
 

@@ -34,7 +34,7 @@ cdef int begin_tree(Selector* selector, Node* root, uint64_t seed) except -1 nog
 cdef int follow_split(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil:
     cdef Py_ssize_t v = selector.fitted.records[number].variable
     selector.n_used += not selector.used[v]
-    selector.used[v] = True
+    selector.used[v] = selector.used[twin_of(selector.controls, v)] = True
     return selector.follow(selector, number, first)
 
 
@@ -50,10 +50,12 @@ cdef uint8_t* take_candidates(Selector* selector, const Sample* sample) except N
     cdef uint8_t* marks = <uint8_t*>take(sample.arena, p)
     for v in range(p):
         marks[v] = selector.used[v] or not 0 < controls.maxvar <= selector.n_used
-        left += marks[v]
+        left += marks[v] if twin_of(controls, v) >= v else 0
     if controls.mtry:
         for v in range(p):
-            if marks[v]:
+            if twin_of(controls, v) < v:
+                marks[v] = marks[twin_of(controls, v)]
+            elif marks[v]:
                 marks[v] = draw_below(&selector.random, left) < wanted
                 wanted -= marks[v]
                 left -= 1

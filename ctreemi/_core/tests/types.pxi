@@ -18,6 +18,7 @@ cdef struct Controls:
     Py_ssize_t maxdepth, splittry, maxsurrogate
     Py_ssize_t nresample, mtry, maxvar, nodesize  # 0 for none
     const int32_t* policies  # for each predictor, or NULL if it is MAJORITY for all
+    const int32_t* twins  # for each predictor, another of the same variable or itself; or NULL
     const double* prior_factors  # for each class, or NULL
     const int32_t* blocks  # each row's block, or NULL
     Py_ssize_t n_blocks

@@ -4,6 +4,10 @@ cdef inline Policy policy_of(const Controls* controls, Py_ssize_t v) noexcept no
     return MAJORITY if controls.policies == NULL else <Policy>controls.policies[v]
 
 
+cdef inline Py_ssize_t twin_of(const Controls* controls, Py_ssize_t v) noexcept nogil:
+    return v if controls.twins == NULL else controls.twins[v]
+
+
 cdef int drop_levels(
     const Sample* sample, const Node* node, Py_ssize_t v, double least, Node* part
 ) except -1 nogil:

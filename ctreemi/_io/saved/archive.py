@@ -202,6 +202,7 @@ def _pack_description(description: Description) -> dict[str, Any]:
         "measure": description.measure,
         "formats": description.formats,
         "codes": description.codes,
+        "only_if": description.only_if,
     }
     return {name: part for name, part in parts.items() if part}
 
@@ -217,6 +218,7 @@ def _unpack_description(saved: dict[str, Any]) -> Description:
         measure=saved.get("measure"),
         formats=tuple(map(tuple, saved.get("formats", ()))),
         codes=tuple(map(tuple, saved.get("codes", ()))),
+        only_if=saved.get("only_if"),
     )
 
 

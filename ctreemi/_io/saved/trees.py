@@ -4,6 +4,7 @@ Every name that a file holds is spelt out here, or in a response's `saved_fields
 called in memory. Only the name in memory may change without a new version of the format.
 """
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ from ctreemi._data.columns import Column
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.guides import pack_guides, unpack_guides
+from ctreemi._io.saved.skips import check_skips, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import (
@@ -190,6 +192,7 @@ def unpack_tree(saved: Saved) -> Tree:
     info = _unpack_info(saved["info"], _METHODS[saved["method"]], structure)
     info.saved_guides = unpack_guides(saved.get("guides", []))  # tree 1 has none
     check_tree(structure, info, summaries)
+    check_skips(structure)
     return Tree(structure, info, summaries)
 
 
@@ -208,6 +211,7 @@ def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
         "m": structure.m,
         "seed": structure.seed,
         "prior_factors": structure.prior_factors,
+        "skips": pack_skips(structure.skips),
     }
 
 
@@ -225,6 +229,7 @@ def _unpack_structure(saved: Saved) -> Structure:
         m=saved["m"],
         seed=saved["seed"],
         prior_factors=saved["prior_factors"],
+        skips=unpack_skips(saved.get("skips")),  # trees 1 and 2 have none
     )
 
 
@@ -256,6 +261,7 @@ def _pack_info(info: Info) -> Saved:
         "m": info.m,
         "n_original": info.n_original,
         "n_dropped": info.n_dropped,
+        "n_skipped": info.n_skipped,
         "outcome_dim": info.outcome_dim,
         "origin": archive.pack_origin(info.origin),
         "blocked": info.blocked,
@@ -272,6 +278,7 @@ def _unpack_info(saved: Saved, method: _Method, structure: Structure) -> Info:
         m=saved["m"],
         n_original=saved["n_original"],
         n_dropped=saved["n_dropped"],
+        n_skipped=operator.index(saved.get("n_skipped", 0)),
         outcome_dim=saved["outcome_dim"],
         origin=archive.unpack_origin(saved["origin"]),
         blocked=saved["blocked"],

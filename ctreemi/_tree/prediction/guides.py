@@ -25,11 +25,14 @@ Guides: TypeAlias = dict[int, Guide]
 
 
 def learn_guides(structure: Structure, predictors: Sequence[Column]) -> Guides:
-    """A split that met holes as it grew gets none: new holes go where its own went."""
+    """A split that met holes as it grew gets none: new holes go where its own went. Nor does
+    one that only parts the rows to which its variable applies, since a hole is one of those.
+    """
     n = len(predictors[0].values)
     m = min(structure.m, math.ceil(_ENOUGH_COPIES / n))
     stack = [np.concatenate([column.completed(j) for j in range(m)]) for column in predictors]
     used, guides = structure.split_predictors, {}
+    owners = list(map(structure.skips.own, range(len(stack))))  # twins lack the same cells
     pending = [(0, np.arange(n * m))]
     while pending:
         node, copies = pending.pop()
@@ -40,14 +43,14 @@ def learn_guides(structure: Structure, predictors: Sequence[Column]) -> Guides:
         sides = structure.sides_of(node, stack[own][copies])
         sides[sides < 0] = default
         pending += [(child, copies[sides == k]) for k, child in enumerate(structure.children(node))]
-        if split["unplaced"] > 0:
+        if split["unplaced"] > 0 or structure.parts_only_skipped(split):
             continue
         n_rows = min(len(copies) / m, _MOST_IN_A_NODE)
         if len(copies) > _MOST_IN_A_NODE:
             drawn = np.random.default_rng(key).choice(len(copies), _MOST_IN_A_NODE, replace=False)
             copies, sides = copies[drawn], sides[drawn]
-        values = {v: column[copies] for v, column in enumerate(stack) if v != own}
+        values = {v: column[copies] for v, column in enumerate(stack) if owners[v] != owners[own]}
         model = fit_side_model(structure.predictors, values, sides, split["n_children"], n_rows)
-        rivals = {v: values[v] for v in used if v != own and split["n_children"] == 2}
+        rivals = {v: values[v] for v in used if v in values and split["n_children"] == 2}
         guides[key] = Guide(model, find_stand_ins(structure.predictors, rivals, sides, default))
     return guides

@@ -10,6 +10,7 @@ from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.encoding import encode_column
 from ctreemi._data.functions import matched
+from ctreemi._data.skips import Skips, find_skipped, gate_names, read_sources
 from ctreemi._data.tables import Table, as_frame, column_names, find_column, positions_by_name
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
@@ -24,7 +25,9 @@ def permutation_importance(
     structure = router.structure
     frame, rng, responses = as_frame(data), generator(seed), structure.responses
     permutations = whole_number("permutations", permutations, 1)
-    given = np.array([_values_in(frame, outcome.variable) for outcome in structure.outcomes])
+    given = np.array(
+        [_values_in(frame, outcome.variable, structure.skips) for outcome in structure.outcomes]
+    )
     known = ~np.isnan(given).any(axis=0)
     if not known.any():
         raise ValueError("data needs rows with an outcome.")
@@ -45,18 +48,24 @@ def permutation_importance(
         predicted = average_over_leaves(structure, means, reached)
         return float(np.sum((predicted - truth) ** 2 / scale) / len(truth))
 
-    rises, base = np.zeros(len(structure.predictors)), error(values)
-    for v, column in values.items():
-        shuffled = (values | {v: rng.permutation(column)} for _ in range(permutations))
-        rises[v] = np.mean([error(columns) for columns in shuffled]) - base
-    names = [variable.name for variable in structure.predictors]
+    rises, base = np.zeros(structure.n_candidates), error(values)
+    for own in dict.fromkeys(map(structure.skips.own, values)):
+        twins = [v for v in values if structure.skips.own(v) == own]
+        orders = (rng.permutation(len(truth)) for _ in range(permutations))
+        shuffled = (values | {v: values[v][order] for v in twins} for order in orders)
+        rises[own] = np.mean([error(columns) for columns in shuffled]) - base
+    names = [variable.name for variable in structure.predictors[: len(rises)]]
     return pd.Series(rises, names, name="importance").sort_values(ascending=False, kind="stable")
 
 
-def _values_in(frame: pd.DataFrame, variable: Variable) -> Floats:
+def _values_in(frame: pd.DataFrame, variable: Variable, skips: Skips) -> Floats:
     name = variable.column_name
     position = find_column(name, positions_by_name(column_names(frame)), "The tree")
-    return matched(variable, encode_column(frame, position, name)).values
+    column, source = encode_column(frame, position, name), skips.sources.get(str(name))
+    if source is not None and str(name) in gate_names(source):  # a code stands for "does not apply"
+        given = read_sources(skips.read_for([variable]), lambda _: None, len(frame))
+        column = find_skipped(str(name), given | {str(name): matched(source, column)}).column
+    return matched(variable, column).values
 
 
 def _joint_h(responses: Sequence[Response], values: Floats, weight: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Placing new rows in a tree's leaves."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats
+from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description, descriptions_of
-from ctreemi._data.functions import new_values
+from ctreemi._data.design import ImputedColumns
+from ctreemi._data.functions import matched, new_values
+from ctreemi._data.skips import coded_predictors, read_sources
 from ctreemi._data.tables import (
+    Array,
     Table,
     as_frame,
     column_array,
@@ -56,22 +60,55 @@ def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
                 f"An array must have the tree's {len(sources)} predictors as its columns, "
                 f"not the shape {data.shape}."
             )
-        arrays = {v: data[:, sources.index(variable.column_name)] for v, variable in used.items()}
+        positions = positions_by_name(sources)
+        array_at: Callable[[int], Array] = data.T.__getitem__
         index: pd.Index | range = range(len(data))
         said: Mapping[str, Description] = {}
     else:
         frame = as_frame(data)
         positions = positions_by_name(column_names(frame))
-        arrays = {
-            v: column_array(frame, find_column(variable.column_name, positions, "The tree"))
-            for v, variable in used.items()
-        }
+        array_at = partial(column_array, frame)
         index, said = frame.index, descriptions_of(frame)
-    values = {
-        v: new_values(variable, arrays[v], said.get(str(variable.column_name), NO_DESCRIPTION))
-        for v, variable in used.items()
-    }
-    return NewRows(values, index)
+    for variable in used.values():
+        find_column(variable.column_name, positions, "The tree")
+
+    def column_of(variable: Variable) -> Column | None:
+        if (name := str(variable.column_name)) not in positions:
+            return None
+        array = array_at(positions[name])
+        return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
+
+    columns = _predictors(structure, used, column_of, len(index))
+    return NewRows({v: column.values for v, column in columns.items()}, index)
+
+
+def imputed_predictors(
+    structure: Structure, columns: ImputedColumns, wanted: Iterable[int]
+) -> dict[int, Column]:
+    """Imputations of other rows, in the terms of a tree's own predictors."""
+    used = {v: structure.predictors[v] for v in wanted}
+    needed = {str(x.column_name): columns.named(x.column_name, "The tree") for x in used.values()}
+
+    def column_of(variable: Variable) -> Column | None:
+        column = needed.get(str(variable.column_name)) or columns.if_present(variable.column_name)
+        return column and matched(variable, column)
+
+    return _predictors(structure, used, column_of, columns.n)
+
+
+def _predictors(
+    structure: Structure,
+    used: dict[int, Variable],
+    column_of: Callable[[Variable], Column | None],
+    n: int,
+) -> dict[int, Column]:
+    skips = structure.skips
+    coded = {v: variable for v, variable in used.items() if v in skips.codings}
+    found = {v: column for v in used if v not in coded and (column := column_of(used[v]))}
+    if not coded:
+        return found
+    sources = read_sources(skips.read_for(coded.values()), column_of, n)
+    return dict(sorted((found | coded_predictors(skips, coded, sources)).items()))
 
 
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:

@@ -13,7 +13,6 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._data.design import ImputedColumns
 from ctreemi._data.encoding import decode
-from ctreemi._data.functions import matched
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame
 from ctreemi._impute.new_rows import impute_new
@@ -21,6 +20,7 @@ from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.prediction.placement import (
     Reached,
     average_over_leaves,
+    imputed_predictors,
     is_matrix,
     leaf_shares,
     meets_a_hole,
@@ -184,8 +184,7 @@ def _averaged(
     outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
     new = ImputedColumns(impute_new(imputer, frame.iloc[rows], outcome=unknown), None)
-    variables = {v: structure.predictors[v] for v in values}
-    columns = {v: matched(x, new.named(x.column_name, "The tree")) for v, x in variables.items()}
+    columns = imputed_predictors(structure, new, values)
     total = sum(
         by_policy({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
     )

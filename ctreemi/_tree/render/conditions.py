@@ -21,6 +21,8 @@ class Condition(NamedTuple):
     high: float = math.inf
     levels: frozenset[int] | None = None
     or_missing: bool = False
+    or_skipped: bool = False  # the rows to which the variable does not apply come too
+    applies: bool = False  # it keeps just those rows out
 
     def narrowed(self, other: "Condition") -> "Condition":
         return Condition(
@@ -29,6 +31,8 @@ class Condition(NamedTuple):
             min(self.high, other.high),
             None if self.levels is None or other.levels is None else self.levels & other.levels,
             self.or_missing and other.or_missing,
+            self.or_skipped and other.or_skipped,
+            self.applies or other.applies,
         )
 
     def values_text(self) -> str:
@@ -37,9 +41,12 @@ class Condition(NamedTuple):
             value_text(self.variable, cut) if math.isfinite(cut) else None
             for cut in (self.low, self.high)
         )
-        if self.levels == frozenset() or self.low == math.inf:
-            return "is missing"
+        or_missing = " or is missing" if self.or_missing else ""
+        if self.is_of_no_value:
+            return f"does not apply{or_missing}" if self.or_skipped else "is missing"
         if self.levels is None and low is None and high is None:
+            if self.applies:
+                return f"applies{or_missing}"
             return "is not missing"
         if self.levels is not None:
             labels = [label(self.variable.levels[code]) for code in sorted(self.levels)]
@@ -48,7 +55,16 @@ class Condition(NamedTuple):
             text = f"in ({low}, {high}]"
         else:
             text = f"> {low}" if high is None else f"<= {high}"
-        return f"{text} or missing" if self.or_missing else text
+        text = f"{text} or missing" if self.or_missing else text
+        return f"{text}, or does not apply" if self.or_skipped else text
+
+    @property
+    def is_of_no_value(self) -> bool:
+        return self.levels == frozenset() or self.low == math.inf
+
+    @property
+    def has_alternatives(self) -> bool:
+        return self.or_missing or (self.or_skipped and not self.is_of_no_value)
 
     def __str__(self) -> str:
         return f"{self.variable.name} {self.values_text()}"
@@ -57,11 +73,19 @@ class Condition(NamedTuple):
 def split_condition(structure: Structure, split: Any, which: int) -> Condition:
     """The values that a node's or a surrogate's record sends to child number `which`."""
     variable = structure.predictors[split["variable"]]
+    takes_skipped = bool(structure.skipped_child(split) == which)
+    condition = Condition(variable, or_skipped=takes_skipped)
     if variable.kind == "nominal":
-        codes = np.flatnonzero(structure.level_children(split) == which)
-        return Condition(variable, levels=frozenset(codes.tolist()))
+        codes = set(np.flatnonzero(structure.level_children(split) == which).tolist())
+        if takes_skipped:
+            codes.remove(int(structure.skips.codings[split["variable"]].value))
+        return condition._replace(levels=frozenset(codes))
+    if structure.parts_only_skipped(split):
+        return (
+            condition._replace(low=math.inf) if takes_skipped else Condition(variable, applies=True)
+        )
     cut = split["threshold"]
-    return Condition(variable, low=cut) if which else Condition(variable, high=cut)
+    return condition._replace(low=cut) if which else condition._replace(high=cut)
 
 
 def edge_conditions(structure: Structure) -> dict[int, Condition]:
@@ -74,7 +98,8 @@ def edge_conditions(structure: Structure) -> dict[int, Condition]:
         for which, child in enumerate(structure.children(node)):
             takes_holes = bool(has_default and which == record["default_child"])
             condition = split_condition(structure, record, which)
-            conditions[child] = condition._replace(or_missing=takes_holes)
+            or_skipped = condition.or_skipped and record["tests"] in structure.skips.met
+            conditions[child] = condition._replace(or_missing=takes_holes, or_skipped=or_skipped)
     return conditions
 
 
@@ -88,12 +113,14 @@ def surrogate_texts(structure: Structure, node: int) -> list[str]:
 
 def leaf_conditions(structure: Structure) -> Iterator[str]:
     """For each leaf, all that leads there, with one condition for each variable."""
-    edges = edge_conditions(structure)
+    edges, variables = edge_conditions(structure), structure.own_variables.tolist()
     paths: list[dict[int, Condition]] = [{}]
     for node, parent in enumerate(structure.nodes["parent"].tolist()[1:], start=1):
-        v, path = int(structure.nodes["variable"][parent]), paths[parent]
+        v, path = variables[parent], paths[parent]
         paths.append(path | {v: path[v].narrowed(edges[node]) if v in path else edges[node]})
     for leaf in structure.leaves:
         parts = paths[leaf].values()
-        texts = [f"({part})" if part.or_missing and len(parts) > 1 else str(part) for part in parts]
+        texts = [
+            f"({part})" if part.has_alternatives and len(parts) > 1 else str(part) for part in parts
+        ]
         yield " and ".join(texts) or "all rows"

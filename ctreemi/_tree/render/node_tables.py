@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats
+from ctreemi._data.columns import Floats, Indices
 from ctreemi._tree.info import Info
 from ctreemi._tree.render.conditions import edge_conditions, leaf_conditions, surrogate_texts
 from ctreemi._tree.responses.base import Summary
@@ -32,7 +32,7 @@ def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
             "node_id": inner + 1,
             "variable": [variable.name for variable in variables],
             # An ordered category's scores run from 1.
-            "threshold": nodes["threshold"] + [v.kind == "ordered" for v in variables],
+            "threshold": _cuts(structure) + [v.kind == "ordered" for v in variables],
             "left": [str(edges[node + 1]) for node in inner],
             "left_levels": [
                 tuple(
@@ -55,6 +55,13 @@ def splits_table(structure: Structure, info: Info) -> pd.DataFrame:
     )
 
 
+def _cuts(structure: Structure) -> Floats:
+    nodes = structure.nodes[structure.inner_nodes]
+    if structure.skips.codings:
+        nodes["threshold"][[structure.parts_only_skipped(one) for one in nodes]] = np.nan
+    return np.asarray(nodes["threshold"])
+
+
 def surrogates_table(structure: Structure) -> pd.DataFrame:
     rows = [
         (node + 1, rank + 1, structure.predictors[one["variable"]].name, text, one["agreement"])
@@ -69,10 +76,22 @@ def surrogates_table(structure: Structure) -> pd.DataFrame:
 def tests_table(structure: Structure, info: Info) -> pd.DataFrame:
     tested = np.flatnonzero(structure.nodes["tests"] >= 0)
     tests = structure.tests[structure.nodes["tests"][tested]]
-    row, v = np.nonzero(~np.isnan(tests["statistic"]))
+    row, v = _shown_tests(structure, tests["statistic"], structure.nodes["variable"][tested])
     names = pd.Index([variable.name for variable in structure.predictors], tupleize_cols=False)
     columns = {name: values[row, v] for name, values in info.test_columns(tests).items()}
     return pd.DataFrame({"node_id": tested[row] + 1, "variable": names.take(v), **columns})
+
+
+def _shown_tests(
+    structure: Structure, statistics: Floats, chosen: Indices
+) -> tuple[Indices, Indices]:
+    """Of two twins, the one that split the node, or else the stronger."""
+    shown = np.tile(np.arange(structure.n_candidates), (len(statistics), 1))
+    for high, low in structure.skips.twins.items():
+        is_stronger = statistics[:, high] > np.nan_to_num(statistics[:, low], nan=-1)
+        shown[(chosen == high) | (is_stronger & (chosen != low)), low] = high
+    row, place = np.nonzero(~np.isnan(np.take_along_axis(statistics, shown, axis=1)))
+    return row, shown[row, place]
 
 
 def leaf_table(structure: Structure, info: Info, summaries: Sequence[Summary]) -> pd.DataFrame:

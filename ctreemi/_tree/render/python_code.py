@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctreemi._data.encoding import label
-from ctreemi._tree.render.split_rules import Cut, Levels, node_rules
+from ctreemi._tree.render.split_rules import Cut, Levels, Logic, Rule, Skip, node_rules
 from ctreemi._tree.structure import Structure
 
 # The table is built once, and in a closure, so that several trees can share a module.
@@ -46,6 +46,14 @@ def _make_{name}():
     def time_level(value, children):
         return children.get(round(seconds(value), 6))
 
+    def is_hole(value):
+        return value is None or repr(value) == "<NA>" or value != value
+
+    def holds(row, column, test, *details):
+        """Whether a part of the condition under which a column does not apply is known to hold."""
+        value = row[column] if column in row.keys() else None
+        return not is_hole(value) and test(value, *details) == 1
+
     # For each split: its rules in order, and the child for a row that none of them places.
     splits = {{
 {splits}
@@ -57,10 +65,11 @@ def _make_{name}():
         while node in splits:
             rules, node = splits[node]
             for column, test, *details in rules:
-                value = row[column]
-                if value is None or repr(value) == "<NA>" or value != value:
-                    continue
-                child = test(value, *details)
+                if column is None:  # a test of whether the next rule's column does not apply
+                    child = details[0] if test(row) else None
+                else:
+                    value = row[column]
+                    child = None if is_hole(value) else test(value, *details)
                 if child is not None:
                     node = child
                     break
@@ -84,7 +93,16 @@ def as_python(structure: Structure, name: str) -> str:
     return _SOURCE.format(name=name, splits="\n".join(lines))
 
 
-def _rule(rule: Cut | Levels) -> str:
+def _holds(part: Cut | Levels | Logic) -> str:
+    if not isinstance(part, Logic):
+        return f"holds(row, *{_rule(part)})"
+    joined = (" and " if part.operator == "and" else " or ").join(map(_holds, part.parts))
+    return f"{'not ' * (part.operator == 'not')}({joined or False})"
+
+
+def _rule(rule: Rule) -> str:
+    if isinstance(rule, Skip):
+        return f"(None, lambda row: {_holds(rule.when)}, {rule.child})"
     column = _literal(rule.variable.column_name)
     if isinstance(rule, Cut):
         test = "number" if rule.variable.kind == "numeric" else "time"

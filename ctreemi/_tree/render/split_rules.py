@@ -2,15 +2,20 @@
 
 import datetime
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ctreemi._core import kernels
+from ctreemi._data.applicability import Range, condition_of, gate_on
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import encode, label
 from ctreemi._data.functions import source_cut
+from ctreemi._data.skips import without_skipped_level
 from ctreemi._tree.structure import Structure
+
+_NEAREST_TO_ZERO = 1e-300  # databases misread or refuse the floats that are nearer still
 
 
 class Cut(NamedTuple):
@@ -48,7 +53,24 @@ class Levels(NamedTuple):
         }
 
 
-def node_rules(structure: Structure, node: int) -> tuple[list[Cut | Levels], int]:
+class Logic(NamedTuple):
+    """A rule among its parts holds if it sends the row to child 1, which a hole never goes to."""
+
+    operator: Literal["and", "or", "not"]
+    parts: list["Cut | Levels | Logic"]
+
+
+class Skip(NamedTuple):
+    """The child for the rows to which a split's variable does not apply."""
+
+    when: Logic
+    child: int
+
+
+Rule: TypeAlias = Cut | Levels | Skip
+
+
+def node_rules(structure: Structure, node: int) -> tuple[list[Rule], int]:
     """The rules in the order in which they apply, and the child for what none places."""
     record, ids = structure.nodes[node], [child + 1 for child in structure.children(node)]
     if record["policy"] == kernels.Policy.RANDOM:
@@ -59,19 +81,79 @@ def node_rules(structure: Structure, node: int) -> tuple[list[Cut | Levels], int
         )
     splits = [(record, ids)]
     splits += [(one, ids[:: -1 if one["reversed"] else 1]) for one in structure.surrogates_of(node)]
-    return [_rule(structure, *split) for split in splits], ids[record["default_child"]]
+    rules: list[Rule] = []
+    for split, children in splits:
+        if split["variable"] in structure.skips.codings:
+            name = str(structure.predictors[split["variable"]].column_name)
+            when, side = _is_skipped(name, structure.skips.sources), structure.skipped_child(split)
+            if side >= 0:  # or else no rule places them, as with a level that the node never saw
+                rules.append(Skip(when, children[side]))
+        rules.append(_rule(structure, split, children))
+    return rules, ids[record["default_child"]]
 
 
 def _rule(structure: Structure, split: Any, ids: list[int]) -> Cut | Levels:
     variable = structure.predictors[split["variable"]]
+    if coding := structure.skips.codings.get(split["variable"]):
+        variable = without_skipped_level(variable, coding)
     if variable.is_categorical:
-        sides = structure.level_children(split)
-        seen = np.flatnonzero(sides >= 0).tolist()
-        children = {_built_in(variable.levels[k]): ids[sides[k]] for k in seen}
-        return Levels(variable, children | _by_code(variable, children))
+        sides = structure.level_children(split)[: len(variable.levels)]
+        return _levels(variable, {k: ids[sides[k]] for k in np.flatnonzero(sides >= 0).tolist()})
+    if structure.parts_only_skipped(split):
+        child = ids[1 - structure.skipped_child(split)]
+        return Cut(variable, 0.0, child, child)
     if math.isinf(split["threshold"]):  # every value goes left, so any cut will do
         return Cut(variable, 0.0, ids[0], ids[0])
     return Cut(variable, source_cut(variable, float(split["threshold"])), ids[0], ids[1])
+
+
+def _levels(variable: Variable, by_position: dict[int, int]) -> Levels:
+    children = {_built_in(variable.levels[k]): child for k, child in by_position.items()}
+    return Levels(variable, children | _by_code(variable, children))
+
+
+def _is_skipped(name: str, sources: Mapping[str, Variable]) -> Logic:
+    """`does_not_apply`, as rules."""
+    gate = gate_on(condition_of(name, str(sources[name].description.only_if)), sources)
+    is_code = name in gate.columns
+
+    def is_false(one: Range) -> list[Cut | Levels | Logic]:
+        ways = _outside(one, sources[one.column])
+        if not is_code and sources[one.column].description.only_if is not None:
+            ways.append(
+                Logic("and", [_is_empty(sources[one.column]), _is_skipped(one.column, sources)])
+            )
+        return ways
+
+    closed = [Logic("or", [way for one in own for way in is_false(one)]) for own in gate.clauses]
+    return Logic("and", [*closed] if is_code else [_is_empty(sources[name]), *closed])
+
+
+def _is_empty(variable: Variable) -> Logic:
+    if not variable.is_categorical:
+        return Logic("not", [Cut(variable, 0.0, 1, 1)])
+    every_level = dict.fromkeys(range(len(variable.levels)), 1)
+    return Logic("not", [_levels(variable, every_level)] if every_level else [])
+
+
+def _outside(one: Range, variable: Variable) -> list[Cut | Levels | Logic]:
+    """The ways in which a value can fail a comparison."""
+    if variable.is_categorical:
+        failing = np.flatnonzero(one.holds(np.arange(float(len(variable.levels)))) == 0).tolist()
+        return [_levels(variable, dict.fromkeys(failing, 1))] if failing else []
+
+    def cut(value: float, at_most: int) -> Cut:
+        value = -_NEAREST_TO_ZERO if -_NEAREST_TO_ZERO < value < 0 else value
+        return Cut(variable, value, at_most, 1 - at_most)
+
+    lows, highs = zip(*one.spans, strict=True)
+    ways: list[Cut | Levels | Logic] = []
+    for above, below in zip((-math.inf, *highs), (*lows, math.inf), strict=True):
+        if above < below:
+            bounds = [cut(above, 0)] if above > -math.inf else []
+            bounds += [cut(math.nextafter(below, -math.inf), 1)] if below < math.inf else []
+            ways.append(Logic("and", [*bounds]))
+    return ways
 
 
 def _by_code(variable: Variable, children: dict[Any, int]) -> dict[str, int]:

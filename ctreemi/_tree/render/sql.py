@@ -11,7 +11,7 @@ from typing import Any
 from ctreemi._base.checks import one_of
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import label
-from ctreemi._tree.render.split_rules import Cut, Levels, node_rules
+from ctreemi._tree.render.split_rules import Cut, Levels, Logic, Rule, Skip, node_rules
 from ctreemi._tree.render.sql_dialects import DIALECTS, Instant, Standard
 from ctreemi._tree.structure import Structure
 
@@ -61,7 +61,7 @@ class _Writer:
         sources = ",\n".join(one.source for one in self._instants.values() if one.source)
         return f"(SELECT {case}\nFROM {sources})" if sources else case
 
-    def conditions(self, rules: list[Cut | Levels], default: int, ids: list[int]) -> dict[int, str]:
+    def conditions(self, rules: list[Rule], default: int, ids: list[int]) -> dict[int, str]:
         """What sends a row to each of these children."""
         tests = [test for rule in rules for test in self._tests(rule)]
         cases = " ".join(f"WHEN {test} THEN {child}" for child, test in tests)
@@ -70,8 +70,18 @@ class _Writer:
             direct = {}
         return {k: direct.get(k) or f"CASE {cases} ELSE {default} END = {k}" for k in ids}
 
-    def _tests(self, rule: Cut | Levels) -> list[tuple[int, str]]:
+    def _holds(self, part: Cut | Levels | Logic) -> str:
+        """True, or else false or NULL."""
+        if not isinstance(part, Logic):
+            return " OR ".join(f"({test})" for child, test in self._tests(part) if child == 1)
+        joint = " AND " if part.operator == "and" else " OR "
+        joined = joint.join(f"({self._holds(one)})" for one in part.parts) or "1 = 0"
+        return f"CASE WHEN {joined} THEN 1 ELSE 0 END = 0" if part.operator == "not" else joined
+
+    def _tests(self, rule: Rule) -> list[tuple[int, str]]:
         """Children, each with a test that fails for a hole."""
+        if isinstance(rule, Skip):
+            return [(rule.child, self._holds(rule.when))]
         if isinstance(rule, Levels):
             value, literals = self._levels(rule)
             by_child: dict[int, list[str]] = {}

@@ -36,6 +36,12 @@ def split_texts(structure: Structure, info: Info) -> list[str]:
 
 def _sizes(structure: Structure, info: Info) -> str:
     parts = [f"{info.n_original:,} rows"]
+    if info.n_skipped:
+        responses = [
+            one for one in structure.responses if structure.skips.has_condition(one.variable)
+        ]
+        names = " or ".join(str(one.variable.name) for one in responses) or "the outcome"
+        parts.append(f"{size_text(info.n_skipped / info.m)} left out where {names} does not apply")
     if info.n_dropped:
         parts.append(f"{size_text(info.n_dropped / info.m)} dropped for a missing outcome")
     if info.m > 1:
