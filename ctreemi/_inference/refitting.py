@@ -110,7 +110,7 @@ def _cut_table(trees: Sequence[Tree]) -> pd.DataFrame:
 
 
 def _with_cuts(structure: Structure, v: int) -> Records:
-    splits = structure.nodes[structure.own_variables == v]
+    splits: Records = structure.nodes[structure.own_variables == v]
     return splits.compress([not structure.parts_only_skipped(one) for one in splits])
 
 

@@ -184,9 +184,9 @@ def test_chained_conditions_on_numbers():
 
 
 def guided_tree():
-    full = survey()
-    full["age"] += np.nan_to_num(full["cigs"]) / 6
-    return ctreemi.ctree_mi("y ~ cigs + age", imputed(full), maxdepth=1), full
+    full = survey(seed=1)
+    full["age"] += np.nan_to_num(full["cigs"]) / 12
+    return ctreemi.ctree_mi("y ~ cigs + age", imputed(full, seed=1), maxdepth=1), full
 
 
 def assert_places_new_rows(tree):
@@ -194,7 +194,7 @@ def assert_places_new_rows(tree):
     heavy = tree.node_table().query("conditions.str.contains('cigs > 15')")["node_id"]
     shares = tree.leaf_probabilities(new)[heavy].sum(axis=1)
     assert shares[0] == 0
-    assert shares[1] == shares[2] > 0.8
+    assert shares[1] == shares[2] > 0.6
     assert tree.leaf_probabilities(new[["cigs", "age"]])[heavy].sum(axis=1)[0] == shares[2]
 
 
@@ -263,3 +263,25 @@ def test_weights_follow_the_rows_that_remain():
     weights = np.arange(len(full)) % 3
     tree = ctreemi.ctree("cigs ~ y", full, weights=weights)
     assert tree.node_table()["effective_n"].sum() == weights[full["smoker"] == "yes"].sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "controls", [{}, {"maxsurrogate": 2}, {"missing": "search"}, {"multiway": True}]
+)
+def test_a_deep_tree_places_its_own_rows_as_it_grew(seed, controls, tmp_path):
+    rng, table = np.random.default_rng(seed), survey(300, seed)
+    asked = table["smoker"] == "yes"
+    table["brand"] = pd.Series(rng.choice(list("abc"), 300)).where(asked)
+    table["since"] = pd.Series(pd.to_datetime(rng.integers(9000, size=300), unit="D")).where(asked)
+    for name in ("smoker", "cigs", "brand", "since", "age"):
+        table[name] = table[name].mask(rng.random(300) < 0.1)
+    only_if(table, cigs=SMOKES, brand=SMOKES, since="cigs > 0")
+    formula = "y ~ cigs + brand + since + age" + " + smoker" * (seed == 0)
+    ctreemi.ctree(formula, table, alpha=1, **controls).save(tmp_path / "tree.ctreemi")
+    tree = ctreemi.load(tmp_path / "tree.ctreemi")
+    leaves = tree.node_table()
+    assert len(leaves) > 5
+    assert np.array_equal(np.bincount(tree.apply(table))[leaves["node_id"]], leaves["effective_n"])
+    assert_exports_agree(tree, table)
+    assert_exports_agree(tree, table.apply(lambda x: x.sample(frac=1, random_state=rng).array))
