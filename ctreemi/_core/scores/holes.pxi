@@ -27,6 +27,7 @@ cdef int offer_for_holes(Evidence* evidence, Offers* offers, const double* fitte
     cdef double many
     cdef bint incomplete
     init_offers(evidence.arena, offers, features, fitted, features.count * (2 + n_own))
+    allow_for_clusters(evidence.arena, offers, &evidence.sampling)
     for f in range(features.count):
         about = features.about + f
         many = 0 if about.role == OF_OUTCOME else 2 * log(features.count)

@@ -13,9 +13,33 @@ cdef int init_offers(
     Arena* arena, Offers* offers, const Features* features, const double* fitted, Py_ssize_t most
 ) except -1 nogil:
     offers.features, offers.fitted, offers.count = features, fitted, 0
-    offers.n_fitted = total_of(fitted, features.n)
+    offers.n_fitted, offers.n_pairs = total_of(fitted, features.n), 0
     offers.terms = <Term*>reserve(arena, offers.terms, most * sizeof(Term))
     return 0
+
+
+cdef int allow_for_clusters(Arena* arena, Offers* offers, const Sampling* sampling) except -1 nogil:
+    """Before any offer. Else a whole cluster's holes would make every term seem their cause."""
+    if sampling.clusters != NULL:
+        offers.clusters, offers.n_clusters = sampling.clusters, sampling.n_clusters
+        offers.n_pairs = sum_over_pairs(arena, offers, offers.fitted, 0)
+    return 0
+
+
+cdef double sum_over_pairs(
+    Arena* arena, const Offers* offers, const double* values, double mean
+) except? -1 nogil:
+    """Of the centred products of two fitted rows in one cluster."""
+    cdef double* totals = take_zeros(arena, offers.n_clusters)
+    cdef double squares = 0, gap
+    cdef Py_ssize_t i
+    for i in range(offers.features.n):
+        gap = (values[i] - mean) * offers.fitted[i]
+        totals[offers.clusters[i]] += gap
+        squares += gap * gap
+    squares = long_dot(totals, totals, offers.n_clusters) - squares
+    give_back(arena, totals)
+    return squares
 
 
 cdef inline void build_term(const Features* features, const Term* term, double* out) noexcept nogil:
@@ -38,6 +62,7 @@ cdef int offer(
     term.mean = long_dot(values, offers.fitted, features.n) / offers.n_fitted
     term.spread = weighted_squares(values, offers.fitted, features.n) / offers.n_fitted
     term.spread -= term.mean * term.mean
+    term.clumping = sum_over_pairs(arena, offers, values, term.mean) if offers.n_pairs else 0
     offers.count += term.spread > 1e-9
     return give_back(arena, values)
 
@@ -61,7 +86,7 @@ cdef int fit_logistic(
     """
     cdef const Features* features = offers.features
     cdef Py_ssize_t n = features.n, i, best
-    cdef double share = long_dot(target, offers.fitted, n) / offers.n_fitted
+    cdef double share = long_dot(target, offers.fitted, n) / offers.n_fitted, covariance = 0
     cdef double* design = take_doubles(arena, n * (MOST_TERMS + 2))
     cdef double* residuals = design + n * MOST_TERMS
     cdef double* variances = residuals + n
@@ -71,7 +96,9 @@ cdef int fit_logistic(
         residuals[i] = offers.fitted[i] * (target[i] - share)
         variances[i] = offers.fitted[i] * share * (1 - share)
     while model.n_terms < MOST_TERMS:
-        best = best_offer(offers, open_terms, residuals, total_of(variances, n))
+        if offers.n_pairs:
+            covariance = max(sum_over_pairs(arena, offers, residuals, 0), 0) / offers.n_pairs
+        best = best_offer(offers, open_terms, residuals, total_of(variances, n), covariance)
         if best < 0:
             break
         open_terms[best] = False
@@ -88,17 +115,22 @@ cdef int fit_logistic(
 
 
 cdef Py_ssize_t best_offer(
-    const Offers* offers, const uint8_t* open_terms, const double* residuals, double information
+    const Offers* offers, const uint8_t* open_terms, const double* residuals, double information,
+    double covariance,
 ) noexcept nogil:
-    """The term whose score statistic most exceeds its threshold, or -1."""
+    """The term whose score statistic most exceeds its threshold, or -1.
+
+    `covariance` is that of two residuals in one cluster.
+    """
     cdef Py_ssize_t t, best = -1
-    cdef double left = total_of(residuals, offers.features.n), most = 0, score, excess
+    cdef double left = total_of(residuals, offers.features.n), most = 0, score, variance, excess
     cdef const Term* term
     for t in range(offers.count):
         if open_terms[t]:
             term = offers.terms + t
             score = score_of(offers.features, term, residuals) - term.mean * left
-            excess = score * score / (information * term.spread + SLOPE_PRECISION) - term.threshold
+            variance = information * term.spread + covariance * max(term.clumping, 0)
+            excess = score * score / (variance + SLOPE_PRECISION) - term.threshold
             if excess > most * (1 + 1e-7):
                 most, best = excess, t
     return best

@@ -32,6 +32,7 @@ cdef struct Term:
     Role role
     double threshold  # that its score statistic must exceed
     double mean, spread  # its mean and variance, over the rows that are fitted
+    double clumping  # the sum of its centred products over pairs of rows in one cluster
 
 
 cdef struct Offers:
@@ -39,6 +40,9 @@ cdef struct Offers:
     const Features* features
     const double* fitted  # 1 or 0 for each row
     double n_fitted
+    const int32_t* clusters  # of the rows, or NULL
+    Py_ssize_t n_clusters
+    double n_pairs  # of fitted rows in one cluster
     Term* terms
     Py_ssize_t count
 
