@@ -1,6 +1,6 @@
 """How a table's rows were sampled: in clusters, in strata, and with unequal chances."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import listing
-from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.encoding import encode
 from ctreemi._data.tables import Array
 
@@ -36,12 +36,14 @@ class SamplingPlan(NamedTuple):
             if part is not None and pd.api.types.is_scalar(part)
         }
 
-    def of_rows(self, rows: Any) -> Self:
+    def of_rows(self, rows: Any) -> "SamplingPlan":
         """For part of the table."""
-        return self._make(
-            part if part is None or pd.api.types.is_scalar(part) else np.asarray(part)[rows]
-            for part in self
+        return SamplingPlan(
+            *(part if pd.api.types.is_scalar(part) else np.asarray(part)[rows] for part in self)
         )
+
+
+NO_PLAN = SamplingPlan()
 
 
 class Sampling(NamedTuple):
@@ -50,6 +52,7 @@ class Sampling(NamedTuple):
     clusters: NDArray[np.int32]  # of each row, from 0
     strata: NDArray[np.int32]  # of each cluster, from 0
     weights: Floats | None  # with a mean of 1; None if they are equal
+    given: Mapping[str, str | None] = {}  # each argument's column, or None for an array
 
     @property
     def n_clusters(self) -> int:
@@ -61,7 +64,17 @@ class Sampling(NamedTuple):
 
     @property
     def has_clusters(self) -> bool:
-        return self.n_clusters < len(self.clusters)
+        return "cluster" in self.given
+
+    @property
+    def arrays(self) -> tuple[NDArray[np.int32], NDArray[np.int32], Floats | None]:
+        """As the kernels take it."""
+        return self.clusters, self.strata, self.weights
+
+    def of_rows(self, rows: Flags) -> Self:
+        """A domain: every cluster stays in the design, though it may have no row left."""
+        weights = None if self.weights is None else self.weights[rows]
+        return self._replace(clusters=self.clusters[rows], weights=weights)
 
 
 def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sampling | None:
@@ -84,7 +97,8 @@ def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) ->
     strata[clusters] = by_row
     _check_counts(strata, labels, "cluster" in given)
     weights = _scaled(*given["survey_weights"]) if "survey_weights" in given else None
-    return Sampling(clusters.astype(np.int32), strata, weights)
+    names = {argument: plan.names.get(argument) for argument in given}
+    return Sampling(clusters.astype(np.int32), strata, weights, names)
 
 
 def _subject(argument: str, given: Hashable | Array) -> str:
@@ -135,4 +149,23 @@ def _scaled(values: Array, subject: str) -> Floats | None:
     if np.all(weights == weights[0]):
         return None
     weights = weights / weights.max()
-    return np.asarray(np.minimum(weights / weights.mean(), len(weights)))
+    return np.asarray(weights / weights.mean())
+
+
+def known_from_siblings(column: Column, sampling: Sampling) -> Column:
+    """A cluster's own value is observed in all its rows, if one has it and imputations agree."""
+    if column.rows is None or column.fills is None or not sampling.has_clusters:
+        return column
+    seen, of_cluster = ~np.isnan(column.values), np.full(sampling.n_clusters, np.nan)
+    of_cluster[sampling.clusters[seen]] = column.values[seen]
+    copied = of_cluster[sampling.clusters[column.rows]]
+    known = ~np.isnan(copied)
+    if not (
+        np.array_equal(column.fills[known, 0], copied[known])
+        and np.array_equal(of_cluster[sampling.clusters[seen]], column.values[seen])
+        and np.all(column.fills[known] == copied[known, None])
+    ):
+        return column
+    values = column.values.copy()
+    values[column.rows] = copied
+    return Column(column.variable, values, column.rows[~known], column.fills[~known])

@@ -13,14 +13,17 @@ from ctreemi._data.columns import Column
 from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
-from ctreemi._tree.controls import read_controls
+from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.info import CalibratedInfo
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
+
+MOST_LEVELS_IN_CLUSTERS = 200  # the test's time grows with their square
 
 
 def ctree_mi(
@@ -31,6 +34,9 @@ def ctree_mi(
     *,
     auxiliary: Hashable | Sequence[Hashable] = (),
     blocks: Any = None,
+    cluster: Any = None,
+    survey_weights: Any = None,
+    strata: Any = None,
     imputation: Mapping[str, Any] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
@@ -54,6 +60,10 @@ def ctree_mi(
         Columns that help to impute, or explain the holes, but are not split on.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
+    cluster, survey_weights, strata : column name or array, optional
+        The design, if the rows are not a simple random sample: their sites, schools or persons;
+        their sampling weights; and the strata within which the clusters were drawn. The imputer,
+        the tests, the cuts and the leaves all allow for it. See docs/clusters.md.
     imputation : dict, optional
         Further keywords for `impute`.
     seed : int or Generator, optional
@@ -79,17 +89,19 @@ def ctree_mi(
     """
     source, auxiliary = imputations_or_table(data), as_names(auxiliary)
     read_controls(control)  # a misspelt control should not wait for the imputation
+    plan = SamplingPlan(cluster, survey_weights, strata)
     if isinstance(source, pd.DataFrame):
         design, made = impute_for_formula(
-            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks
+            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
         )
         return fit_calibrated(design, alpha, control, seed, made)
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     columns = ImputedColumns(source, m)
-    design = with_auxiliaries(
-        design_of_imputations(formula, columns, auxiliary, blocks=blocks), columns, auxiliary
-    )
+    sampling = read_sampling(plan, columns.labels)
+    reserved = (*auxiliary, *plan.names.values())
+    design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+    design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
     return fit_calibrated(design, alpha, control, seed)
 
 
@@ -106,11 +118,14 @@ def fit_calibrated(
         raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
-    design = with_twins(design)
+    design = with_twins(_fitted_to_sampling(design, controls))
     if not design.origin.holes_known:
         refuse_hidden_holes([*design.outcomes, *design.predictors], "ctree_mi")
     options = {"m": design.m, "alpha": alpha, **control}
-    selector = kernels.CalibratedSelector(kernels.Columns(design.auxiliaries, design.n, design.m), design.sampling)
+    sampling = design.sampling
+    selector = kernels.CalibratedSelector(
+        kernels.Columns(design.auxiliaries, design.n, design.m), sampling and sampling.arrays
+    )
     structure, info = grow(
         design,
         on_the_stack(controls, design.m),
@@ -119,7 +134,7 @@ def fit_calibrated(
         seed=seed,
         selector=selector,
     )
-    info.controls, info.imputations = controls, made
+    info.controls, info.imputations, info.sampling = controls, made, sampling
     # Copies, since the values may be views of the user's table.
     info.observed = Observed(
         np.array([column.values for column in design.predictors]),
@@ -127,3 +142,28 @@ def fit_calibrated(
     )
     info.training = training_for_guides(design.predictors, control, info.observed.predictors)
     return Tree(structure, info)
+
+
+def _fitted_to_sampling(design: Design, controls: Controls) -> Design:
+    if (sampling := design.sampling) is None:
+        return design
+    argument = next(iter(sampling.given))
+    for name, is_set in (
+        ("blocks", design.blocks is not None),
+        ("multiway", controls.multiway),
+        ("mincatsize", controls.mincatsize),
+        ("splitstat='entropy'", controls.splitstat == "entropy"),
+        ("priors", controls.priors is not None),
+    ):
+        if is_set:
+            raise ValueError(f"{name} takes no account of {argument}, so they cannot go together.")
+    for variable, *_ in design.predictors:
+        if variable.n_nominal_levels > MOST_LEVELS_IN_CLUSTERS:
+            raise ValueError(
+                f"Column {variable.name!r} has {len(variable.levels):,} levels, and with "
+                f"{argument} the limit is {MOST_LEVELS_IN_CLUSTERS}."
+            )
+    return design._replace(
+        outcomes=[known_from_siblings(column, sampling) for column in design.outcomes],
+        predictors=[known_from_siblings(column, sampling) for column in design.predictors],
+    )

@@ -8,6 +8,7 @@ import pandas as pd
 from ctreemi._base.checks import one_of
 from ctreemi._base.parallel import Seed
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.tables import as_names
 from ctreemi._fit.calibrated import fit_calibrated
 from ctreemi._fit.preparation import impute_for_formula
@@ -27,13 +28,17 @@ def fit_raw(
     alpha: float = 0.05,
     auxiliary: Any = (),
     blocks: Any = None,
+    cluster: Any = None,
+    survey_weights: Any = None,
+    strata: Any = None,
     imputation: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
     **control: Any,
 ) -> tuple[Tree, Imputations]:
     stacked = one_of("method", method, ("calibrated", "stacked")) == "stacked"
+    plan = SamplingPlan(cluster, survey_weights, strata)
     design, imputations = impute_for_formula(
-        formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved, blocks
+        formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved, blocks, plan
     )
     if not stacked:
         return fit_calibrated(design, alpha, control, seed, imputations), imputations

@@ -61,7 +61,9 @@ def grow(
         _blocks(design, controls),
         twins,
     )
-    (grown,) = grower.grow([weights], [stream])
+    survey = design.sampling and design.sampling.weights
+    # Sizes count rows, never weights; but a row without any weight is not in the sample.
+    (grown,) = grower.grow([weights if survey is None else np.sign(survey)], [stream])
     if grown.weight == 0:
         names = listing(outcome.variable.name for outcome in design.outcomes)
         needs = "" if weights is None else " and a positive weight"

@@ -1,6 +1,7 @@
 """Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,9 +15,11 @@ from ctreemi._data.design import (
     design_of_table,
     reserved_name,
 )
+from ctreemi._data.sampling import NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
     column_names,
+    column_or_array,
     find_column,
     find_columns,
     positions_by_name,
@@ -68,8 +71,11 @@ def impute_for_formula(
     imputation: Mapping[str, Any] | None,
     reserved: tuple[str, ...] = (),
     blocks: Any = None,
+    plan: SamplingPlan = NO_PLAN,
 ) -> tuple[Design, ChainedImputations]:
-    """`.` leaves out the auxiliary, `reserved` and block columns. Blocks help to impute."""
+    """`.` leaves out the auxiliary, `reserved`, block and plan's columns. Blocks help to impute."""
+    sampling = read_sampling(plan, partial(column_or_array, frame))
+    reserved += tuple(plan.names.values())
     raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
     reserved += reserved_name(blocks)
     outcomes, others = (
@@ -79,7 +85,7 @@ def impute_for_formula(
     imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
     source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
-    return with_auxiliaries(design, source, auxiliary), imputations
+    return with_auxiliaries(design._replace(sampling=sampling), source, auxiliary), imputations
 
 
 def with_auxiliaries(design: Design, source: ImputedColumns, auxiliary: tuple[str, ...]) -> Design:

@@ -50,6 +50,7 @@ def with_twins(design: Design) -> Design:
         predictors=[in_rows(column, kept) for column in predictors],
         auxiliaries=[in_rows(column, kept) for column in auxiliaries],
         blocks=None if design.blocks is None else design.blocks[kept],
+        sampling=design.sampling and design.sampling.of_rows(kept),
         n=int(kept.sum()),
         sources={},
         skips=Skips(needed, codings),

@@ -11,6 +11,7 @@ import pandas as pd
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.sampling import Sampling
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
@@ -51,6 +52,7 @@ class Info:
     blocked: bool = field(repr=False)
     # Rows to which an outcome does not apply, over all m imputations. They are not in n_dropped.
     n_skipped: int = field(default=0, repr=False, kw_only=True)
+    sampling: Sampling | None = field(default=None, repr=False, kw_only=True)
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)

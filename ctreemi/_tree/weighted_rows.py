@@ -56,11 +56,11 @@ def follow_splits(
     places[list(predictors)] = np.arange(len(predictors))
     nodes["variable"] = places[nodes["variable"]]
     n = len(outcomes[0].values)
-    parts = [
+    divided, known, helping = (
         kernels.Columns([Column(column.variable, column.values) for column in part], n, 1)
         for part in (predictors.values(), outcomes, auxiliaries)
-    ]
-    return kernels.Follower(nodes, structure.routes, *parts)
+    )
+    return kernels.Follower(nodes, structure.routes, divided, known, helping)
 
 
 class WeightedRows:

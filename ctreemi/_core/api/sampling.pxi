@@ -12,7 +12,7 @@ cdef int read_sampling(
     sampling.clusters = borrow_codes(workspace, clusters, n, len(strata))
     sampling.strata = borrow_codes(workspace, strata, len(strata), len(strata))
     if weights is not None:
-        if not np.all((weights >= 0) & (weights <= n)):
-            raise ValueError("Survey weights must be scaled to a mean of 1, and not be negative.")
+        if not np.all((weights >= 0) & (weights < 2.0 ** 32)):
+            raise ValueError("Survey weights must be scaled to a mean near 1, and not be negative.")
         sampling.weights = borrow_doubles(workspace, weights, n)
     return 0

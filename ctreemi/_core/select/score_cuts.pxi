@@ -9,12 +9,12 @@ cdef enum:
 # What the best of many cuts explains by chance, in chi-square for each component.
 cdef double CHANCE_GAIN_OF_VALUES = 3
 cdef double CHANCE_GAIN_OF_LEVEL = 0.75
-cdef double LIMIT_GROWTH = 1.1
 
 
 cdef struct ScoreCutter:
     Sample sample  # of the observed cells, under the scores
     Controls controls
+    Column* columns  # the sample's
     double* scores  # n x q, by the table's rows
     Splitter splitter
     Node* node
@@ -39,7 +39,7 @@ cdef ScoreCutter* new_score_cutter(const Sample* stack, const Controls* controls
     cdef Py_ssize_t n = stack.table.n, p = stack.table.p, c
     cdef ScoreCutter* own = <ScoreCutter*>allocate_zeroed(arena, sizeof(ScoreCutter))
     cdef Column* columns = <Column*>allocate_zeroed(arena, (p + stack.q) * sizeof(Column))
-    own.scores = reserve_doubles(arena, NULL, n * stack.q)
+    own.columns, own.scores = columns, reserve_doubles(arena, NULL, n * stack.q)
     for c in range(p):
         columns[c] = observed_column(stack.table.predictors + c)
     for c in range(stack.q):
@@ -95,47 +95,3 @@ cdef int cut_on_scores(
     cdef double n_effective = total * total / long_dot(outlook.weights, outlook.weights, n)
     share[0] = split.score * n_rows - by_chance * own.sample.q / n_effective
     return True
-
-
-cdef int cut_in_clusters(
-    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
-    double least, Split* split,
-) except -1 nogil:
-    """Each child needs `least` of the stack's copies, whatever their weights, and two clusters.
-
-    The search knows only weights, so its limit starts at the lightest rows' and rises.
-    """
-    cdef double lightest = INFINITY
-    cdef Py_ssize_t e
-    enter_scores(own, locale, v, outlook, locale.n)
-    for e in range(own.node.count):
-        lightest = min(lightest, own.node.entries[e].weight)
-    cdef double limit = lightest * max(least / stack.sample.table.m, 1)
-    while True:
-        split.score = ANY_SCORE
-        if not find_split(&own.splitter, own.node, v, limit, split):
-            return False
-        if is_admissible_in(stack, split, least) and divides_clusters(locale, split):
-            return True
-        limit = LIMIT_GROWTH * max(limit, min(split.left, split.covered - split.left))
-
-
-cdef bint divides_clusters(const Locale* locale, const Split* split) noexcept nogil:
-    """Whether both children have sure rows of two clusters. One shows nothing of how they vary."""
-    cdef const double* values = locale.evidence.predictors[split.variable].values
-    cdef int32_t first[2]
-    cdef bint has_two[2]
-    cdef int32_t child
-    cdef Py_ssize_t i
-    first[0] = first[1] = -1
-    has_two[0] = has_two[1] = False
-    for i in range(locale.membership.n_sure):
-        child = child_of(&split.rule, values[locale.membership.rows[i]])
-        if child < 0:
-            continue
-        if first[child] < 0:
-            first[child] = locale.clusters.of_row[i]
-        has_two[child] |= first[child] != locale.clusters.of_row[i]
-        if has_two[0] and has_two[1]:
-            return True
-    return False

@@ -1,0 +1,216 @@
+"""The calibrated rule in clustered and weighted samples, against full covariance matrices."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import ctreemi
+
+
+def clustered(seed, n_clusters=25, size=12, icc=0.3, slope=0.0):
+    rng = np.random.default_rng(seed)
+    site = np.repeat(np.arange(n_clusters), 1 + rng.poisson(size * rng.gamma(2, 0.5, n_clusters)))
+    n = len(site)
+    own, row = (lambda: rng.normal(size=n_clusters)[site]), (lambda: rng.normal(size=n))
+    table = pd.DataFrame({"site": site, "top": own(), "low": row(), "both": own() + row()})
+    table["kind"] = pd.Categorical(np.digitize(own() + row(), [-1, 0, 1]))
+    table["y"] = icc**0.5 * own() + (1 - icc) ** 0.5 * row() + slope * own() * table["low"]
+    return table.assign(w=np.exp(0.5 * row() + 0.2 * table["y"]), stratum=site % 3)
+
+
+def functions_of(column):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return [(1, (column == level).to_numpy(float)) for level in column.cat.categories[1:]]
+    ranks = stats.rankdata(column)
+    return [(1, ranks), (0.6, ranks**2)]
+
+
+def variance_components(z, w, member, is_weighted):
+    """The variances of a row and of a cluster, for a weight of 1."""
+    n, count = member.shape
+    by_cluster = member * w[:, None]
+    leaves = np.eye(n) - by_cluster @ np.linalg.pinv(by_cluster)
+    unit = w**2 / (w @ w)
+    within = (z @ leaves @ z + 2 / n) / (np.diag(leaves) @ unit + 2 / n) / (w @ w)
+    totals, sizes, own = z @ member, w @ member, within * (w**2 @ member)
+    if is_weighted:
+        centring = np.eye(count) - np.outer(sizes, np.ones(count)) / sizes.sum()
+        kept = np.sum(centring**2, axis=0)
+        return within, max(totals @ totals - kept @ own, 0) / (kept @ sizes**2)
+
+    def deviance(between):
+        precision = sizes**2 / (own + between * sizes**2)
+        gaps = totals / sizes - np.average(totals / sizes, weights=precision)
+        return precision @ gaps**2 - np.log(precision).sum() + np.log(precision.sum())
+
+    options = {"xatol": 1e-12}
+    return within, optimize.minimize_scalar(deviance, bounds=(0, 5 / n), options=options).x
+
+
+def statistic(table, name, is_weighted=False, strata=None):
+    member = pd.get_dummies(table["site"]).to_numpy(float)
+    n, count = member.shape
+    w = (table["w"] / table["w"].mean()).to_numpy() if is_weighted else np.ones(n)
+    y = (table["y"] - table["y"].mean()).to_numpy()
+    y = y.clip(-3 * y.std(), 3 * y.std())
+    z = w * (y - np.average(y, weights=w))
+    z /= np.sqrt(z @ z)
+    within, between = variance_components(z, w, member, is_weighted)
+    covariance = np.outer(w, w) * (within * np.eye(n) + between * member @ member.T)
+    inverse = np.eye(n) if is_weighted else np.linalg.inv(covariance)
+    stratum = np.zeros(count) if strata is None else table.groupby("site")[strata].first()
+    same = np.equal.outer(np.asarray(stratum), np.asarray(stratum))
+    total, earlier = 0, []
+    for weight, x in functions_of(table[name]):
+        g = inverse @ (x - (w @ inverse @ x) / (w @ inverse).sum())
+        for other in earlier:
+            g = g - other * (other @ covariance @ g)
+        earlier.append(g := g / np.sqrt(g @ covariance @ g))
+        parts, variances = (g * z) @ member, (g * (covariance @ g)) @ member
+        mean_g = (g * w) @ member / (w @ member)
+        share = min(mean_g**2 @ np.diag(member.T @ covariance @ member), 1)
+        df = 1 / (share**2 / (count - 1) + (1 - share) ** 2 / (n - count))
+        part = parts.sum() ** 2 / df
+        value = df * (part + part**2 / 2 + part**3 / 3) / (1 + 1.5 / df)
+        total += weight * after_excess(value, parts, variances, same, is_weighted)
+    return total
+
+
+def after_excess(value, parts, variances, same, is_weighted):
+    share = variances / (same @ variances)
+    squares, expected = (parts - share * (same @ parts)) ** 2, variances * (1 - share)
+    ratio, df = squares.sum() / expected.sum(), expected.sum() ** 2 / (expected @ variances)
+    trust = np.clip((ratio - 1) * np.sqrt(df / 2) - 0.75, 0, 1)
+    if is_weighted:
+        trust, df = ratio > 1, min(df, 2 * squares.sum() ** 2 / (squares @ squares))
+    if not trust:
+        return value
+    variance = 1 + trust * (ratio - 1)
+    df *= (variance / (trust * ratio)) ** 2
+    return (df - 0.5) * np.log1p(value / variance / df)
+
+
+@pytest.mark.parametrize("slope", [0, 0.25, 0.6])
+@pytest.mark.parametrize(
+    "design", [{}, {"strata": "stratum"}, {"survey_weights": "w", "strata": "stratum"}]
+)
+@pytest.mark.parametrize("alpha", [1e-9, 0.999])  # the screen, and the test in full
+def test_the_statistic_is_that_of_the_full_matrices(slope, design, alpha):
+    table, names = clustered(3, slope=slope), ["top", "low", "both", "kind"]
+    tree = ctreemi.ctree_mi(
+        f"y ~ {' + '.join(names)}", table, 2, alpha, cluster="site", maxdepth=1, **design
+    )
+    is_weighted = "survey_weights" in design
+    expected = [statistic(table, name, is_weighted, design.get("strata")) for name in names]
+    assert_allclose(tree.structure.tests[0]["statistic"], expected, 1e-9 if is_weighted else 5e-3)
+
+
+def test_cluster_level_noise_splits_only_if_the_clusters_are_ignored():
+    tables = [clustered(seed, 30, 20) for seed in range(100)]
+    split = [
+        sum(ctreemi.ctree_mi("y ~ top + low + both", t, 2, **design).n_leaves > 1 for t in tables)
+        for design in ({}, {"cluster": "site"})
+    ]
+    assert split[0] > 50
+    assert split[1] <= 9
+
+
+def test_two_outcomes_with_the_same_cluster_effects_count_as_one():
+    p_values = []
+    for seed in range(300):
+        table = clustered(seed, 40, 20, icc=1)
+        noise = np.random.default_rng([seed, 1]).normal(size=(2, len(table)))
+        table = table.assign(a=table["y"] + noise[0], b=table["y"] + noise[1])
+        tree = ctreemi.ctree_mi("a + b ~ top", table, 2, 1e-9, cluster="site")
+        p_values.append(tree.structure.tests[0, 0]["p_observed"])
+    assert 0.4 < np.mean(p_values) < 0.6
+    assert np.mean(np.array(p_values) < 0.05) < 0.075
+
+
+def selected(seed, n=6000):
+    """x and y are independent in the population, but not among the rows that are drawn."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 2)), columns=["x", "y"])
+    table["w"] = np.where(table["x"] * table["y"] > 0, 2.0, 6.0)
+    return table[rng.random(n) < 1 / table["w"]]
+
+
+def test_weights_undo_informative_sampling():
+    assert ctreemi.ctree_mi("y ~ x", selected(0), 2).n_leaves > 1
+    trees = [ctreemi.ctree_mi("y ~ .", selected(i), 2, survey_weights="w") for i in range(60)]
+    assert sum(tree.n_leaves > 1 for tree in trees) <= 6
+
+
+def test_the_cut_is_the_weighted_one():
+    rng = np.random.default_rng(0)
+    x = rng.random(4000)
+    is_heavy = rng.random(4000) < 0.2
+    y = 3.0 * (x > np.where(is_heavy, 0.7, 0.3)) + rng.normal(size=4000)
+    table = pd.DataFrame({"x": x, "y": y})
+    cuts = [
+        ctreemi.ctree_mi("y ~ x", table, 2, maxdepth=1, **design).structure.nodes["threshold"][0]
+        for design in ({}, {"survey_weights": np.where(is_heavy, 50, 1)})
+    ]
+    assert_allclose(cuts, [0.3, 0.7], atol=0.02)
+
+
+def test_sizes_count_rows_and_never_weights():
+    rng = np.random.default_rng(1)
+    x = np.arange(1000.0)
+    table = pd.DataFrame({"x": x, "y": 30 * (x >= 700) + rng.normal(size=1000)})
+    light = np.where(x >= 700, 0.01, 1)
+    light[:50] = 0
+    tree = ctreemi.ctree_mi("y ~ x", table, 2, survey_weights=light, minbucket=200, maxdepth=1)
+    assert tree.structure.nodes["weight"].tolist() == [1900, 1300, 600]
+    narrow = ctreemi.ctree_mi("y ~ x", table, 2, survey_weights=1 / (light + 0.01), minbucket=320)
+    assert narrow.n_leaves == 2
+    assert narrow.structure.nodes["weight"].min() >= 640
+
+
+def test_a_cut_never_sets_one_cluster_apart():
+    table = clustered(2, 40)
+    table["y"] += 2 * table["top"] + 6 * (table["top"] == table["top"].max())
+    tree = ctreemi.ctree_mi("y ~ top", table, 2, cluster="site", minbucket=1, minprob=0)
+    assert tree.n_leaves > 1
+    assert table.groupby(np.asarray(tree.apply(table)))["site"].nunique().min() >= 2
+
+
+def test_labels_row_order_and_the_weights_scale_change_nothing():
+    table = clustered(4, 60)
+    table["y"] += (table["low"] > 0) + 1.5 * (table["top"] > 0)
+    other = table.assign(site="s" + (table["site"] // 3).astype(str), w=1e6 * table["w"])
+    design = {"cluster": "site", "survey_weights": "w", "strata": "stratum"}
+    first, second = (
+        ctreemi.ctree_mi("y ~ .", one, 2, **design).splits
+        for one in (table, other.sample(frac=1, random_state=0))
+    )
+    assert set(first["variable"]) == {"low", "top"}
+    pd.testing.assert_frame_equal(first, second, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.assign(site=t["site"].where(t.index != 5)), "cluster='site' must be known"),
+        (lambda t: t.assign(w=t["w"].where(t.index != 5)), "survey_weights='w' is missing in 1"),
+        (lambda t: t.assign(w=t["w"] - 1), "survey_weights='w' is negative"),
+        (lambda t: t.assign(w="heavy"), "survey_weights='w' must be numbers"),
+        (lambda t: t.assign(stratum=np.where(t["site"] == 3, "x", "y")), "only one in 'x'"),
+        (lambda t: t.assign(site=t["site"] % 4, stratum=1), "There are 4 clusters"),
+    ],
+)
+def test_a_bad_design_is_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        ctreemi.ctree_mi(
+            "y ~ .", change(clustered(0)), cluster="site", survey_weights="w", strata="stratum"
+        )
+
+
+def test_a_dozen_outcomes_can_be_tested():
+    values = np.random.default_rng(0).normal(size=(300, 13))
+    values[:, :12] += values[:, 12:] > 0
+    table = pd.DataFrame(values).add_prefix("v")
+    tree = ctreemi.ctree_mi(f"{' + '.join(table.columns[:12])} ~ v12", table, 2, maxdepth=1)
+    assert abs(tree.structure.nodes["threshold"][0]) < 0.05
