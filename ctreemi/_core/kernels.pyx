@@ -65,6 +65,7 @@ include "scores/clusters.pxi"
 include "scores/clustered_statistic.pxi"
 include "scores/clustered_candidate.pxi"
 include "scores/candidate.pxi"
+include "scores/clustered_screen.pxi"
 include "scores/screen.pxi"
 
 include "select/types.pxi"

@@ -49,7 +49,7 @@ def variance_components(z, w, member, is_weighted):
     return within, optimize.minimize_scalar(deviance, bounds=(0, 5 / n), options=options).x
 
 
-def statistic(table, name, is_weighted=False, strata=None):
+def statistic(table, name, is_weighted, strata, in_full):
     member = pd.get_dummies(table["site"]).to_numpy(float)
     n, count = member.shape
     w = (table["w"] / table["w"].mean()).to_numpy() if is_weighted else np.ones(n)
@@ -74,7 +74,9 @@ def statistic(table, name, is_weighted=False, strata=None):
         df = 1 / (share**2 / (count - 1) + (1 - share) ** 2 / (n - count))
         part = parts.sum() ** 2 / df
         value = df * (part + part**2 / 2 + part**3 / 3) / (1 + 1.5 / df)
-        total += weight * after_excess(value, parts, variances, same, is_weighted)
+        if in_full:
+            value = after_excess(value, parts, variances, same, is_weighted)
+        total += weight * value
     return total
 
 
@@ -96,15 +98,18 @@ def after_excess(value, parts, variances, same, is_weighted):
 @pytest.mark.parametrize(
     "design", [{}, {"strata": "stratum"}, {"survey_weights": "w", "strata": "stratum"}]
 )
-@pytest.mark.parametrize("alpha", [1e-9, 0.999])  # the screen, and the test in full
-def test_the_statistic_is_that_of_the_full_matrices(slope, design, alpha):
-    table, names = clustered(3, slope=slope), ["top", "low", "both", "kind"]
-    tree = ctreemi.ctree_mi(
-        f"y ~ {' + '.join(names)}", table, 2, alpha, cluster="site", maxdepth=1, **design
-    )
-    is_weighted = "survey_weights" in design
-    expected = [statistic(table, name, is_weighted, design.get("strata")) for name in names]
-    assert_allclose(tree.structure.tests[0]["statistic"], expected, 1e-9 if is_weighted else 5e-3)
+@pytest.mark.parametrize("in_full", [False, True])
+def test_the_statistic_is_that_of_the_full_matrices(slope, design, in_full):
+    table, is_weighted = clustered(3, slope=slope), "survey_weights" in design
+    table["y"] += 0.2 * (table["top"] + table["low"] + table["both"] + table["kind"].cat.codes)
+    alpha = 1 - 1e-9 if in_full else 1e-200
+    for name in ["top", "low", "both", "kind"]:
+        tree = ctreemi.ctree_mi(
+            f"y ~ {name}", table, 2, alpha, cluster="site", maxdepth=1, **design
+        )
+        expected = statistic(table, name, is_weighted, design.get("strata"), in_full)
+        found = tree.structure.tests[0, 0]["statistic"]
+        assert_allclose(found, expected, 1e-9 if is_weighted else 5e-3)
 
 
 def test_cluster_level_noise_splits_only_if_the_clusters_are_ignored():

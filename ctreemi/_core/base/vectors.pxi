@@ -145,3 +145,19 @@ cdef inline double fourth_powers(const double* values, Py_ssize_t count) noexcep
     for i in range(count - start):
         lanes[i] += (values[start + i] * values[start + i]) ** 2
     return sum_lanes(lanes)
+
+
+cdef inline void sum_by_group(
+    const int32_t* group, const double* a, const double* b, Py_ssize_t n, double* sums,
+    Py_ssize_t n_groups,
+) noexcept nogil:
+    """Of a b, or of a if b is NULL."""
+    cdef Py_ssize_t quarter = n // 4, i, k, at
+    fill_zero(sums, n_groups)
+    # Four places at once: neighbours often share a group, and each would wait for the last.
+    for i in range(quarter):
+        for k in range(4):
+            at = i + k * quarter
+            sums[group[at]] += a[at] if b == NULL else a[at] * b[at]
+    for at in range(4 * quarter, n):
+        sums[group[at]] += a[at] if b == NULL else a[at] * b[at]

@@ -50,7 +50,10 @@ cdef int test_candidate(
                 add_statistics(locale, v, x, &scores, &own, &total)
             else:
                 take_dependence(locale, &scores, &own, &dependence)
-                add_clustered_outcome(locale, v, x, &scores.basis, &dependence, &tally, &total)
+                add_clustered_statistics(
+                    locale, v, x, &scores.basis, &dependence, &total, next_shares(&tally)
+                )
+                add_to_tally(locale, &dependence, &tally)
         add_to_outlook(&scores, evidence.components_at[c], outlook)
         n_earlier = add_to_earlier(&scores, earlier, n_earlier)
         give_back(arena, scores.weights)

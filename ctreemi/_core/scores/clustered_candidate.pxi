@@ -16,17 +16,18 @@ cdef int take_tally(const Locale* locale, ClusterTally* tally) except -1 nogil:
     return 0
 
 
-cdef int add_clustered_outcome(
-    const Locale* locale, Py_ssize_t v, const double* x, const Basis* basis,
-    const Dependence* dependence, ClusterTally* tally, Statistic* total,
+cdef inline double* next_shares(const ClusterTally* tally) noexcept nogil:
+    return tally.shares_between + tally.count
+
+
+cdef int add_to_tally(
+    const Locale* locale, const Dependence* dependence, ClusterTally* tally
 ) except -1 nogil:
+    """An outcome's components, whose `next_shares` have been filled."""
     cdef Py_ssize_t count = locale.clusters.count, k
     cdef const double* residuals
     cdef double* scaled
     cdef double share
-    add_clustered_statistics(
-        locale, v, x, basis, dependence, total, tally.shares_between + tally.count
-    )
     for k in range(dependence.own.rank):
         if tally.length:
             residuals, share = dependence.components[k].residuals, tally.shares_between[tally.count]

@@ -14,16 +14,17 @@ cdef struct Directions:
     double* metric  # the variance that goes with each of those places
     Py_ssize_t count, length
     double share_between  # of their variances, summed
+    Shape of_rows, of_clusters  # of the component that they are tested against
 
 
 cdef int add_clustered_statistics(
     const Locale* locale, Py_ssize_t v, const double* x, const Basis* basis,
     const Dependence* dependence, Statistic* total, double* shares_between,
 ) except -1 nogil:
-    """`basis` is NULL if it has only the constant. Fill a share for each component."""
+    """Fill a share for each component."""
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t n = locale.n, levels = locale.evidence.predictors[v].levels, k, j
-    cdef Py_ssize_t most = max(levels - 1, 1) if levels else 2
+    cdef Py_ssize_t most = count_functions(levels)
     cdef const Component* component
     cdef Directions found
     cdef Statistic part
@@ -32,6 +33,10 @@ cdef int add_clustered_statistics(
     found.columns = found.metric + found.length
     for k in range(dependence.own.rank):
         component, found.count, found.share_between = dependence.components + k, 0, 0
+        found.of_rows = shape_of_values(component.z, n, dependence.own.n_used)
+        found.of_clusters = shape_of_values(
+            component.residuals, locale.clusters.count, dependence.n_used
+        )
         fill_zero(found.metric, n)
         add_scaled(found.metric, component.within, dependence.own.variances, n)
         fill_with(found.metric + n, component.between, locale.clusters.count)
@@ -39,9 +44,17 @@ cdef int add_clustered_statistics(
             fill_function(x, n, levels, j, found.columns + found.count * found.length)
             if add_direction(locale, x + n, basis, dependence, component, &found):
                 measure_direction(locale, dependence, component, &found, &part)
-                add_weighted(total, &part, BEND_WEIGHT if j and not levels else 1)
+                add_weighted(total, &part, weight_of_function(levels, j))
         shares_between[k] = found.share_between / max(found.count, 1)
     return give_back(arena, found.metric)
+
+
+cdef inline Py_ssize_t count_functions(Py_ssize_t levels) noexcept nogil:
+    return max(levels - 1, 1) if levels else 2
+
+
+cdef inline double weight_of_function(Py_ssize_t levels, Py_ssize_t j) noexcept nogil:
+    return BEND_WEIGHT if j and not levels else 1
 
 
 cdef inline void fill_function(
@@ -58,6 +71,18 @@ cdef inline void fill_function(
         copy_values(g, x, n)
 
 
+cdef inline void centre_function(
+    const Component* component, const double* present, Py_ssize_t n, double* g
+) noexcept nogil:
+    """By generalised least squares. If only rounding is left, leave zeros."""
+    cdef double weight = long_dot(present, component.centring, n)
+    cdef double before = weighted_size(g, component.centring, n)
+    if weight > 0:
+        add_scaled(g, -long_dot(g, component.centring, n) / weight, present, n)
+    if not (weight > 0 and weighted_size(g, component.centring, n) > DUST * DUST * before):
+        fill_zero(g, n)
+
+
 cdef bint add_direction(
     const Locale* locale, const double* present, const Basis* basis, const Dependence* dependence,
     const Component* component, Directions* found,
@@ -66,13 +91,9 @@ cdef bint add_direction(
     cdef Py_ssize_t n = locale.n, length = found.length, k
     cdef double* g = found.columns + found.count * length
     cdef const double* earlier
-    cdef double size = weighted_squares(g, found.metric, n)
-    cdef double weight = long_dot(present, component.centring, n)
-    if not (size > 0 and weight > 0):
-        return False
-    add_scaled(g, -long_dot(g, component.centring, n) / weight, present, n)
+    centre_function(component, present, n, g)
     take_out_clusters(locale, component, dependence.weights, g, g + n)
-    if basis != NULL:
+    if basis.count:
         take_out(basis, g)
     sum_by_cluster(&locale.clusters, dependence.weights, g, n, g + n)
     cdef double before = weighted_squares(g, found.metric, length)
@@ -80,7 +101,7 @@ cdef bint add_direction(
         earlier = found.columns + k * length
         add_scaled(g, -weighted_dot(g, earlier, found.metric, length), earlier, length)
     cdef double variance = weighted_squares(g, found.metric, length)
-    if not variance > DUST * max(before, DUST * size):
+    if not variance > DUST * before:
         return False
     cdef double scale = 1 / sqrt(variance)
     for k in range(length):
@@ -95,14 +116,15 @@ cdef int measure_direction(
 ) except -1 nogil:
     """The newest direction's square, on the scale of chi-square."""
     cdef const Clusters* clusters = &locale.clusters
-    cdef Py_ssize_t n = locale.n, count = clusters.count, i, c
+    cdef Py_ssize_t n = locale.n, count = clusters.count, c
     cdef const double* g = found.columns + (found.count - 1) * found.length
-    cdef double* sums = take_zeros(locale.evidence.arena, 3 * count)
+    cdef double* sums = take_doubles(locale.evidence.arena, 3 * count + n)
     cdef double* variances = sums + count
     cdef double* loadings = variances + count  # on the clusters' standardised totals
-    for i in range(n):
-        sums[clusters.of_row[i]] += g[i] * component.z[i]
-        variances[clusters.of_row[i]] += g[i] * g[i] * found.metric[i]
+    cdef double* squares = loadings + count
+    multiply(squares, g, g, n)
+    sum_by_cluster(clusters, g, component.z, n, sums)
+    sum_by_cluster(clusters, squares, found.metric, n, variances)
     for c in range(count):
         variances[c] += g[n + c] * g[n + c] * component.between
         loadings[c] = g[n + c] * sqrt(component.variances[c]) / max(dependence.sizes[c], 1e-300)
@@ -114,9 +136,9 @@ cdef int measure_direction(
     if component.change != NULL:
         part.doubt = long_dot(g, component.change, n) ** 2
     cdef Shape shape = shape_of_values(loadings, count, dependence.n_used)
-    add_tails(part, &shape, &component.of_clusters, dependence.n_used, share)
+    add_tails(part, &shape, &found.of_clusters, dependence.n_used, share)
     shape = shape_under(g, found.metric, n)
-    add_tails(part, &shape, &component.of_rows, dependence.own.n_used, 1 - share)
+    add_tails(part, &shape, &found.of_rows, dependence.own.n_used, 1 - share)
     give_back(locale.evidence.arena, sums)
     return note_work(locale.evidence.arena, found.length * (20 + found.count))
 

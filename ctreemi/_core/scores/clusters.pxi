@@ -16,12 +16,7 @@ cdef double LEAST_KEPT = 0.05  # of a cluster's variance, once the mean has been
 cdef inline void sum_by_cluster(
     const Clusters* clusters, const double* a, const double* b, Py_ssize_t n, double* sums
 ) noexcept nogil:
-    """Of a b."""
-    cdef const int32_t* cluster = clusters.of_row
-    cdef Py_ssize_t i
-    fill_zero(sums, clusters.count)
-    for i in range(n):
-        sums[cluster[i]] += a[i] * b[i]
+    sum_by_group(clusters.of_row, a, b, n, sums, clusters.count)
 
 
 cdef int take_dependence(
@@ -30,7 +25,7 @@ cdef int take_dependence(
     """All is scratch, beginning with `totals`."""
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t n = locale.n, count = locale.clusters.count, k
-    dependence.totals = take_zeros(arena, 4 * count + own.rank * (3 * count + 2 * n))
+    dependence.totals = take_doubles(arena, 4 * count + own.rank * (4 * count + 2 * n))
     dependence.sizes = dependence.totals + count
     dependence.squares = dependence.sizes + count
     dependence.variances = dependence.squares + count
@@ -43,7 +38,8 @@ cdef int take_dependence(
         component = dependence.components + k
         component.z = own.z + k * n
         component.change = NULL if own.change == NULL else own.change + k * n
-        component.variances = dependence.variances + count + k * (3 * count + 2 * n)
+        component.sums = dependence.variances + count + k * (4 * count + 2 * n)
+        component.variances = component.sums + count
         component.residuals = component.variances + count
         component.shrinkage = component.residuals + count + n
         component.centring = component.shrinkage + count
@@ -53,16 +49,18 @@ cdef int take_dependence(
 
 cdef int sum_weights(const Locale* locale, Dependence* dependence) except -1 nogil:
     cdef const double* weights = dependence.weights
-    cdef const double* variances = dependence.own.variances
-    cdef double* crossed = take_zeros(locale.evidence.arena, locale.clusters.count)
-    cdef Py_ssize_t i, c
-    for i in range(locale.n):
-        c = locale.clusters.of_row[i]
-        dependence.totals[c] += weights[i]
-        dependence.sizes[c] += fabs(weights[i])
-        dependence.squares[c] += weights[i] * weights[i]
-        dependence.variances[c] += variances[i]
-        crossed[c] += weights[i] * weights[i] * variances[i]
+    cdef const Clusters* clusters = &locale.clusters
+    cdef Py_ssize_t n = locale.n, i, c
+    cdef double* crossed = take_doubles(locale.evidence.arena, clusters.count + n)
+    cdef double* of_rows = crossed + clusters.count
+    for i in range(n):
+        of_rows[i] = fabs(weights[i])
+    sum_by_cluster(clusters, weights, NULL, n, dependence.totals)
+    sum_by_cluster(clusters, of_rows, NULL, n, dependence.sizes)
+    multiply(of_rows, weights, weights, n)
+    sum_by_cluster(clusters, of_rows, NULL, n, dependence.squares)
+    sum_by_cluster(clusters, dependence.own.variances, NULL, n, dependence.variances)
+    sum_by_cluster(clusters, dependence.own.variances, of_rows, n, crossed)
     dependence.n_used, dependence.share_within = 0, 1
     for c in range(locale.clusters.count):
         if dependence.squares[c] > 0:
@@ -107,9 +105,8 @@ cdef void fit_component(
     for i in range(n):
         gaps[i] = z[i] - dependence.weights[i] * sums[clusters.of_row[i]]
     component.within = (long_dot(gaps, gaps, n) + prior) / (dependence.share_within + prior)
-    fill_zero(sums, clusters.count)
-    for i in range(n):
-        sums[clusters.of_row[i]] += z[i]
+    sum_by_cluster(clusters, z, NULL, n, sums)
+    copy_values(component.sums, sums, clusters.count)
     component.between = component.ratio = 0
     if locale.evidence.sampling.weights == NULL:
         estimate_between(dependence, clusters.count, component)
@@ -128,8 +125,6 @@ cdef void fit_component(
         component.centring[i] = dependence.weights[i] * (
             1 - component.shrinkage[c] * dependence.totals[c]
         )
-    component.of_rows = shape_of_values(z, n, dependence.own.n_used)
-    component.of_clusters = shape_of_values(sums, clusters.count, dependence.n_used)
 
 
 cdef inline double shrinkage_for(double ratio, double size) noexcept nogil:

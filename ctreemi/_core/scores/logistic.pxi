@@ -30,16 +30,15 @@ cdef double sum_over_pairs(
     Arena* arena, const Offers* offers, const double* values, double mean
 ) except? -1 nogil:
     """Of the centred products of two fitted rows in one cluster."""
-    cdef double* totals = take_zeros(arena, offers.n_clusters)
-    cdef double squares = 0, gap
-    cdef Py_ssize_t i
-    for i in range(offers.features.n):
-        gap = (values[i] - mean) * offers.fitted[i]
-        totals[offers.clusters[i]] += gap
-        squares += gap * gap
-    squares = long_dot(totals, totals, offers.n_clusters) - squares
-    give_back(arena, totals)
-    return squares
+    cdef Py_ssize_t n = offers.features.n, count = offers.n_clusters, i
+    cdef double* gaps = take_doubles(arena, n + count)
+    cdef double* totals = gaps + n
+    for i in range(n):
+        gaps[i] = (values[i] - mean) * offers.fitted[i]
+    sum_by_group(offers.clusters, gaps, NULL, n, totals, count)
+    cdef double products = long_dot(totals, totals, count) - long_dot(gaps, gaps, n)
+    give_back(arena, gaps)
+    return products
 
 
 cdef inline void build_term(const Features* features, const Term* term, double* out) noexcept nogil:

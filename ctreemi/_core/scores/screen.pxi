@@ -6,7 +6,9 @@
 
 cdef struct SharedScores:
     Standardised own
-    Dependence dependence  # if there are clusters
+    # If there are clusters:
+    Dependence dependence
+    Screener* screeners
 
 
 cdef int take_shared_scores(const Locale* locale, SharedScores* shared) except -1 nogil:
@@ -30,6 +32,7 @@ cdef int take_shared_scores(const Locale* locale, SharedScores* shared) except -
         take_standardised(locale, &scores, &shared[k].own)
         if locale.clusters.of_row != NULL and can_test(&shared[k].own):
             take_dependence(locale, &scores, &shared[k].own, &shared[k].dependence)
+            shared[k].screeners = take_screeners(locale, &shared[k].dependence)
         n_earlier = add_to_earlier(&scores, earlier, n_earlier)
     return 0
 
@@ -53,7 +56,11 @@ cdef int screen_candidate(
         share = long_dot(x + locale.n, own.variances, locale.n)
         most_used = max(most_used, share * own.n_used)
         if locale.clusters.of_row != NULL:
-            add_clustered_outcome(locale, v, x, NULL, &shared[k].dependence, &tally, &total)
+            screen_in_clusters(
+                locale, v, x, &shared[k].dependence, shared[k].screeners, &total,
+                next_shares(&tally),
+            )
+            add_to_tally(locale, &shared[k].dependence, &tally)
             continue
         total.ceiling += own.rank * max(share * own.n_free - 1, 1)
         if levels > 2:

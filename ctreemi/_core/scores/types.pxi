@@ -201,11 +201,11 @@ cdef struct Component:
     const double* change  # or NULL
     double within, between
     double ratio  # of the two, for a row of weight 1; 0 if clusters' effects are not taken out
-    double* variances  # of each cluster's total
+    double* sums  # each cluster's total
+    double* variances  # of those
     double* residuals  # those totals, standardised; and then each row's z less its cluster's part
     double* shrinkage  # for each cluster
     double* centring  # each row's weight in the mean of generalised least squares
-    Shape of_rows, of_clusters
 
 
 cdef struct Dependence:
