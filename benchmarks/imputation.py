@@ -51,6 +51,47 @@ def mice() -> None:
         )
 
 
+def questionnaires() -> None:
+    heading("Beside mice with passive imputation", ["Case", "mice", "`impute`", "Ratio"])
+    full, m = complete_table(MEDIUM.n, MEDIUM.p, "numeric", 0), MEDIUM.m
+    holed = with_holes(full)
+    items = ["x1", "x2", "x3", "x4"]
+    passive = "how['z'] <- '~I({})'; uses[c('x1', 'x2', 'x3', 'x4'), 'z'] <- 0"
+    gate = (
+        "uses['x1', 'x2'] <- 0; "
+        "after['x2'] <- 'imp[[j]][data$x1[!r[, j]] <= 0, i] <- 0'; "
+        "data$x2[which(data$x1 <= 0)] <- 0"
+    )
+    for name, table, setup, options in [
+        (
+            "a total",
+            holed.assign(z=holed[items].sum(axis=1, skipna=False)),
+            passive.format(" + ".join(items)),
+            {},
+        ),
+        (
+            "`derived`",
+            holed.assign(z=holed["x1"] * holed["x2"]),
+            passive.format("x1 * x2"),
+            {"derived": {"z": "x1 * x2"}},
+        ),
+        (
+            "`only_if`",
+            holed.assign(x2=holed["x2"].where(full["x1"] > 0)),
+            gate,
+            {"only_if": {"x2": "x1 > 0"}},
+        ),
+    ]:
+        peer = in_r(
+            "local({how <- make.method(data); uses <- make.predictorMatrix(data); "
+            f"after <- make.post(data); {setup}; suppressWarnings(mice(data, m = {m}, "
+            "method = how, predictorMatrix = uses, post = after, printFlag = FALSE))})",
+            table,
+        )
+        own = ours(table, m, **options)
+        row(name, duration(peer["seconds"]), duration(own), ratio(peer["seconds"], own))
+
+
 def others() -> None:
     import miceforest
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -90,4 +131,4 @@ def threads() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(mice, others, threads)
+    run_sections(mice, questionnaires, others, threads)

@@ -9,6 +9,7 @@ from ctreemi._base.checks import (
     IncompleteWarning,
     ReadingWarning,
     SingleTableWarning,
+    SkippedWarning,
 )
 from ctreemi._base.pooling import pool
 from ctreemi._data.imputations import Imputations
@@ -43,6 +44,7 @@ __all__ = [
     "IncompleteWarning",
     "ReadingWarning",
     "SingleTableWarning",
+    "SkippedWarning",
     "Tree",
     "alternatives",
     "ampute",

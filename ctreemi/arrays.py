@@ -22,8 +22,7 @@ from ctreemi._data.tables import as_array
 from ctreemi._fit.calibrated import fit_calibrated
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.stack_m import fit_stacked
-from ctreemi._impute.chained import DEFAULT_SWEEPS, imputed_columns, run_chains
-from ctreemi._impute.plan import Plan
+from ctreemi._impute.chained import DEFAULT_SWEEPS, impute_columns
 from ctreemi._impute.settings import MOST_PREDICTORS, Settings
 from ctreemi._tree.tree import Tree
 
@@ -181,11 +180,12 @@ def ctree_mi(
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     columns = design.predictors + design.outcomes
     p, every = len(design.predictors), range(len(columns))
-    plan = Plan(columns, Settings(outcomes=every[p:], named=every, most_predictors=MOST_PREDICTORS))
+    settings = Settings(
+        outcomes=every[p:], never_gates=every[p:], named=every, most_predictors=MOST_PREDICTORS
+    )
     seeds = task_seeds(seed, whole_number("m", m, 2, MOST_IMPUTATIONS))
-    run = run_chains(plan, DEFAULT_SWEEPS, seeds, n_jobs=1, progress=None)
-    imputed = imputed_columns(columns, run)
-    design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=run.origin())
+    imputed, _, origin = impute_columns(columns, settings, DEFAULT_SWEEPS, seeds, 1, None)
+    design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=origin)
     return fit_calibrated(design, alpha, control, seed)
 
 

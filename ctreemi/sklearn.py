@@ -163,7 +163,8 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
     """Fills holes with one draw from chained equations that were fitted on the training rows.
 
     It never sees y, so a held-out fold leaks nothing. A frame comes back as a frame, with its
-    dtypes. For inference, use `impute` and `pool`: one draw understates the error.
+    dtypes. Every hole is filled, even of a question that was not asked. For inference, use `impute`
+    and `pool`: one draw understates the error.
 
     Parameters
     ----------
@@ -211,6 +212,7 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
             method=self.method,
             predictors=self.predictors,
             derived=self.derived,
+            only_if=False,
             seed=self._seed(),
         )
         return self

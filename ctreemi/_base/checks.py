@@ -29,6 +29,10 @@ class ConvergenceWarning(CtreemiWarning):
     """Some imputations still depend on their random start."""
 
 
+class SkippedWarning(CtreemiWarning):
+    """A column was taken not to apply in a group of rows that never has it."""
+
+
 class SingleTableWarning(CtreemiWarning):
     """A method for several imputations was given one table."""
 

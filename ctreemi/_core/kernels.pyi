@@ -123,17 +123,45 @@ class ImputationMethod(NamedTuple):
 IMPUTATION_METHODS: dict[str, ImputationMethod]
 FUNCTION_METHOD: ImputationMethod
 
-def draw_parts(
-    cells: _Floats,
-    means: _Floats,
-    covariance: _Floats,
-    weights: _Floats,
-    tolerances: _Floats,
-    lowest: _Floats,
-    highest: _Floats,
-    spacing: _Floats,
-    seeds: _Seeds,
-) -> None: ...
+class Operation(IntEnum):
+    INPUT = 0
+    CONSTANT = 1
+    ABS = 2
+    EXP = 3
+    FLOOR = 4
+    LOG = 5
+    LOG10 = 6
+    LOG1P = 7
+    ROUND = 8
+    SQRT = 9
+    ADD = 10
+    SUBTRACT = 11
+    MULTIPLY = 12
+    DIVIDE = 13
+    POWER = 14
+    EQUAL = 15
+    UNEQUAL = 16
+    BELOW = 17
+    AT_MOST = 18
+    ABOVE = 19
+    AT_LEAST = 20
+    BOTH = 21
+    EITHER = 22
+    LARGER = 23
+    SMALLER = 24
+
+class RowState(IntEnum):
+    CLOSED = 0
+    OPEN = 1
+    UNDECIDED = 2
+    UNANSWERED = 3
+    ANSWERED = 4
+    FILLED_IN = 5
+
+def evaluate_program(source: Any, inputs: _Floats) -> _Floats: ...
+def screen_for_skips(
+    targets: Sequence[_Floats], candidates: Sequence[_Floats], n: int
+) -> list[tuple[int, int]]: ...
 
 class Chains:
     def __init__(
@@ -141,7 +169,7 @@ class Chains:
         fields: Sequence[Any],
         steps: Sequence[Any],
         n: int,
-        settler: Callable[[_Floats, _Floats, int, int], _Floats] | None = None,
+        rules: Any = None,
     ) -> None: ...
     def run(
         self,
@@ -157,7 +185,8 @@ class Chains:
         chains: Sequence[int],
         seeds: _Seeds,
         fills: Sequence[_Floats],
-        new_values: Sequence[_Floats],
+        new_fields: Sequence[Any],
+        evidence: Sequence[Any],
         keys: _Seeds,
         new_fills: Sequence[_Floats],
         sweeps: int,

@@ -1,14 +1,15 @@
 """Where a column applies: its description's `only_if`, worked out on a table's values."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import listing, suggestion
-from ctreemi._data.columns import Flags, Floats, Variable
+from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.conditions import Comparison, Condition, read_condition
 from ctreemi._data.encoding import encode, label
 
@@ -138,3 +139,23 @@ def does_not_apply(
         return np.where(skipped, 0, one.holds(cells))
 
     return np.asarray((gate.is_open(holds) == 0) & np.isnan(values(name)))
+
+
+def has_holes_that_apply(column: Column, columns: Sequence[Column], m: int) -> bool:
+    """Whether any imputation leaves a cell empty, where the column is not known not to apply."""
+    if not column.has_holes_left():
+        return False
+    if column.variable.description.only_if is None:
+        return True
+    name, by_name = str(column.variable.name), {str(one.variable.name): one for one in columns}
+    variables = {key: one.variable for key, one in by_name.items()}
+    try:
+        empty = np.isnan(column.values)
+        empty &= ~does_not_apply(name, variables, lambda key: by_name[key].values)
+    except (ValueError, RecursionError):  # the table has changed since its description was written
+        return True
+    if column.fills is not None:
+        empty[column.rows] = np.isnan(column.fills).any(axis=1)
+    rows = np.flatnonzero(empty)
+    copies = cache(lambda key: by_name[key].on_rows(rows).copies(m))
+    return bool(np.any(np.isnan(copies(name)) & ~does_not_apply(name, variables, copies)))

@@ -82,5 +82,19 @@ class Column(NamedTuple):
         fills = None if self.fills is None else function(self.fills)
         return self._replace(values=function(self.values), fills=fills)
 
+    def on_rows(self, rows: Indices) -> Self:
+        """`rows` are in order."""
+        if self.rows is None or self.fills is None:
+            return self._replace(values=self.values[rows])
+        _, places, kept = np.intersect1d(rows, self.rows, assume_unique=True, return_indices=True)
+        return self._replace(values=self.values[rows], rows=places, fills=self.fills[kept])
+
+    def only_if(self, condition: str | None) -> Self:
+        """With this condition in its description."""
+        if self.variable.description.only_if == condition:
+            return self
+        description = self.variable.description._replace(only_if=condition)
+        return self._replace(variable=self.variable._replace(description=description))
+
     def first_imputations(self, m: int) -> Self:
         return self if self.fills is None else self._replace(fills=self.fills[:, :m].copy())

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ctreemi._base.checks import whole_number
 from ctreemi._base.writing import PathLike
+from ctreemi._data.applicability import has_holes_that_apply
 from ctreemi._data.columns import Column
 from ctreemi._data.compacting import aligned, aligned_frames, compact_column
 from ctreemi._data.description import NO_DESCRIPTION, describe
@@ -37,6 +39,8 @@ class Origin(NamedTuple):
     every_predictor: bool = True  # each column's model held all the others
     computed: Mapping[Hashable, str] = {}  # the formulas of columns that follow from others
     unmixed: tuple[Hashable, ...] = ()  # whose chains still remember their start
+    only_if: Mapping[Hashable, str] = {}  # the conditions of columns that apply only in some rows
+    by: tuple[Hashable, ...] = ()  # the columns whose groups had their own models
 
 
 class Imputations:
@@ -54,7 +58,6 @@ class Imputations:
         self.m = m
         self.n = len(template)
         self.origin = origin
-        self.has_holes_left = tuple(column.has_holes_left() for column in columns)
         self.descriptions = {
             variable.name: variable.description
             for variable, *_ in columns
@@ -115,6 +118,11 @@ class Imputations:
     def data(self) -> pd.DataFrame:
         """The original table, with its holes."""
         return self._build(None)
+
+    @cached_property
+    def has_holes_left(self) -> tuple[bool, ...]:
+        """For each column. A cell that does not apply is no hole."""
+        return tuple(has_holes_that_apply(column, self.columns, self.m) for column in self.columns)
 
     @property
     def holes_known(self) -> bool:

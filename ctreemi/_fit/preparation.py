@@ -23,6 +23,7 @@ from ctreemi._data.tables import (
 )
 from ctreemi._impute.chained import impute
 from ctreemi._impute.derived import columns_of
+from ctreemi._impute.gate_columns import with_gate_columns
 from ctreemi._impute.result import ChainedImputations
 from ctreemi._tree.responses.kinds import imputation_options
 
@@ -47,11 +48,22 @@ def impute_variables(
     in_formulas = columns_of(derived, positions) if isinstance(derived, Mapping) else []
     helping = find_columns(auxiliary, positions, "auxiliary")
     helping += find_columns(in_formulas, positions, "derived")
-    table = frame.iloc[:, sorted({*dict(sources), *helping})]
+    options = {**imputation_options(outcomes), **(imputation or {})}
+    if options.get("by") is not None:
+        helping += find_columns(options["by"], positions, "by")
+    used = {*dict(sources), *helping}
+    if options.get("only_if") is not False:
+        # A tree's own conditions hold for the rows that confirm it.
+        known = {v.column_name: v.description.only_if for _, v in sources if v.description.only_if}
+        given = options.get("only_if")
+        if known and isinstance(given, Mapping | None):
+            given = options["only_if"] = {**known, **(given or {})}
+        own = find_columns(as_names(options["outcome"]), positions, "outcome")
+        used = with_gate_columns(frame, used, given, own)
+    table = frame.iloc[:, sorted(used)]
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})
-    options = {**imputation_options(outcomes), **(imputation or {})}
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
     options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]

@@ -1,7 +1,7 @@
 """`impute`: chained equations (van Buuren and Groothuis-Oudshoorn 2011)."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,30 @@ from ctreemi._data.columns import Column
 from ctreemi._data.compacting import MOST_IMPUTATIONS
 from ctreemi._data.design import refuse_stack
 from ctreemi._data.encoding import encode_table
+from ctreemi._data.imputations import Origin
 from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
 from ctreemi._impute.fields import Event, names_of
+from ctreemi._impute.gates import Gating
+from ctreemi._impute.groups import Group, joined, split_rows
 from ctreemi._impute.methods import Method
 from ctreemi._impute.mixing import WATCHED_CHAINS, feedback, unmixed
+from ctreemi._impute.only_if import with_conditions
 from ctreemi._impute.plan import Plan
-from ctreemi._impute.result import ChainedImputations, Run
+from ctreemi._impute.result import ChainedImputations, Run, origin_of
 from ctreemi._impute.rules import Rules
-from ctreemi._impute.settings import SettingsReader
-from ctreemi._impute.settling import settler_for
+from ctreemi._impute.settings import Settings, SettingsReader
+from ctreemi._impute.settling import kernel_rules
 
 DEFAULT_SWEEPS = 5
 _SWEEPS_IF_SLOW = 50
 _MOST_STORED = 10**10
+_FEWEST_IN_GROUP = 5  # observed values, for a column's model
+
+
+class Imputed(NamedTuple):
+    columns: list[Column]
+    runs: list[Run]  # one for each group
+    origin: Origin
 
 
 def impute(
@@ -43,6 +54,8 @@ def impute(
     delta: Mapping[Any, Any] | None = None,
     where: Mapping[Any, Any] | pd.DataFrame | None = None,
     derived: Mapping[Any, str | None] | None = None,
+    only_if: Mapping[Any, str | None] | Literal[False] | None = None,
+    by: Hashable | Sequence[Hashable] = None,
     survival: tuple[Hashable, Hashable] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
@@ -79,6 +92,12 @@ def impute(
     derived
         By column, the formula that computes it, such as "weight / (height / 100) ** 2". Sums, means
         and other linear functions are found without it; None keeps a column out of that search.
+    only_if
+        By column, the condition under which it applies, such as "smoker == 'yes'". Elsewhere it is
+        not imputed. A column that some group of rows never has gets its condition unasked; None
+        imputes it there anyway, and False in place of the mapping does so for all columns.
+    by
+        A column, or several, whose groups each get their own models.
     survival
         The columns (time, event) of a survival outcome.
     seed, n_jobs, progress
@@ -112,12 +131,62 @@ def impute(
         delta=delta,
         where=where,
         derived=derived,
+        only_if=only_if,
+        by=by,
         survival=survival,
         order=order,
         outcome=outcome,
     )
-    run = run_chains(Plan(columns, settings), maxit, task_seeds(seed, m), n_jobs, progress)
-    return ChainedImputations(frame, imputed_columns(columns, run), run)
+    imputed = impute_columns(columns, settings, maxit, task_seeds(seed, m), n_jobs, progress)
+    return ChainedImputations(frame, *imputed)
+
+
+def impute_columns(
+    columns: Sequence[Column],
+    settings: Settings,
+    maxit: int,
+    seeds: NDArray[np.uint64],
+    n_jobs: int,
+    progress: bool | None,
+) -> Imputed:
+    groups = split_rows([columns[i] for i in settings.by])
+    columns, gating, events = with_conditions(columns, settings)
+    plans = [_plan_of(group, columns, settings, gating) for group in groups]
+    runs, parts, failures = [], [], []
+    for k, (group, plan) in enumerate(zip(groups, plans, strict=True)):
+        own_seeds = seeds ^ task_seeds(k, 1) if k else seeds
+        runs.append(run_chains(plan, maxit, own_seeds, n_jobs, progress))
+        parts.append(_imputed_columns(runs[-1]))
+        for i, reason in plan.unimputable.items():
+            left = plan.gating.holes(i) & plan.where.get(i, True)
+            if i not in plan.left_alone and left.any():
+                place = f", where {group.name}" if group.name else ""
+                failures.append(f"{plan.gating.columns[i].variable.name!r} ({reason}{place})")
+    if failures:
+        warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
+    plans[0].events[:0] = events
+    by = tuple(columns[i].variable.name for i in settings.by)
+    return Imputed(joined(columns, groups, parts), runs, origin_of(runs, columns, by))
+
+
+def _plan_of(group: Group, columns: Sequence[Column], settings: Settings, whole: Gating) -> Plan:
+    if group.rows is None:
+        return Plan(columns, settings, whole)
+    part, where = group.part_of(columns), {i: x[group.rows] for i, x in settings.where.items()}
+    try:
+        plan = Plan(part, settings._replace(where=where), Gating(part))
+    except ValueError as error:
+        raise ValueError(f"Where {group.name}: {error}") from None
+    for i, column in enumerate(plan.gating.for_models()[: len(columns)]):
+        observed = np.count_nonzero(~np.isnan(column.values))
+        wanted = i not in plan.left_alone and plan.gating.holes(i).any()
+        if 0 < observed < _FEWEST_IN_GROUP and wanted:
+            raise ValueError(
+                f"The group {group.name} is too small for its own models: column "
+                f"{column.variable.name!r} is observed in {observed} of its rows, and needs "
+                f"{_FEWEST_IN_GROUP}. Merge groups, or leave out by."
+            )
+    return plan
 
 
 def run_chains(
@@ -168,8 +237,8 @@ def _run_once(
     stuck = []
     if incomplete:
         earlier = [np.empty((len(field.holes), min(m, WATCHED_CHAINS))) for field in fields]
-        settler = settler_for(fields, steps, rules, [field.values for field in fields])
-        chains = kernels.Chains(fields, steps, len(fields[0].values), settler)
+        settling = kernel_rules(plan, steps, rules)
+        chains = kernels.Chains(fields, steps, len(fields[0].values), settling)
 
         def run(share: range, report: Report) -> NDArray[np.uint8]:
             return chains.run(share, seeds, fills, earlier, traces, report)
@@ -181,30 +250,24 @@ def _run_once(
     return Run(plan, steps, maxit, seeds, fills, traces, decisions, flags, rules, stuck)
 
 
-def imputed_columns(columns: Sequence[Column], run: Run) -> list[Column]:
-    plan, m = run.plan, len(run.seeds)
-    drawn = {
-        field.position: (field.holes, field.from_chain(values))
-        for field, values in zip(plan.fields, run.fills, strict=True)
-    }
-    result, failures = list(columns), []
-    for position, column in enumerate(columns):
-        if position in plan.left_alone:
-            continue
-        if position in drawn:
-            rows, fills = drawn[position]
-        else:
-            rows = np.flatnonzero(np.isnan(column.values))
-            fills = np.full((len(rows), m), plan.constants.get(position, np.nan))
-        if position in plan.where:
-            wanted = plan.where[position][rows]
-            rows, fills = rows[wanted], fills[wanted]
-        if len(rows) == 0:
-            continue
-        if position in plan.unimputable:
-            failures.append(f"{column.variable.name!r} ({plan.unimputable[position]})")
-        else:
-            result[position] = column._replace(rows=rows, fills=fills)
-    if failures:
-        warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
-    return result
+def _imputed_columns(run: Run) -> list[Column]:
+    plan, m, gating = run.plan, len(run.seeds), run.plan.gating
+    result = list(gating.columns)
+    for field, values in zip(plan.fields, run.fills, strict=True):
+        if len(field.holes):
+            column = result[field.position]
+            result[field.position] = Column(*column[:2], field.holes, field.from_chain(values))
+    for position, value in plan.constants.items():
+        if len(rows := np.flatnonzero(gating.holes(position))):
+            result[position] = Column(*result[position][:2], rows, np.full((len(rows), m), value))
+    gating.close(result, m)
+    for position, wanted in plan.where.items():
+        variable, values, holes, fills = result[position]
+        if holes is not None and fills is not None:
+            kept = wanted[holes]
+            result[position] = Column(variable, values, holes[kept], fills[kept])
+            if not kept.any():
+                result[position] = gating.columns[position]
+    for position in plan.left_alone:
+        result[position] = gating.columns[position]
+    return result[: gating.n_given]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ctreemi._data.columns import Flags
 from ctreemi._impute.fields import Event, Field
+from ctreemi._impute.gates import Gating
 from ctreemi._impute.methods import Method
 from ctreemi._impute.rules import Rules
 
@@ -34,7 +35,8 @@ class NewRowSteps(NamedTuple):
 class Decisions(ABC):
     """Made by today's rules in `Plan`, or read from a file. Columns are given by position."""
 
-    def __init__(self) -> None:
+    def __init__(self, gating: Gating | None = None) -> None:
+        self.gating = Gating([]) if gating is None else gating
         self.fields: list[Field] = []  # in the order in which a sweep visits them
         self.constants: dict[int, float] = {}
         self.unimputable: dict[int, str] = {}  # each with the reason

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Floats, Indices, Variable
+from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.encoding import look_up
 from ctreemi._data.survival import event_indicator, nelson_aalen
 
@@ -31,6 +31,7 @@ class Field(NamedTuple):
     codes: Indices = _NO_CODES  # of the levels that are observed
     indicators: bool = False  # whether it enters as an indicator for each level but the first
     knots: tuple[Floats, Floats] | None = None  # a survival time's values, and their hazards
+    skipped: Flags | None = None  # where it is known not to apply: no value, and no hole
 
     @property
     def target_kind(self) -> kernels.Target:
@@ -48,7 +49,8 @@ class Field(NamedTuple):
 
     @property
     def n_observed(self) -> int:
-        return len(self.values) - len(self.holes)
+        skipped = 0 if self.skipped is None else int(np.count_nonzero(self.skipped))
+        return len(self.values) - len(self.holes) - skipped
 
     def to_chain(self, values: Floats) -> Floats:
         """A level that was never observed becomes a hole."""
@@ -69,8 +71,10 @@ class Field(NamedTuple):
         return look_up(self.codes.astype(np.float64), values)
 
 
-def make_field(position: int, column: Column, holes: Indices, observed: Floats) -> Field:
-    field = Field(position, column.variable, column.values, holes)
+def make_field(
+    position: int, column: Column, holes: Indices, observed: Floats, skipped: Flags | None
+) -> Field:
+    field = Field(position, column.variable, column.values, holes, skipped=skipped)
     if not column.variable.is_categorical:
         return field
     codes = np.bincount(observed.astype(np.intp)).nonzero()[0]

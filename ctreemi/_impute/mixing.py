@@ -61,8 +61,11 @@ def feedback(
     Of a tight set, the follower is the one with most holes, or else the best predicted.
     """
     table = np.array([field.values for field in fields])
-    holes = np.isnan(table)
-    table[holes] = np.concatenate([cells[:, 0] for cells in fills])
+    holes = np.zeros(table.shape, bool)
+    for i, field in enumerate(fields):
+        holes[i, field.holes], table[i, field.holes] = True, fills[i][:, 0]
+        if field.skipped is not None:
+            table[i, field.skipped] = np.nanmean(field.values)
     drawn = [i for i in range(len(fields)) if i not in computed]
     inverse = np.linalg.inv(np.corrcoef(table[drawn]) + 1e-8 * np.eye(len(drawn)))
     inflation = inverse.diagonal()

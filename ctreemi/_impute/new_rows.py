@@ -27,10 +27,12 @@ from ctreemi._data.tables import (
 )
 from ctreemi._impute.decisions import Decisions
 from ctreemi._impute.fields import Field
+from ctreemi._impute.gates import Findings, Gating
+from ctreemi._impute.groups import joined, split_rows
 from ctreemi._impute.plan import Plan
 from ctreemi._impute.result import ChainedImputations, LoadedImputations
 from ctreemi._impute.settings import MOST_PREDICTORS, Settings
-from ctreemi._impute.settling import settler_for
+from ctreemi._impute.settling import kernel_rules
 
 
 class _Models(NamedTuple):
@@ -42,9 +44,9 @@ class _Models(NamedTuple):
     maxit: int  # of the chains that completed the table, or 0 if there is no record of them
 
 
-class _Drawn(NamedTuple):
-    holes: Flags
-    fills: Floats
+class _Cells(NamedTuple):
+    values: Floats
+    skipped: Flags | None
 
 
 def impute_new(
@@ -92,30 +94,45 @@ def impute_new(
     variables = [c.variable for i, c in enumerate(imputations.columns) if i not in unknown]
     frame = recoded_table(as_frame(data), variables)
     given = positions_by_name(column_names(frame))
-    models = _models_of(imputations)
-    plan, m = models.plan, imputations.m
+    m, n = imputations.m, len(frame)
     arrays = [column_array(frame, i).copy() for i in range(frame.shape[1])]
-    known = {
-        field.position: new_values(
-            field.variable, arrays[find_column(field.variable.name, given, "The imputer")]
-        )
-        for field in plan.fields
-        if field.position not in unknown
-    }
-    drawn = _run(models, known, len(frame), n_jobs, progress)
+    by = [own[str(name)] for name in imputations.origin.by]
+    if unknown.intersection(by):
+        raise ValueError("The imputer's groups are by an outcome, which is unknown in new rows.")
+    models = _models_by_group(imputations, by)
+    needed, read = _columns_used(models)
+    new = []
+    for position, (variable, *_) in enumerate(imputations.columns):
+        is_there = position in read and str(variable.name) in given
+        if position not in unknown and (position in needed or position in by or is_there):
+            array = arrays[find_column(variable.name, given, "The imputer")]
+            new.append(Column(variable, new_values(variable, array)))
+        else:
+            new.append(Column(variable, np.full(n, np.nan)))
+    groups, parts = split_rows([new[i] for i in by]), []
+    for group in groups:
+        if group.key not in models:
+            raise ValueError(f"The imputer has no models for the group {group.name}.")
+        parts.append(_run(models[group.key], group.part_of(new), unknown, n_jobs, progress))
+    drawn = joined(new, groups, parts)
+    plans = [one.plan for one in models.values()]
+    imputed = needed.union(*(plan.constants for plan in plans)) - unknown - plans[0].left_alone
     columns = []
     for i, name in enumerate(frame.columns):
         position = own.get(str(name), -1)
-        missing = np.asarray(pd.isna(arrays[i]))
-        if position in plan.constants and position not in unknown:
-            drawn[position] = _Drawn(missing, np.full((missing.sum(), m), plan.constants[position]))
-        if position not in drawn or position in plan.left_alone:
-            columns.append(encode_column(frame, i, name))
+        if position not in imputed:
+            column = encode_column(frame, i, name)
+            if position >= 0:
+                column = column.only_if(new[position].variable.description.only_if)
+            columns.append(column)
             continue
-        arrays[i], column = _in_terms_of(imputations.columns[position].variable, arrays[i])
-        holes, cells = drawn[position]
+        missing = np.asarray(pd.isna(arrays[i]))
+        variable, _, rows, fills = drawn[position]
+        arrays[i], column = _in_terms_of(variable, arrays[i])
+        if rows is None or fills is None:
+            rows, fills = np.empty(0, np.intp), np.empty((0, m))
         # A level that the models never saw was a hole to them, but stays as it is.
-        columns.append(column._replace(rows=np.flatnonzero(missing), fills=cells[missing[holes]]))
+        columns.append(column._replace(rows=rows[missing[rows]], fills=fills[missing[rows]]))
     template = frame_of_arrays(arrays, frame.columns, frame.index)
     return Imputations(template, columns, m, imputations.origin._replace(holes_known=True))
 
@@ -124,70 +141,112 @@ def plan_without_chains(imputations: Imputations) -> Decisions:
     """For imputations that come with no record of their models."""
     if isinstance(imputations, LoadedImputations):
         return imputations.plan
-    return Plan(imputations.columns, Settings(most_predictors=MOST_PREDICTORS))
+    return _default_plan(imputations.columns)
 
 
-def _models_of(imputations: Imputations) -> _Models:
+def _default_plan(columns: Sequence[Column]) -> Plan:
+    return Plan(columns, Settings(most_predictors=MOST_PREDICTORS), Gating(columns))
+
+
+def _models_by_group(imputations: Imputations, by: list[int]) -> dict[tuple[float, ...], _Models]:
+    groups = split_rows([imputations.columns[i] for i in by])
     if isinstance(imputations, ChainedImputations):
-        run = imputations.run
-        return _Models(run.plan, run.fills, ~run.seeds, run.maxit)
-    plan = plan_without_chains(imputations)
-    fills = []
-    for field in plan.fields:
-        column = imputations.columns[field.position]
-        cells = np.empty((0, imputations.m)) if column.fills is None else column.fills
-        fills.append(np.ascontiguousarray(field.to_chain(cells)))
-        if len(cells) < len(field.holes) or np.isnan(fills[-1]).any():
-            raise ValueError(
-                f"The imputer's column {field.variable.name!r} still has holes, or an imputed "
-                "level that was never observed, so it gives no model for new rows."
-            )
-    return _Models(plan, fills, task_seeds(0, imputations.m), maxit=0)
+        return {
+            group.key: _Models(run.plan, run.fills, ~run.seeds, run.maxit)
+            for group, run in zip(groups, imputations.runs, strict=True)
+        }
+    models = {}
+    for group in groups:
+        columns = group.part_of(imputations.columns)
+        plan = _default_plan(columns) if by else plan_without_chains(imputations)
+        fills = [
+            _fills_of(field, (plan.gating.columns or columns)[field.position], imputations.m)
+            for field in plan.fields
+        ]
+        models[group.key] = _Models(plan, fills, task_seeds(0, imputations.m), maxit=0)
+    return models
+
+
+def _fills_of(field: Field, column: Column, m: int) -> Floats:
+    cells = np.ascontiguousarray(field.to_chain(column.on_rows(field.holes).copies(m).T))
+    if field.skipped is not None:  # where it does not apply, the chain reads no value
+        cells[np.isnan(cells)] = np.nanmin(field.values)
+    if np.isnan(cells).any():
+        raise ValueError(
+            f"The imputer's column {field.variable.name!r} still has holes, or an imputed "
+            "level that was never observed, so it gives no model for new rows."
+        )
+    return cells
+
+
+def _columns_used(models: Mapping[tuple[float, ...], _Models]) -> tuple[set[int], set[int]]:
+    """Those that the models need, and the others that have a condition or stand in one."""
+    plans = [one.plan for one in models.values()]
+    blocks = plans[0].gating.blocks
+    return (
+        {field.position for plan in plans for field in plan.fields},
+        {i for block in blocks for i in (*block.sources, *block.members)},
+    )
 
 
 def _run(
-    models: _Models, known: Mapping[int, Floats], n: int, n_jobs: int, progress: bool | None
-) -> dict[int, _Drawn]:
-    """Impute each known column."""
+    models: _Models, new: Sequence[Column], unknown: set[int], n_jobs: int, progress: bool | None
+) -> list[Column]:
+    """The new columns, with fills for their holes."""
     plan, fills, seeds, maxit = models
     fields, m = plan.fields, len(seeds)
-    values = [_chain_values(field, known.get(field.position), n) for field in fields]
-    holes = [np.isnan(column) for column in values]
-    # Only a row with a hole in a known column need go through the chains.
-    wanted = np.zeros(n, bool)
+    gating = Gating(new, plan.gating, unknown)
+    result, blanked = list(gating.columns), gating.for_models()
+    values = [_chain_values(field, blanked[field.position].values) for field in fields]
+    skipped = [gating.skipped.get(field.position) for field in fields]
+    holes = [
+        np.isnan(x) if s is None else np.isnan(x) & ~s for x, s in zip(values, skipped, strict=True)
+    ]
+    # Only a row with a hole in a known column, or in a condition, need go through the chains.
+    wanted = np.zeros(len(new[0].values), bool)
     for field, rows in zip(fields, holes, strict=True):
-        if field.position in known:
+        if field.position not in unknown:
             wanted |= rows
-    values = [column[wanted] for column in values]
+    for opening in gating.openings.values():
+        wanted |= np.isnan(opening)
+    cells = [
+        _Cells(column[wanted], None if rows is None else rows[wanted])
+        for column, rows in zip(values, skipped, strict=True)
+    ]
     results = [np.empty((np.count_nonzero(rows[wanted]), m)) for rows in holes]
-    if wanted.any():
+    if fields and wanted.any():
         planned, fewest_sweeps, rules = plan.for_new_rows()
         sweeps = max(maxit, fewest_sweeps)
         # A shift describes the values that go missing, and an unknown outcome has not.
         steps = [
-            step if fields[step.target].position in known else step._replace(shift=0)
+            step._replace(shift=0) if fields[step.target].position in unknown else step
             for step in planned
         ]
         # Adding 0 turns -0.0 into 0.0, so that equal rows hash alike.
-        contents = pd.DataFrame(np.nan_to_num(values, nan=np.inf).T + 0.0)
+        contents = pd.DataFrame(np.nan_to_num([x.values for x in cells], nan=np.inf).T + 0.0)
         keys = np.asarray(pd.util.hash_pandas_object(contents, index=False), np.uint64)
-        settler = settler_for(fields, steps, rules, values, keys)
-        chains = kernels.Chains(fields, steps, len(fields[0].values), settler)
+        evidence = [Findings(states[wanted], known[:, wanted]) for states, known in gating.findings]
+        settling = kernel_rules(plan, steps, rules)
+        chains = kernels.Chains(fields, steps, len(fields[0].values), settling)
 
         def run(share: range, report: Report) -> None:
-            chains.run_on_new(share, seeds, fills, values, keys, results, sweeps, report)
+            chains.run_on_new(share, seeds, fills, cells, evidence, keys, results, sweeps, report)
 
         run_shares(run, m, n_jobs, Progress(m * sweeps * len(steps), "Imputing", progress))
-    return {
-        field.position: _Drawn(rows, field.from_chain(result))
-        for field, rows, result in zip(fields, holes, results, strict=True)
-        if field.position in known
-    }
+    for field, rows, drawn in zip(fields, holes, results, strict=True):
+        result[field.position] = result[field.position]._replace(
+            rows=np.flatnonzero(rows & wanted), fills=field.from_chain(drawn)
+        )
+    for position, value in plan.constants.items():
+        empty = np.flatnonzero(gating.holes(position))
+        result[position] = result[position]._replace(
+            rows=empty, fills=np.full((len(empty), m), value)
+        )
+    gating.close(result, m)
+    return result[: len(new)]
 
 
-def _chain_values(field: Field, values: Floats | None, n: int) -> Floats:
-    if values is None:
-        return np.full(n, np.nan)
+def _chain_values(field: Field, values: Floats) -> Floats:
     if np.any(np.abs(values) > 1e100):
         raise ValueError(f"Column {field.variable.name!r} holds inf, or a value beyond 1e100.")
     return field.to_chain(values)

@@ -1,7 +1,7 @@
 """From a table and its settings to the steps of one sweep."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,12 @@ from ctreemi._impute.association import find_twins, relevance
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of, with_hazard
+from ctreemi._impute.gated_steps import GatedSteps
+from ctreemi._impute.gates import Gating
 from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
 from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.settings import Settings
-from ctreemi._impute.totals import find_totals
+from ctreemi._impute.totals import Total, find_totals
 
 _MOST_POLYREG_COEFFICIENTS = 20_000
 _SCREENED_PREDICTORS = 50
@@ -27,15 +29,28 @@ _FEWEST_SWEEPS_FOR_NEW_ROWS = 10
 class Plan(Decisions):
     """Sorts the columns into fields, constants and those that cannot be imputed."""
 
-    def __init__(self, columns: Sequence[Column], settings: Settings) -> None:
-        super().__init__()
+    def __init__(
+        self, columns: Sequence[Column], settings: Settings, gating: Gating | None = None
+    ) -> None:
+        super().__init__(gating)
+        if self.gating.blocks:
+            columns = self.gating.for_models()
         self.settings = settings
         self.where = settings.where
         self.left_alone = {i for i, method in settings.methods.items() if method is None}
         named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
         named.update(settings.named, *settings.predictors.values())
+        read = [i for block in self.gating.blocks for i in block.sources]
+        named.update(read)
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
-            self._admit(position, columns[position], position in named)
+            if position in settings.by:
+                self.constants[position] = columns[position].values[0]
+            else:
+                self._admit(position, columns[position], position in named)
+        for i in read:
+            if i in self.unimputable and self.gating.holes(i).any():
+                name, reason = columns[i].variable.name, self.unimputable[i]
+                raise ValueError(f"only_if cannot read column {name!r}, which has holes: {reason}.")
         self._place = {field.position: i for i, field in enumerate(self.fields)}
         if settings.survival is not None and settings.survival[0] in self._place:
             time = self._place[settings.survival[0]]
@@ -82,11 +97,42 @@ class Plan(Decisions):
             for total in find_totals(self.fields, eligible)
             if total.target is None or self.fields[total.target].position not in own
         ]
+        if self.gating.blocks:
+            totals = [one for total in totals for one in self._under_gates(total)]
         return Rules(totals, self._formulas)
+
+    def _under_gates(self, total: Total) -> Iterator[Total]:
+        """A total holds if its parts apply wherever it does, or else are seen to count as 0."""
+        openings = self.gating.openings
+        parts = [self.fields[i] for i in total.parts]
+        whole = parts[0] if total.target is None else self.fields[total.target]
+        own = openings.get(whole.position)
+        apart = [x for x in parts if openings.get(x.position, own) is not own]
+        if total.target is None:
+            if all(openings.get(x.position) is own for x in parts):
+                yield total
+            return
+        sources = {i for b in self.gating.blocks for i in b.sources}
+        if apart:
+            values = np.array(
+                [x.values if x.skipped is None else np.where(x.skipped, 0, x.values) for x in parts]
+            )
+            gaps = whole.values - total.constant - np.array(total.weights) @ values
+            rows = np.any([self.gating.skipped[x.position] for x in apart], axis=0) & ~np.isnan(
+                gaps
+            )
+            agrees = rows.any() and np.mean(np.abs(gaps[rows]) <= total.tolerance) > 0.95
+            if not agrees or whole.position in sources:
+                detail = "Imputed like any other column, as its parts apply in different rows."
+                self.events.append(Event(whole.variable.name, "total", detail))
+                return
+        yield total
 
     def _admit(self, position: int, column: Column, named: bool) -> None:
         name, missing = column.variable.name, np.isnan(column.values)
-        holes, observed = missing.nonzero()[0], column.values[~missing]
+        skipped = self.gating.skipped.get(position)
+        holes = (missing if skipped is None else missing & ~skipped).nonzero()[0]
+        observed = column.values[~missing]
         refuse_numbers_as_text(column)
         if not len(observed):
             self._leave_out(position, name, "it has no observed value")
@@ -98,7 +144,7 @@ class Plan(Decisions):
         elif not named and is_identifier(column, is_named_like_id(name)):
             self._leave_out(position, name, "it looks like an id or free text")
         else:
-            self._admit_field(make_field(position, column, holes, observed), observed)
+            self._admit_field(make_field(position, column, holes, observed, skipped), observed)
 
     def _admit_field(self, field: Field, observed: Floats) -> None:
         name = field.variable.name
@@ -132,6 +178,9 @@ class Plan(Decisions):
         # Columns are computed between sweeps. With their parts last, the rest see them up to date.
         chosen = [i for i in targets if i not in roots]
         chosen.sort(key=lambda i: (i in parts, i in following))
+        gated = GatedSteps(self.fields, self.gating, roots) if self.gating.blocks else None
+        if gated is not None:
+            chosen = gated.ordered(chosen, parts)
         twins = find_twins([self.fields[i] for i in chosen])
         steps: list[Step] = []
         events = list(rules.events(self.fields))
@@ -139,6 +188,8 @@ class Plan(Decisions):
             step = self._step(target, events)
             if roots:
                 step = _beside_computed(step, rules)
+            if gated is not None:
+                step = gated.restricted(step)
             copies = [chosen[j] for j in twins.get(k, ()) if chosen[j] in step.predictors]
             if copies:
                 detail = f"Nearly a copy of {listing(names_of(self.fields, copies))}."
@@ -148,6 +199,8 @@ class Plan(Decisions):
             echoes = copies if copies and target < min(copies) else []
             echoes += [i for i in self.followers.get(target, ()) if i in step.predictors]
             echoes += [i for i in rules.formulas if target in roots[i] and i in step.predictors]
+            if gated is not None:
+                echoes += gated.not_yet_drawn(step, chosen)
             steps += steps_around_twins(step, echoes) if echoes else [step]
         return steps, events
 

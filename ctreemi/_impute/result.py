@@ -1,6 +1,6 @@
 """Imputations together with the record of the chains that made them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._impute.decisions import Decisions, Step
 from ctreemi._impute.fields import Event, names_of
+from ctreemi._impute.groups import split_rows
 from ctreemi._impute.methods import name_of
 from ctreemi._impute.rules import Rules
 
@@ -54,6 +55,36 @@ class Run(NamedTuple):
             unmixed=tuple(names[i] for i in self.unmixed),
         )
 
+    def events(self) -> Iterator[Event]:
+        fields = self.plan.fields
+        yield from self.plan.events + self.decisions
+        for step, flags in zip(self.steps, self.flags, strict=True):
+            name = fields[step.target].variable.name
+            if dropped := names_of(fields, np.flatnonzero(flags & kernels.Event.COLLINEAR)):
+                detail = f"Left out as constant or collinear: all or part of {listing(dropped)}."
+                yield Event(name, "collinear", detail)
+            for flag, (event, detail) in _STEP_EVENTS.items():
+                if flags[step.target] & flag:
+                    yield Event(name, event, detail)
+
+
+def origin_of(runs: Sequence[Run], columns: Sequence[Column], by: tuple[Hashable, ...]) -> Origin:
+    """Where groups differ, a column is listed with the last one's method."""
+    origin = runs[0].origin()
+    for run in runs[1:]:
+        own = run.origin()
+        origin = Origin(
+            maxit=max(origin.maxit or 0, run.maxit),
+            methods={**origin.methods, **own.methods},
+            shifts={**origin.shifts, **own.shifts},
+            columns=tuple(dict.fromkeys(origin.columns + own.columns)),
+            every_predictor=origin.every_predictor and own.every_predictor,
+            computed={**origin.computed, **own.computed},
+            unmixed=tuple(dict.fromkeys(origin.unmixed + own.unmixed)),
+        )
+    conditions = {x.name: text for x, *_ in columns if (text := x.description.only_if)}
+    return origin._replace(only_if=conditions, by=by) if conditions or by else origin
+
 
 class LoadedImputations(Imputations):
     """Saved imputations with no record of chains. The file fixes their plan for new rows."""
@@ -73,13 +104,21 @@ class LoadedImputations(Imputations):
 class ChainedImputations(Imputations):
     """What `impute` returns."""
 
-    def __init__(self, template: pd.DataFrame, columns: Sequence[Column], run: Run) -> None:
-        super().__init__(template, columns, len(run.seeds), run.origin())
-        self.run = run
+    def __init__(
+        self, template: pd.DataFrame, columns: Sequence[Column], runs: Sequence[Run], origin: Origin
+    ) -> None:
+        super().__init__(template, columns, len(runs[0].seeds), origin)
+        self.runs = runs  # one for each group of `by`
+
+    @property
+    def runs_by_group(self) -> list[tuple[str, Run]]:
+        """Each with its group's name, which is empty without `by`."""
+        groups = split_rows([self.columns[self.names.index(name)] for name in self.origin.by])
+        return [(group.name, run) for group, run in zip(groups, self.runs, strict=True)]
 
     @property
     def maxit(self) -> int:
-        return self.run.maxit
+        return max(run.maxit for run in self.runs)
 
     @property
     def methods(self) -> dict[Hashable, str]:
@@ -88,24 +127,23 @@ class ChainedImputations(Imputations):
 
     @property
     def predictors(self) -> dict[Hashable, list[Hashable]]:
-        """The predictors of each column that the chain imputed."""
-        fields = self.run.plan.fields
-        return {
-            fields[step.target].variable.name: names_of(fields, step.predictors)
-            for step in self.run.steps
-        }
+        """The predictors of each column that the chain imputed, in any group."""
+        found: dict[Hashable, list[Hashable]] = {}
+        for run in self.runs:
+            fields = run.plan.fields
+            for step in {step.target: step for step in run.steps}.values():
+                own = found.setdefault(fields[step.target].variable.name, [])
+                own += [name for name in names_of(fields, step.predictors) if name not in own]
+        return found
 
     @property
     def events(self) -> pd.DataFrame:
         """What was out of the ordinary, in any sweep of any chain: column, event and detail."""
-        fields = self.run.plan.fields
-        events = self.run.plan.events + self.run.decisions
-        for step, flags in zip(self.run.steps, self.run.flags, strict=True):
-            name = fields[step.target].variable.name
-            if dropped := names_of(fields, np.flatnonzero(flags & kernels.Event.COLLINEAR)):
-                detail = f"Left out as constant or collinear: all or part of {listing(dropped)}."
-                events.append(Event(name, "collinear", detail))
-            for flag, (event, detail) in _STEP_EVENTS.items():
-                if flags[step.target] & flag:
-                    events.append(Event(name, event, detail))
+        events = [
+            event._replace(detail=f"Where {group}: {event.detail}")
+            if group and event.event != "only if"
+            else event
+            for group, run in self.runs_by_group
+            for event in run.events()
+        ]
         return pd.DataFrame(list(dict.fromkeys(events)), columns=list(Event._fields))

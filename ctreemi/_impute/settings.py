@@ -28,6 +28,9 @@ class Settings(NamedTuple):
     where: Mapping[int, Flags] = {}
     survival: tuple[int, int] | None = None
     derived: Mapping[int, str | None] = {}  # None says that a column is no total
+    only_if: Mapping[int, str | None] = {}  # None says that a column applies in every row
+    never_gates: Sequence[int] = ()  # no condition that is found may read these
+    by: Sequence[int] = ()
     order: Sequence[int] = ()
     outcomes: Sequence[int] = ()  # kept whenever predictors are screened
     named: Sequence[int] = ()  # kept though they look like ids
@@ -48,6 +51,8 @@ class SettingsReader:
         delta: Any,
         where: Any,
         derived: Any,
+        only_if: Any,
+        by: Any,
         survival: Any,
         order: Any,
         outcome: Any,
@@ -57,6 +62,8 @@ class SettingsReader:
             predictors = {name: matrix.columns[row != 0] for name, row in matrix.iterrows()}
         if isinstance(where, pd.DataFrame):
             where = dict(where.items())
+        if only_if is False:
+            only_if = {variable.name: None for variable in self._variables}
         first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
         settings = Settings(
             donors=whole_number("donors", donors, 1, 10**6),
@@ -65,6 +72,9 @@ class SettingsReader:
             where=self._each("where", where, self._cells),
             derived=self._each("derived", derived, self._formula),
             survival=None if survival is None else self._survival(survival),
+            only_if=self._each("only_if", only_if, self._condition),
+            never_gates=outcomes + (self._columns(survival, "survival") if survival else []),
+            by=[] if by is None else list(dict.fromkeys(self._columns(by, "by"))),
             order=first,
             outcomes=outcomes,
             named=first + outcomes,
@@ -119,6 +129,11 @@ class SettingsReader:
                     f"{argument} needs numbers, but column {used.name!r} is {used.kind}."
                 )
         return str(value)
+
+    def _condition(self, argument: str, value: Any, _: Variable) -> str | None:
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{argument} must be a condition in a string, not {value!r}.")
+        return value
 
     def _bounds(self, argument: str, value: Any, variable: Variable) -> tuple[float, float]:
         if variable.is_categorical or not pd.api.types.is_list_like(value) or len(value) != 2:

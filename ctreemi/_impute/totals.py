@@ -248,7 +248,9 @@ class _Search:
             return total
         y, x = self._fields[total.target].values, [self._fields[i].values for i in total.parts]
         seen: Flags = ~np.isnan(x)
-        rows = ~np.isnan(y) & ~seen.all(axis=0)
+        rows = np.zeros(len(y), bool)
+        rows[np.concatenate([self._fields[i].holes for i in total.parts])] = True
+        rows &= ~np.isnan(y)
         weights = np.array(total.weights)
         skipping = weights @ np.nan_to_num(x)[:, rows]
         answered = np.abs(weights) @ seen[:, rows] / np.abs(weights).sum()

@@ -146,6 +146,25 @@ def _add_imputing(parser: Any) -> None:
         metavar="COLUMN=FORMULA",
         help="compute a column from others, as in 'bmi=kg/m^2'; sums and means are found unasked",
     )
+    parser.add_argument(
+        "--only-if",
+        action="append",
+        default=[],
+        metavar="COLUMN=CONDITION",
+        help="where a column applies, as in 'cigs=smoker == 1'; with no condition, everywhere",
+    )
+    parser.add_argument(
+        "--impute-all",
+        action="store_true",
+        help="impute a column even for a group of rows that never has it",
+    )
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="fit separate imputation models for each group of this column",
+    )
 
 
 def _add_inference(parser: Any) -> None:

@@ -30,8 +30,13 @@ def fit(options: Namespace) -> str:
     control = {"alpha": options.alpha, **dict(map(_control, options.control))}
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     imputing["imputation"] = _imputation(options)
-    if options.derived and (options.method == "ctree" or isinstance(data, Imputations)):
-        raise ValueError("--derived is a setting for imputing, but nothing is imputed here.")
+    if options.method == "ctree" or isinstance(data, Imputations):
+        for name in ("derived", "only_if", "impute_all", "by"):
+            if getattr(options, name):
+                flag = name.replace("_", "-")
+                raise ValueError(
+                    f"--{flag} is a setting for imputing, but nothing is imputed here."
+                )
     if options.method == "ctree":
         tree = ctreemi.ctree(options.formula, _one_table(data), seed=options.seed, **control)
     elif isinstance(data, pd.DataFrame):
@@ -161,13 +166,25 @@ def _load_tree(path: str) -> Tree:
 
 
 def _imputation(options: Namespace) -> dict[str, Any]:
-    derived = {}
-    for given in options.derived:
-        name, equals, formula = given.partition("=")
-        if not equals:
-            raise ValueError(f"--derived takes COLUMN=FORMULA, not {given!r}.")
-        derived[name.strip().strip("`")] = formula.strip() or None
-    return {"derived": derived} if derived else {}
+    settings: dict[str, Any] = {
+        "derived": _by_column(options.derived, "--derived takes COLUMN=FORMULA"),
+        "only_if": _by_column(options.only_if, "--only-if takes COLUMN=CONDITION"),
+        "by": options.by,
+    }
+    if options.impute_all and options.only_if:
+        raise ValueError("--impute-all takes every column to apply everywhere: drop --only-if.")
+    given = {name: value for name, value in settings.items() if value}
+    return given | {"only_if": False} if options.impute_all else given
+
+
+def _by_column(entries: list[str], usage: str) -> dict[str, str | None]:
+    texts = {}
+    for given in entries:
+        name, equals, text = given.partition("=")
+        if not equals or text.startswith("=") or name.endswith(("!", "<", ">")):
+            raise ValueError(f"{usage}, not {given!r}.")
+        texts[name.strip().strip("`")] = text.strip() or None
+    return texts
 
 
 def _control(given: str) -> tuple[str, Any]:

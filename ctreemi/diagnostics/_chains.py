@@ -1,6 +1,6 @@
 """Checks of finished imputations."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -34,12 +34,16 @@ def traces(imputations: Imputations) -> pd.DataFrame:
     >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
     >>> table = ctreemi.diagnostics.traces(imputations)
     """
-    run = _run_of(imputations)
+    tables = [_traces(run, group) for group, run in _runs_of(imputations)]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _traces(run: Run, group: str) -> pd.DataFrame:
     imputed = [i for i, field in enumerate(run.plan.fields) if len(field.holes)]
     index = pd.MultiIndex.from_product(
         [
-            [run.plan.fields[i].variable.name for i in imputed],
-            range(imputations.m),
+            [name for i, name in enumerate(_names(run, group)) if i in imputed],
+            range(len(run.seeds)),
             range(1, run.maxit + 1),
         ],
         names=["column", "chain", "sweep"],
@@ -68,7 +72,15 @@ def convergence(imputations: Imputations) -> pd.DataFrame:
     >>> imputations = ctreemi.impute(ctreemi.datasets.airquality(), m=5, seed=1)
     >>> table = ctreemi.diagnostics.convergence(imputations)
     """
-    run = _run_of(imputations)
+    return pd.concat([_convergence(run, group) for group, run in _runs_of(imputations)])
+
+
+def _names(run: Run, group: str) -> list[Hashable]:
+    names = [field.variable.name for field in run.plan.fields]
+    return [f"{name} ({group})" for name in names] if group else names
+
+
+def _convergence(run: Run, group: str) -> pd.DataFrame:
     if run.maxit < 4:
         raise ValueError("R-hat needs imputations made with a maxit of 4 or more.")
     length = max(2, run.maxit // 4)
@@ -77,7 +89,7 @@ def convergence(imputations: Imputations) -> pd.DataFrame:
     between = (halves - halves[0, 0]).mean(axis=1).var(axis=0, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat = np.where(between == 0, 1, np.sqrt(1 - 1 / length + between / within))
-    names = pd.Index([field.variable.name for field in run.plan.fields], name="column")
+    names = pd.Index(_names(run, group), name="column")
     table = pd.DataFrame(rhat, names, ["rhat_mean", "rhat_sd"])
     return table.loc[[len(field.holes) > 0 for field in run.plan.fields]]
 
@@ -145,10 +157,10 @@ def missing_information(imputations: Imputations) -> pd.DataFrame:
     return table.set_index("column")
 
 
-def _run_of(imputations: Imputations) -> Run:
+def _runs_of(imputations: Imputations) -> list[tuple[str, Run]]:
     if not isinstance(imputations, ChainedImputations):
         raise ValueError("These imputations were not made by impute, so they have no traces.")
-    return imputations.run
+    return imputations.runs_by_group
 
 
 def imputed_columns(imputations: Imputations) -> Iterator[tuple[Column, Floats, Floats]]:

@@ -58,7 +58,10 @@ class Sample:
             shared: Imputations = original.imputations
             return copy.deepcopy(shared)
         survival = ("y", "event") if "event" in column_names(self.data) else None
-        return impute(self.data, self.m, survival=survival, seed=self.seed, progress=False)
+        # Every simulated hole hides a value, however sharp the mechanism.
+        return impute(
+            self.data, self.m, only_if=False, survival=survival, seed=self.seed, progress=False
+        )
 
 
 def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:

@@ -25,12 +25,11 @@ cdef class Chains:
     cdef Workspace workspace
     cdef Plan plan
 
-    def __cinit__(self, fields, steps, Py_ssize_t n, settler=None):
+    def __cinit__(self, fields, steps, Py_ssize_t n, rules=None):
         self.workspace = Workspace()
         read_plan(self.workspace, fields, steps, n, &self.plan)
-        if settler is not None:
-            self.workspace.arrays.append(settler)
-            self.plan.settle, self.plan.settler = settle_by_function, <void*>settler
+        if rules is not None:
+            read_rules(self.workspace, rules, &self.plan)
 
     def run(
         self, chains, const uint64_t[::1] seeds, fills, earlier, double[:, :, :, ::1] traces, report
@@ -66,8 +65,8 @@ cdef class Chains:
         return events
 
     def run_on_new(
-        self, chains, const uint64_t[::1] seeds, fills, new_values, const uint64_t[::1] keys,
-        new_fills, Py_ssize_t sweeps, report,
+        self, chains, const uint64_t[::1] seeds, fills, new_fields, evidence,
+        const uint64_t[::1] keys, new_fills, Py_ssize_t sweeps, report,
     ):
         """Impute new rows into new_fills, by models drawn from the table that `fills` completes."""
         cdef const Plan* plan = &self.plan
@@ -79,11 +78,10 @@ cdef class Chains:
         cdef const Py_ssize_t* chosen = borrow_positions(workspace, chains, m)
         cdef double** known = borrow_fills(workspace, fills, &plan.rows, plan.p, m, False)
         cdef Census census
-        cdef const double* values
+        read_evidence(workspace, evidence, plan, &rows)
         for c in range(plan.p):
             rows.fields[c] = plan.rows.fields[c]
-            values = borrow_doubles(workspace, new_values[c], rows.n)
-            find_holes(&workspace.arena, rows.fields + c, values, rows.n)
+            read_cells(workspace, new_fields[c], rows.n, rows.fields + c)
             census = take_census(known[c], plan.rows.fields[c].n_holes * m, rows.fields[c].levels)
             if census.holes or census.huge or census.bad_codes or (
                 take_census(rows.fields[c].values, rows.n, rows.fields[c].levels).bad_codes

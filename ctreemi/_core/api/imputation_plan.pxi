@@ -39,8 +39,18 @@ cdef const Py_ssize_t* borrow_positions(
     return found
 
 
-cdef int read_field(Workspace workspace, object source, Py_ssize_t n, Field* field) except -1:
+cdef int read_cells(Workspace workspace, object source, Py_ssize_t n, Field* field) except -1:
+    cdef const uint8_t* skipped = NULL
+    if source.skipped is not None:
+        skipped = <const uint8_t*>borrow(workspace, source.skipped, cnp.NPY_BOOL, n)
     find_holes(&workspace.arena, field, borrow_doubles(workspace, source.values, n), n)
+    set_skipped_aside(field, skipped, n)
+    return 0
+
+
+cdef int read_field(Workspace workspace, object source, Py_ssize_t n, Field* field) except -1:
+    read_cells(workspace, source, n, field)
+    field.gate = -1
     field.levels, field.nominal = len(source.codes), source.variable.kind == "nominal"
     refuse_extremes(take_census(field.values, n, field.levels), source.variable.name)
     if field.n_observed == 0:

@@ -1,8 +1,8 @@
 # What the kernels take from C; their memory, random numbers and minimiser.
 
 from libc.math cimport (
-    INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, floor, lgamma, log, log1p, nextafter,
-    sin, sqrt,
+    INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, floor, lgamma, log, log1p, log10,
+    nextafter, pow, rint, sin, sqrt,
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc

@@ -5,8 +5,10 @@ cdef int init_completed(
 ) except -1 nogil:
     cdef Py_ssize_t n = rows.n, c, i
     cdef const Field* field
+    cdef const int32_t* skipped
     table.rows = rows
     table.values = reserve_doubles(arena, NULL, n * plan.p)
+    table.drawn = reserve_doubles(arena, NULL, n * plan.p) if plan.n_gates else table.values
     table.terms = reserve_doubles(arena, NULL, n * plan.layout.n_dense)
     for i in range(n):
         table.terms[i] = 1
@@ -14,7 +16,33 @@ cdef int init_completed(
         field = rows.fields + c
         copy_values(table.values + c * n, field.values, n)
         encode_cells(table, c, field.rows, field.n_observed)
+        skipped = holes_of(field) + field.n_holes
+        for i in range(field.n_skipped):
+            table.values[c * n + skipped[i]] = value_where_skipped(field)
+        encode_cells(table, c, skipped, field.n_skipped)
+    if plan.n_gates:
+        copy_values(table.drawn, table.values, n * plan.p)
     return 0
+
+
+cdef inline double drawn_value(const Completed* table, Py_ssize_t c, Py_ssize_t row) noexcept nogil:
+    return table.drawn[c * table.rows.n + row]
+
+
+cdef inline void put_value(
+    Completed* table, Py_ssize_t c, Py_ssize_t row, double value
+) noexcept nogil:
+    table.values[c * table.rows.n + row] = table.drawn[c * table.rows.n + row] = value
+
+
+cdef inline uint64_t seed_of_row(
+    const Completed* table, uint64_t stream, Py_ssize_t row
+) noexcept nogil:
+    if table.keys == NULL:
+        stream += <uint64_t>row * 0x9E3779B97F4A7C15ULL
+    else:
+        stream += table.keys[row]
+    return next_bits(&stream)
 
 
 cdef void encode_cells(
@@ -40,12 +68,11 @@ cdef void load_fills(
     cdef Py_ssize_t c, i
     cdef const Field* field
     cdef const int32_t* holes
-    cdef double* values
     for c in range(p):
         field = table.rows.fields + c
-        holes, values = holes_of(field), table.values + c * table.rows.n
+        holes = holes_of(field)
         for i in range(field.n_holes):
-            values[holes[i]] = fills[c][i * m + j]
+            put_value(table, c, holes[i], fills[c][i * m + j])
         encode_cells(table, c, holes, field.n_holes)
 
 

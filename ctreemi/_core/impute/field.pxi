@@ -19,6 +19,37 @@ cdef int find_holes(Arena* arena, Field* field, const double* values, Py_ssize_t
     return 0
 
 
+cdef void set_skipped_aside(Field* field, const uint8_t* skipped, Py_ssize_t n) noexcept nogil:
+    """After `find_holes`. Of the rows with no value, those that are `skipped` are no holes."""
+    cdef Py_ssize_t i, count = field.n_observed
+    field.skipped, field.n_skipped = skipped, 0
+    if skipped == NULL:
+        return
+    for i in range(n):
+        field.rows[count] = i
+        count += is_unobserved(field, i) and not skipped[i]
+    field.n_holes, field.n_skipped = count - field.n_observed, n - count
+    for i in range(n):
+        field.rows[count] = i
+        count += is_unobserved(field, i) and skipped[i] != 0
+
+
+cdef inline bint is_unobserved(const Field* field, Py_ssize_t row) noexcept nogil:
+    return field.values[row] != field.values[row]
+
+
+cdef inline bint is_skipped(const Field* field, Py_ssize_t row) noexcept nogil:
+    return field.skipped != NULL and field.skipped[row]
+
+
+cdef inline double value_where_skipped(const Field* field) noexcept nogil:
+    return 0 if field.levels else field.centre
+
+
+cdef inline double random_observed(const Field* field, Random* random) noexcept nogil:
+    return field.values[field.rows[draw_below(random, field.n_observed)]]
+
+
 cdef void standardise_field(Field* field) noexcept nogil:
     cdef Py_ssize_t i
     cdef double first = field.values[field.rows[0]], total = 0, x

@@ -16,11 +16,13 @@ cdef inline Py_ssize_t place_in_crossed(
 cdef int take_crossed_by_subtraction(
     Chain* chain, const Field* target, Crossed* crossed, Gathered* holes
 ) except -1 nogil:
-    """From the chain's Gram matrix, less the target's `holes`. Give back crossed.gram."""
-    cdef Py_ssize_t size = chain.plan.layout.size, i
+    """From the chain's Gram matrix, less the target's `holes`, which its skipped rows follow.
+    Give back crossed.gram.
+    """
+    cdef Py_ssize_t size = chain.plan.layout.size, count = target.n_holes + target.n_skipped, i
     cdef double* gram = take_doubles(chain.arena, size * size)
-    take_block(chain.arena, &chain.plan.layout, target.n_holes, holes)
-    gather_and_cross(chain.arena, &chain.table, holes_of(target), target.n_holes, holes, gram)
+    take_block(chain.arena, &chain.plan.layout, count, holes)
+    gather_and_cross(chain.arena, &chain.table, holes_of(target), count, holes, gram)
     for i in range(size * size):
         gram[i] = chain.gram[i] - gram[i]
     crossed.gram, crossed.size = gram, size
@@ -95,7 +97,7 @@ cdef void update_gram(
 ) noexcept nogil:
     """Bring the chain's Gram matrix up to date, after a step has changed its target's holes."""
     cdef const Field* target = model.target
-    cdef Py_ssize_t size = crossed.size, count = target.n_holes, start = 0, t, j
+    cdef Py_ssize_t size = crossed.size, count = holes.count, start = 0, t, j
     cdef Py_ssize_t first = first_place(target), stop = target.first_term + target.n_terms
     regather_column(&chain.table, model.step.target, holes_of(target), holes)
     copy_values(chain.gram + first * size, crossed.gram + first * size, (stop - first) * size)

@@ -66,6 +66,29 @@ cdef double* take_predictions(
     return predictions
 
 
+cdef inline bint step_fills(const Step* step, const Rows* rows, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t t
+    cdef double twin
+    for t in range(step.n_twins):
+        twin = rows.fields[step.twins[t]].values[row]
+        if twin == twin:
+            return step.where_twin_observed
+    return not step.where_twin_observed
+
+
+cdef inline int draw_values(
+    Chain* chain, Model* model, const Recipients* recipients, double* drawn
+) except -1 nogil:
+    """By the step's method, and then with its shift and its bounds."""
+    cdef const Step* step = model.step
+    cdef Py_ssize_t i
+    step.method.draw(chain, model, recipients, drawn)
+    if model.target.levels == 0:
+        for i in range(recipients.count):
+            drawn[i] = min(max(drawn[i] + step.shift, step.lowest), step.highest)
+    return 0
+
+
 cdef inline Py_ssize_t bootstrap_draw(
     uint64_t resample, Random* random, Py_ssize_t count
 ) noexcept nogil:

@@ -7,16 +7,6 @@ cdef enum:
     MOST_ATTEMPTS = 30
 
 
-cdef struct Sums:
-    Py_ssize_t n_parts, size  # a row has its parts, and then its totals
-    const double* covariance  # size x size
-    const double* weights  # totals x parts
-    const double* tolerances  # of the totals
-    const double* lowest  # of each part; likewise the next two
-    const double* highest
-    const double* spacing  # of its values from the lowest, or 0
-
-
 cdef void condition_on(
     const Sums* sums, Py_ssize_t j, double value, double* means, double* covariance
 ) noexcept nogil:

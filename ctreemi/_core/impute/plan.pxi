@@ -65,7 +65,7 @@ cdef int lay_out_plan(Arena* arena, Plan* plan) except -1 nogil:
     for s in range(plan.n_steps):
         lay_out_step(arena, plan, plan.steps + s)
         target = plan.rows.fields + plan.steps[s].target
-        by_subtraction += gram_cost(&plan.layout, target.n_holes)
+        by_subtraction += gram_cost(&plan.layout, target.n_holes + target.n_skipped)
         direct += gram_cost(&plan.steps[s].layout, target.n_observed)
     plan.keeps_gram = by_subtraction < direct
     return 0

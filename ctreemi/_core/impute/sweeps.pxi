@@ -10,12 +10,18 @@ cdef Runner* new_runner(Arena* arena, const Plan* plan, uint8_t* events) except 
     """`events` is steps x p."""
     cdef Runner* runner = <Runner*>allocate_zeroed(arena, sizeof(Runner))
     cdef Chain* chain = &runner.chain
-    cdef Py_ssize_t s
+    cdef Py_ssize_t s, depth = 0
     cdef Model* model
+    cdef const Program* program
     chain.arena, chain.plan = arena, plan
     init_completed(arena, plan, &plan.rows, &chain.table)
     if plan.keeps_gram:
         chain.gram = reserve_doubles(arena, NULL, plan.layout.size * plan.layout.size)
+    chain.answer_rates = <double*>allocate_zeroed(arena, plan.n_gates * sizeof(double))
+    for s in range(plan.n_computations):
+        program = &plan.computations[s].program
+        depth = max(depth, program.n_inputs + program.length)
+    chain.stack = reserve_doubles(arena, NULL, depth)
     runner.models = <Model*>allocate_zeroed(arena, plan.n_steps * sizeof(Model))
     runner.rooms = <void**>allocate_zeroed(arena, plan.n_steps * sizeof(void*))
     for s in range(plan.n_steps):
@@ -28,32 +34,27 @@ cdef Runner* new_runner(Arena* arena, const Plan* plan, uint8_t* events) except 
     return runner
 
 
-cdef inline uint64_t seed_of_row(
-    const Completed* table, uint64_t stream, Py_ssize_t row
-) noexcept nogil:
-    if table.keys == NULL:
-        stream += <uint64_t>row * 0x9E3779B97F4A7C15ULL
-    else:
-        stream += table.keys[row]
-    return next_bits(&stream)
-
-
-cdef void start_at_random(Completed* table, const Plan* plan, Random* random) noexcept nogil:
+cdef void start_at_random(Chain* chain, Completed* table, Random* random) noexcept nogil:
     """Fill each hole with one of the values observed in the plan's own rows."""
-    cdef Py_ssize_t c, i, row, donor
+    cdef const Plan* plan = chain.plan
+    cdef Py_ssize_t c, i, row, g
     cdef const Field* field
-    cdef const Field* source
     cdef uint64_t stream
     cdef Random own
     for c in range(plan.p):
-        field, source = table.rows.fields + c, plan.rows.fields + c
+        field = table.rows.fields + c
         stream = next_bits(&random.state)
         for i in range(field.n_holes):
             row = holes_of(field)[i]
             own.state = seed_of_row(table, stream, row)
-            donor = source.rows[draw_below(&own, source.n_observed)]
-            table.values[c * table.rows.n + row] = source.values[donor]
-        encode_cells(table, c, holes_of(field), field.n_holes)
+            put_value(table, c, row, random_observed(plan.rows.fields + c, &own))
+    for g in range(plan.n_gates):
+        for c in range(plan.p):
+            for i in range(plan.rows.fields[c].n_readers):
+                if plan.rows.fields[c].readers[i] == g:
+                    start_within_gates(chain, table, c, next_bits(&random.state))
+    for c in range(plan.p):
+        show_holes(plan, table, c)
 
 
 cdef inline int start_models(Runner* runner) except -1 nogil:
@@ -72,16 +73,6 @@ cdef inline int renew_gram(Chain* chain) except -1 nogil:
     return 0
 
 
-cdef inline bint step_fills(const Step* step, const Rows* rows, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t t
-    cdef double twin
-    for t in range(step.n_twins):
-        twin = rows.fields[step.twins[t]].values[row]
-        if twin == twin:
-            return step.where_twin_observed
-    return not step.where_twin_observed
-
-
 cdef int redraw_holes(
     Chain* chain, Model* model, Completed* table, const Gathered* gathered, uint64_t stream
 ) except -1 nogil:
@@ -92,20 +83,19 @@ cdef int redraw_holes(
     cdef Py_ssize_t count = field.n_holes, i
     cdef uint64_t* seeds = <uint64_t*>take(chain.arena, count * sizeof(uint64_t))
     cdef double* drawn = take_doubles(chain.arena, count)
-    cdef double* values = table.values + step.target * table.rows.n
     for i in range(count):
         seeds[i] = seed_of_row(table, stream, holes[i])
     cdef Recipients recipients = Recipients(
         table=table, rows=holes, seeds=seeds, count=count, gathered=gathered
     )
-    step.method.draw(chain, model, &recipients, drawn)
-    if field.levels == 0:
+    draw_values(chain, model, &recipients, drawn)
+    if field.n_readers:
+        draw_within_gates(chain, model, table, &recipients, drawn)
+    else:
         for i in range(count):
-            drawn[i] = min(max(drawn[i] + step.shift, step.lowest), step.highest)
-    for i in range(count):
-        if step_fills(step, table.rows, holes[i]):
-            values[holes[i]] = drawn[i]
-    encode_cells(table, step.target, holes, count)
+            if step_fills(step, table.rows, holes[i]):
+                put_value(table, step.target, holes[i], drawn[i])
+    show_holes(chain.plan, table, step.target)
     give_back(chain.arena, seeds)
     return note_work(chain.arena, 100 + 20 * count)
 
@@ -124,29 +114,32 @@ cdef int run_step(Chain* chain, Model* model) except -1 nogil:
     return give_back(chain.arena, crossed.gram)
 
 
-cdef void summarise_holes(const Completed* table, Py_ssize_t c, double* trace) noexcept nogil:
-    """The mean and the standard deviation of a column's imputed values."""
+cdef void summarise_holes(const Chain* chain, Py_ssize_t c, double* trace) noexcept nogil:
+    """The mean and the standard deviation of a column's imputed values, where it applies."""
+    cdef const Completed* table = &chain.table
     cdef const Field* field = table.rows.fields + c
     cdef const int32_t* rows = holes_of(field)
-    cdef double total = 0, squares = 0, x, count = field.n_holes
+    cdef double total = 0, squares = 0, x, count = 0
     cdef Py_ssize_t i
     for i in range(field.n_holes):
-        x = table.values[c * table.rows.n + rows[i]] - field.centre
-        total += x
-        squares += x * x
+        if applies(chain.plan, table, c, rows[i]):
+            x = table.values[c * table.rows.n + rows[i]] - field.centre
+            total += x
+            squares += x * x
+            count += 1
     trace[0] = field.centre + total / count
     trace[1] = sqrt(max(squares - total * total / count, 0) / (count - 1)) if count > 1 else NAN
 
 
 cdef int settle_chain(Chain* chain) except -1 nogil:
     cdef uint64_t model_seed = next_bits(&chain.random.state)
-    return chain.plan.settle(chain, &chain.table, model_seed, next_bits(&chain.random.state))
+    return settle(chain, &chain.table, model_seed, next_bits(&chain.random.state))
 
 
 cdef int start_chain(Runner* runner) except -1 nogil:
     cdef Chain* chain = &runner.chain
-    start_at_random(&chain.table, chain.plan, &chain.random)
-    if chain.plan.settle != NULL:
+    start_at_random(chain, &chain.table, &chain.random)
+    if has_rules(chain.plan):
         settle_chain(chain)
     return start_models(runner)
 
@@ -165,12 +158,12 @@ cdef int run_sweep(Runner* runner, double* traces) except -1 nogil:
         model.room = runner.rooms  # the first serves all
         run_step(chain, model)
         model.fitted = True
-    if plan.settle != NULL:
+    if has_rules(plan):
         settle_chain(chain)
         renew_gram(chain)
     for c in range(plan.p):
         if plan.rows.fields[c].n_holes:
-            summarise_holes(&chain.table, c, traces + 2 * c)
+            summarise_holes(chain, c, traces + 2 * c)
     return 0
 
 
@@ -194,6 +187,9 @@ cdef int run_fixed_chain(
     cdef Model* model
     cdef Random streams
     cdef uint64_t stream
+    if plan.n_gates:
+        for s in range(plan.p):
+            show_holes(plan, &chain.table, s)
     start_models(runner)
     streams.state = seed
     for s in range(plan.n_steps):
@@ -202,15 +198,17 @@ cdef int run_fixed_chain(
         if new.rows.fields[model.step.target].n_holes:
             model.room = runner.rooms + s
             fit_to_keep(chain, model)
-    start_at_random(new, plan, &streams)
-    if plan.settle != NULL:
-        plan.settle(chain, new, seed, next_bits(&streams.state))
+    for s in range(plan.n_gates):
+        estimate_answer_rate(chain, s)
+    start_at_random(chain, new, &streams)
+    if has_rules(plan):
+        settle(chain, new, seed, next_bits(&streams.state))
     for _ in range(sweeps):
         for s in range(plan.n_steps):
             stream = next_bits(&streams.state)
             chain.arena.progress += 1
             if new.rows.fields[plan.steps[s].target].n_holes:
                 redraw_holes(chain, runner.models + s, new, NULL, stream)
-        if plan.settle != NULL:
-            plan.settle(chain, new, seed, next_bits(&streams.state))
+        if has_rules(plan):
+            settle(chain, new, seed, next_bits(&streams.state))
     return 0

@@ -22,22 +22,105 @@ cpdef enum Event:
     NOT_CONVERGED = 8
 
 
+cpdef enum Operation:
+    # Of a formula's program: those that push a number, those of one number, and those of two.
+    INPUT, CONSTANT
+    ABS, EXP, FLOOR, LOG, LOG10, LOG1P, ROUND, SQRT
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, EQUAL, UNEQUAL, BELOW, AT_MOST, ABOVE, AT_LEAST
+    BOTH, EITHER, LARGER, SMALLER
+
+
+cpdef enum RowState:
+    # What a row's observed cells say of a gate. After the first two, its condition is missing.
+    CLOSED, OPEN
+    UNDECIDED  # and nothing more is known
+    UNANSWERED, ANSWERED  # the questions behind the gate
+    FILLED_IN  # with a value that only closed rows have
+
+
 cdef struct Field:
     # A column of the table that is imputed.
-    const double* values  # NaN at the holes
+    const double* values  # NaN at the holes, and where it is known not to apply
     Py_ssize_t levels  # 0 for numbers, or else 2 or more
     bint nominal
     bint indicators  # whether its terms are indicators
     bint coded
     Py_ssize_t first_term, n_terms
     double centre, scale
-    int32_t* rows  # the observed rows, and then the holes
+    int32_t* rows  # the observed rows, then the holes, and then the skipped rows
     Py_ssize_t n_observed, n_holes  # a plan's own rows have an observed value in every field
+    Py_ssize_t n_skipped  # where it is known not to apply
+    const uint8_t* skipped  # for each row; or NULL
+    Py_ssize_t gate  # that says where it applies, or -1
+    Py_ssize_t n_readers
+    int32_t* readers  # the gates that read it
+    bint read_through_formula  # by any of them
+
+
+cdef struct Range:
+    # A comparison: the column's value must lie in one of the closed spans.
+    Py_ssize_t field  # or -1 for a constant column
+    double constant
+    Py_ssize_t gate  # the column's own, or -1
+    bint when_skipped  # whether it holds where that gate is closed
+    Py_ssize_t n_spans
+    const double* spans
+    bint ends_clause
+
+
+cdef struct Gate:
+    # It is open where all the ranges of any one clause hold.
+    Py_ssize_t n_ranges
+    Range* ranges
+    double answer_rate  # in rows that are known to be open
+    double filler_rate  # in those known to be closed
+
+
+cdef struct Findings:
+    # Of one gate, as RowState.
+    const uint8_t* states  # n
+    const uint8_t* known  # n x ranges: CLOSED if it fails, OPEN if it holds, or UNDECIDED
+
+
+cdef struct Program:
+    Py_ssize_t length, n_inputs
+    const Py_ssize_t* operations
+    const double* numbers  # for each operation, its constant or its input's place
+
+
+cdef struct Computation:
+    Py_ssize_t target
+    const Py_ssize_t* sources
+    Program program
+    int (*refuse)(const Computation* computation, const double* inputs) except -1 nogil
+    void* source  # for its use
+
+
+cdef struct Sums:
+    Py_ssize_t n_parts, size  # a row has its parts, and then its totals
+    const double* covariance  # size x size
+    const double* weights  # totals x parts
+    const double* tolerances  # of the totals
+    const double* lowest  # of each part; likewise the next two
+    const double* highest
+    const double* spacing  # of its values from the lowest, or 0
+
+
+cdef struct Group:
+    # Totals that have parts in common.
+    Sums sums  # with no covariance yet
+    const Py_ssize_t* parts
+    Py_ssize_t* targets  # -1 for shares of a fixed whole
+    const double* constants  # of the totals
+    const double* units  # 10 to the power of each part's decimals
+    Py_ssize_t n_predictors
+    const Py_ssize_t* predictors
 
 
 cdef struct Rows:
     Py_ssize_t n
     Field* fields
+    Findings* evidence  # for each gate
 
 
 cdef struct Layout:
@@ -77,17 +160,17 @@ cdef struct Plan:
     int32_t* field_of_term
     int32_t* counting  # 0, 1, 2 and so on, for all rows or all terms
     bint keeps_gram  # of all terms; where steps have few predictors, each computes its own
-    # Brings the columns that follow from others into line, at the start and after each sweep, by
-    # models of the chain's own table. It is NULL if there are none.
-    int (*settle)(Chain* chain, Completed* table, uint64_t model_seed, uint64_t stream) \
-        except -1 nogil
-    void* settler  # for its use
+    Py_ssize_t n_gates, n_computations, n_groups
+    Gate* gates  # each after those of the columns that it reads
+    Computation* computations  # likewise
+    Group* groups
 
 
 cdef struct Completed:
     # A table with its holes filled for now. Between steps, its terms agree with its values.
     const Rows* rows
     double* values  # n x p
+    double* drawn  # likewise, with a draw where a hole does not apply; `values` if there is no gate
     double* terms  # n x the dense terms
     const uint64_t* keys  # from which each row's random numbers come; NULL for its position
 
@@ -121,6 +204,8 @@ cdef struct Chain:
     Completed table
     Random random
     double* gram  # of all terms over all rows, if the plan keeps it; up to date between steps
+    double* answer_rates  # for each gate, where its condition is missing
+    double* stack  # for a formula's program
 
 
 cdef struct Model:

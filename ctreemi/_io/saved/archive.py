@@ -202,6 +202,7 @@ def _pack_description(description: Description) -> dict[str, Any]:
         "measure": description.measure,
         "formats": description.formats,
         "codes": description.codes,
+        "only_if": description.only_if,
     }
     return {name: part for name, part in parts.items() if part}
 
@@ -217,6 +218,7 @@ def _unpack_description(saved: dict[str, Any]) -> Description:
         measure=saved.get("measure"),
         formats=tuple(map(tuple, saved.get("formats", ()))),
         codes=tuple(map(tuple, saved.get("codes", ()))),
+        only_if=saved.get("only_if"),
     )
 
 
@@ -246,7 +248,11 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "shifts": origin.shifts,
         "columns": origin.columns,
         "every_predictor": origin.every_predictor,
-    } | {name: part for name in ("computed", "unmixed") if (part := getattr(origin, name))}
+    } | {
+        name: part
+        for name in ("computed", "unmixed", "only_if", "by")
+        if (part := getattr(origin, name))
+    }
 
 
 def unpack_origin(saved: dict[str, Any]) -> Origin:
@@ -259,6 +265,8 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         every_predictor=saved["every_predictor"],
         computed=saved.get("computed", {}),
         unmixed=saved.get("unmixed", ()),
+        only_if=saved.get("only_if", {}),
+        by=tuple(saved.get("by", ())),
     )
 
 

@@ -5,11 +5,13 @@ from typing import Any
 import pandas as pd
 
 from ctreemi._base.writing import PathLike
+from ctreemi._data.columns import Column
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import column_array, frame_of_arrays
 from ctreemi._impute.decisions import Decisions
+from ctreemi._impute.groups import split_rows
 from ctreemi._impute.new_rows import plan_without_chains
-from ctreemi._impute.result import ChainedImputations, LoadedImputations, Run
+from ctreemi._impute.result import ChainedImputations, LoadedImputations, Run, origin_of
 from ctreemi._io.saved.archive import (
     opened,
     pack_array,
@@ -53,8 +55,13 @@ def save_imputations(path: PathLike, imputations: Imputations, template: pd.Data
 
 
 def _pack_models(imputations: Imputations) -> dict[str, Any]:
-    if isinstance(imputations, ChainedImputations) and not imputations.run.plan.calls_functions:
-        return {"plan": pack_plan(imputations.run.plan), "run": _pack_run(imputations.run)}
+    if isinstance(imputations, ChainedImputations):
+        runs = imputations.runs
+        if not runs[0].plan.calls_functions:
+            packed = [{"plan": pack_plan(run.plan), "run": _pack_run(run)} for run in runs]
+            return {"groups": packed} if imputations.origin.by else packed[0]
+    if imputations.origin.by:
+        return {"plan": None}
     try:
         plan = plan_without_chains(imputations)
     except ValueError:  # a table that `impute_new` refuses, as one with inf, is still worth saving
@@ -91,6 +98,12 @@ def _unpack_run(saved: dict[str, Any], plan: Decisions) -> Run:
     )
 
 
+def _unpack_plan(saved: dict[str, Any], columns: list[Column]) -> Decisions:
+    plan = SavedPlan(saved["plan"], columns) if "plan" in saved else EarlyPlan(saved, columns)
+    check_plan(plan, columns)
+    return plan
+
+
 def load_imputations(path: PathLike) -> Imputations:
     with opened(path) as (kind, saved):
         if kind != "imputations":
@@ -112,14 +125,14 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
     check_origin(origin)
     if "plan" in saved and saved["plan"] is None:
         result = Imputations(template, columns, m, origin)
+    elif "run" in saved or "groups" in saved:
+        names = [column.variable.name for column in columns]
+        groups, runs = split_rows([columns[names.index(name)] for name in origin.by]), []
+        for group, own in zip(groups, saved.get("groups", [saved]), strict=True):
+            runs.append(_unpack_run(own["run"], _unpack_plan(own, group.part_of(columns))))
+            check_run(runs[-1], m)
+        result = ChainedImputations(template, columns, runs, origin_of(runs, columns, origin.by))
     else:
-        plan = SavedPlan(saved["plan"], columns) if "plan" in saved else EarlyPlan(saved, columns)
-        check_plan(plan, columns)
-        if "run" in saved:
-            run = _unpack_run(saved["run"], plan)
-            check_run(run, m)
-            result = ChainedImputations(template, columns, run)
-        else:
-            result = LoadedImputations(template, columns, m, origin, plan)
+        result = LoadedImputations(template, columns, m, origin, _unpack_plan(saved, columns))
     result[result.m - 1]  # fails now, and not later, if the parts do not fit together
     return result

@@ -8,6 +8,7 @@ import numpy as np
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.fields import Event, Field
+from ctreemi._impute.gates import Gating
 from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.totals import Total
 from ctreemi._io.saved.soundness import check_new_row_steps, check_rules
@@ -15,14 +16,17 @@ from ctreemi._io.saved.soundness import check_new_row_steps, check_rules
 
 class SavedPlan(Decisions):
     def __init__(self, saved: dict[str, Any], columns: Sequence[Column]) -> None:
-        super().__init__()
+        super().__init__(Gating(columns))
+        columns = self.gating.for_models()
         for field in saved["fields"]:
             position = field["position"]
             knots = None if field["times"] is None else (field["times"], field["hazards"])
             codes = np.array(field["codes"], np.intp)
-            self.fields.append(
-                restored_field(position, columns[position], codes, field["indicators"], knots)
+            restored = restored_field(
+                position, columns[position], codes, field["indicators"], knots
             )
+            holes, skipped = self.gating.holes(position), self.gating.skipped.get(position)
+            self.fields.append(restored._replace(holes=np.flatnonzero(holes), skipped=skipped))
         self.constants = saved["constants"]
         self.unimputable = saved["left_out"]
         self.left_alone = set(saved["left_alone"])

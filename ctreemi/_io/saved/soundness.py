@@ -56,7 +56,7 @@ def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
 
 def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
-    _check_types(origin, computed=dict, unmixed=Sequence)
+    _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
     known = {*METHODS, kernels.FUNCTION_METHOD.name}
     _expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
     _expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
@@ -64,6 +64,7 @@ def check_origin(origin: Origin) -> None:
 
 def check_plan(plan: Decisions, columns: Sequence[Column]) -> None:
     _check_types(plan, constants=dict, unimputable=dict, where=dict)
+    columns = plan.gating.columns or columns
     positions = [field.position for field in plan.fields]
     _expect(_are_indices([*positions, *plan.constants, *plan.left_alone], len(columns)), "plan")
     _expect(len(set(positions)) == len(positions), "plan")

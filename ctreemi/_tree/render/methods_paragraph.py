@@ -135,12 +135,16 @@ def _imputation(origin: Origin, m: int) -> str:
             text += " Cells that differed between them were taken as the imputed ones."
         return text
     formulas = "; ".join(f"{name} = {text}" for name, text in origin.computed.items())
+    conditions = "; ".join(f"{name} only if {text}" for name, text in origin.only_if.items())
+    skipped = (
+        f" Variables were not imputed where they did not apply: {conditions}." if conditions else ""
+    )
     if not origin.methods:
         return (
             f"Missing values were computed: {formulas}."
             if formulas
             else "No value needed imputing."
-        )
+        ) + skipped
     methods = "; ".join(
         f"{wording_of(method)} for {_names(k for k, v in origin.methods.items() if v == method)}"
         for method in dict.fromkeys(origin.methods.values())
@@ -151,6 +155,9 @@ def _imputation(origin: Origin, m: int) -> str:
         f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
         f"model held {among} variables among {_names(origin.columns)}."
     )
+    if origin.by:
+        text += f" Each group of {_names(origin.by)} had its own models."
+    text += skipped
     if formulas:
         text += (
             f" Within the chains, these were computed from their parts where missing: {formulas}."

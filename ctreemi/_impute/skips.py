@@ -1,0 +1,219 @@
+"""Finding the questions that were not asked: columns that some group of rows never has.
+
+Holes at random can be steep too. So a group counts only if some of it would have been observed,
+even if the log odds of that fell from the nearest rows as they do under `ampute`, or faster.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ctreemi._core import kernels
+from ctreemi._data.applicability import condition_of, does_not_apply, gate_on
+from ctreemi._data.columns import Column, Flags, Floats, Variable
+from ctreemi._data.encoding import decode, label
+from ctreemi._data.formula import quoted
+from ctreemi._data.screening import is_identifier, is_named_like_id
+from ctreemi._impute.fields import make_field
+from ctreemi._impute.totals import find_totals
+
+_FEWEST_ROWS = 10
+_SMALLEST_SHARE = 0.01  # of the table
+_FEW_VALUES = 20
+_NEIGHBOURS = 30  # rows, that give the rate of answers at a tail's edge
+_FALL_IN_A_TAIL = 3.0  # of the log odds, for each standard deviation; among few values it is 1
+_LARGEST_FALL = 3.0  # among few values, where a rare one lies many standard deviations out
+_LEAST_SURPRISE = 9.0  # minus the log of the chance that no row of the group is observed
+_MOST_EXCLUDED = 5  # levels that a condition names with !=
+
+
+class _Skip(NamedTuple):
+    source: int
+    text: str
+    closed: Flags
+
+
+def find_skips(
+    columns: Sequence[Column],
+    targets: Sequence[int],
+    exempt: Collection[int],
+    declared: Mapping[int, str],
+) -> dict[int, str]:
+    """A condition for some of the `targets`. None reads an `exempt` column."""
+    sources = [i for i in range(len(columns)) if i not in exempt]
+    pairs = kernels.screen_for_skips(
+        [columns[i].values for i in targets],
+        [columns[i].values for i in sources],
+        len(columns[0].values) if columns else 0,
+    )
+    suspects: dict[int, list[int]] = {}
+    for target, source in pairs:
+        column = columns[sources[source]]
+        if not is_identifier(column, is_named_like_id(column.variable.name)):
+            suspects.setdefault(targets[target], []).append(sources[source])
+    texts = dict(declared)
+    totals = cache(lambda: _parts_of_totals(columns))
+    # A question is settled before its follow-ups, which have more holes.
+    for target in sorted(suspects, key=lambda i: np.count_nonzero(np.isnan(columns[i].values))):
+        usable = [i for i in suspects[target] if not _reads(columns, texts, i, target)]
+        text = _condition(columns, texts, target, usable)
+        if text and any(columns[i].variable.kind == "numeric" for i in usable):
+            # A sum of the answered items is low because of their holes, and not the reverse.
+            others = [i for i in usable if target not in totals().get(i, ())]
+            text = text if others == usable else _condition(columns, texts, target, others)
+        if text:
+            texts[target] = text
+    return {i: text for i, text in sorted(texts.items()) if i not in declared}
+
+
+def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:
+    fields = []
+    for i, column in enumerate(columns):
+        missing = np.isnan(column.values)
+        observed = column.values[~missing]
+        if len(observed) and np.all(np.abs(observed) < 1e100) and np.ptp(observed):
+            fields.append(make_field(i, column, np.flatnonzero(missing), observed, None))
+    return {
+        fields[total.target].position: [fields[i].position for i in total.parts]
+        for total in find_totals(fields, range(len(fields)))
+        if total.target is not None
+    }
+
+
+def _reads(columns: Sequence[Column], texts: Mapping[int, str], start: int, target: int) -> bool:
+    names, reached = [str(column.variable.name) for column in columns], [start]
+    for i in reached:
+        if i in texts:
+            read = condition_of(names[i], texts[i]).columns
+            reached += [j for j, name in enumerate(names) if name in read and j not in reached]
+    return target in reached
+
+
+def _condition(
+    columns: Sequence[Column], texts: Mapping[int, str], target: int, sources: Sequence[int]
+) -> str:
+    """Take the largest group, and then any that is left among the other rows."""
+    seen = ~np.isnan(columns[target].values)
+    fewest = max(_FEWEST_ROWS, _SMALLEST_SHARE * len(seen))
+    remaining = np.ones(len(seen), bool)
+    chosen: list[str] = []
+    skipped = {i: _skipped(columns, texts, i) for i in sources}
+    while True:
+        skips = [
+            _Skip(i, text, (closed | skipped[i]) & remaining)
+            for i in sources
+            for text, closed in _groups(columns[i], seen, remaining, fewest)
+            if not np.any(seen & skipped[i])
+        ]
+        if not skips:
+            return " & ".join(chosen)
+        best = max(
+            skips,
+            key=lambda skip: (skip.closed.sum(), columns[skip.source].variable.is_categorical),
+        )
+        chosen.append(best.text)
+        remaining &= ~best.closed
+        sources = list(dict.fromkeys(skip.source for skip in skips))
+
+
+def _skipped(columns: Sequence[Column], texts: Mapping[int, str], position: int) -> Flags:
+    """The empty cells of a column that do not apply, where any comparison of it is false."""
+    values = columns[position].values
+    if position not in texts:
+        return np.zeros(len(values), bool)
+    by_name = {str(c.variable.name): c.only_if(texts.get(i)) for i, c in enumerate(columns)}
+    variables = {name: column.variable for name, column in by_name.items()}
+    name = str(columns[position].variable.name)
+    return does_not_apply(name, variables, lambda name: by_name[name].values) & np.isnan(values)
+
+
+def _groups(
+    source: Column, seen: Flags, remaining: Flags, fewest: float
+) -> Iterator[tuple[str, Flags]]:
+    """Conditions on this column, each with the rows that it closes."""
+    variable, rows = source.variable, remaining & ~np.isnan(source.values)
+    values, places = np.unique(source.values[rows], return_inverse=True)
+    sizes = np.bincount(places).astype(np.float64)
+    answers = np.bincount(places, seen[rows], len(values)).astype(np.float64)
+    if not answers.any() or not np.all(np.abs(values) < 1e100):
+        return
+    comparisons = []
+    if variable.kind != "nominal" and len(values) > 2:
+        for step, operator in ((1, ">="), (-1, "<=")):
+            edge = _tail(values[::step], sizes[::step], answers[::step], fewest)
+            if edge is not None:
+                comparisons.append(f"{operator} {_written(variable, edge)}")
+    texts = [f"{quoted(variable.name)} {comparison}" for comparison in comparisons]
+    if not texts and (variable.is_categorical or len(values) <= _FEW_VALUES):
+        closed = _levels(sizes, answers, fewest, variable.kind == "nominal")
+        if closed.any():
+            texts.append(_text_of_levels(variable, values[~closed], values[closed]))
+    for text in texts:
+        try:
+            gate = gate_on(condition_of(None, text), {str(variable.name): variable})
+        except ValueError:  # a name or a level that no condition can spell
+            continue
+        closed = gate.is_open(lambda one: one.holds(source.values)) == 0
+        if not np.any(closed & seen) and np.any(closed & remaining):
+            yield text, closed
+
+
+def _surprise(answers: float, size: float, falls: Floats | float, sizes: Floats | float) -> float:
+    """Of no answer in rows of these `sizes`, whose log odds have fallen from answers in `size`."""
+    odds = (answers + 0.5) / (size - answers + 0.5)
+    return float(np.sum(sizes * np.log1p(odds * np.exp(-falls))))
+
+
+def _tail(values: Floats, sizes: Floats, answers: Floats, fewest: float) -> float | None:
+    """The roundest value from which answers start, if they do so sharply."""
+    first = int(np.flatnonzero(answers)[0])
+    if sizes[:first].sum() < fewest:
+        return None
+    near = slice(first, first + 1 + int(np.searchsorted(sizes[first:].cumsum(), _NEIGHBOURS)))
+    spread = np.sqrt(np.cov(values, aweights=sizes, ddof=0))
+    gaps = np.abs(values[:first] - np.average(values[near], weights=sizes[near])) / spread
+    falls = gaps.clip(max=_LARGEST_FALL) if len(values) <= _FEW_VALUES else _FALL_IN_A_TAIL * gaps
+    if _surprise(answers[near].sum(), sizes[near].sum(), falls, sizes[:first]) < _LEAST_SURPRISE:
+        return None
+    outside, edge = float(values[first - 1]), float(values[first])
+    for decimals in range(7):
+        for value in (round((outside + edge) / 2, decimals), round(edge, decimals)):
+            if value != outside and min(outside, edge) <= value <= max(outside, edge):
+                return value
+    return edge
+
+
+def _levels(sizes: Floats, answers: Floats, fewest: float, nominal: bool) -> Flags:
+    closed = (answers == 0) & (sizes >= _FEWEST_ROWS)
+    size = sizes[closed].sum()
+    if size < fewest:
+        return np.zeros(len(sizes), bool)
+    reference = ~closed
+    if not nominal and np.any(large := reference & (sizes >= _FEWEST_ROWS)):
+        reference = np.arange(len(sizes)) == np.where(large, answers / sizes, np.inf).argmin()
+    share = size / sizes.sum()
+    fall = min(1 / np.sqrt(share * (1 - share)), _LARGEST_FALL)
+    answered, among = answers[reference].sum(), sizes[reference].sum()
+    # Among many small levels, some have no answer by chance.
+    unlikely = _surprise(answered, among, 0.0, 1.0) * sizes > np.log(100 * len(sizes))
+    closed &= unlikely
+    surprise = _surprise(answered, among, fall, sizes[closed].sum())
+    return np.asarray(closed & (surprise >= _LEAST_SURPRISE) & (sizes[closed].sum() >= fewest))
+
+
+def _text_of_levels(variable: Variable, kept: Floats, closed: Floats) -> str:
+    name = quoted(variable.name)
+    if len(kept) == 1:
+        return f"{name} == {_written(variable, kept[0])}"
+    if len(closed) <= _MOST_EXCLUDED:
+        return " & ".join(f"{name} != {_written(variable, value)}" for value in closed)
+    return f"{name} %in% c({', '.join(_written(variable, value) for value in kept)})"
+
+
+def _written(variable: Variable, value: float) -> str:
+    if variable.kind == "numeric":
+        return label(float(value))
+    text = label(decode(variable, np.array([value]))[0])
+    return f'"{text}"' if "'" in text else f"'{text}'"
