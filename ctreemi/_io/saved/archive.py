@@ -248,7 +248,11 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "shifts": origin.shifts,
         "columns": origin.columns,
         "every_predictor": origin.every_predictor,
-    } | {name: part for name in ("computed", "unmixed") if (part := getattr(origin, name))}
+    } | {
+        name: part
+        for name in ("computed", "unmixed", "only_if", "by")
+        if (part := getattr(origin, name))
+    }
 
 
 def unpack_origin(saved: dict[str, Any]) -> Origin:
@@ -261,6 +265,8 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         every_predictor=saved["every_predictor"],
         computed=saved.get("computed", {}),
         unmixed=saved.get("unmixed", ()),
+        only_if=saved.get("only_if", {}),
+        by=tuple(saved.get("by", ())),
     )
 
 
