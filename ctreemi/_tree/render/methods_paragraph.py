@@ -55,7 +55,7 @@ def tree_report(structure: Structure, info: Info) -> str:
     sentences = [
         f"We grew a conditional inference tree (Hothorn et al. 2006) for {outcomes} on "
         f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
-        f"{_count(len(structure.predictors), 'candidate predictor')}."
+        f"{_count(structure.n_candidates, 'candidate predictor')}."
     ]
     if info.n_dropped:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
