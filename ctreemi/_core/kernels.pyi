@@ -39,11 +39,47 @@ class Columns:
     count: int
     def __init__(self, sources: Sequence[_Column], n: int, m: int) -> None: ...
 
+class Family(IntEnum):
+    GAUSSIAN = 0
+    BINOMIAL = 1
+    POISSON = 2
+    COX = 3
+
+class TreeModel:
+    def __init__(
+        self, family: Family, columns: Columns, has_offset: bool, tested: Sequence[bool]
+    ) -> None: ...
+
+class Regression(NamedTuple):
+    coefficients: _Floats
+    covariance: _Floats
+    residuals: _Floats
+    scores: _Floats | None
+    separated: bool
+
+def fit_regression(
+    family: Family,
+    terms: _Floats,
+    y: _Floats,
+    offset: _Floats,
+    weights: _Floats,
+    times: _Floats | None = None,
+    precision: float = 0,
+    scores: bool = False,
+) -> Regression: ...
+
 class SelectorKind: ...
-class TestSelector(SelectorKind): ...
+
+class TestSelector(SelectorKind):
+    def __init__(self, model: TreeModel | None = None) -> None: ...
 
 class CalibratedSelector(SelectorKind):
-    def __init__(self, auxiliaries: Columns, sampling: _Sampling | None = None) -> None: ...
+    def __init__(
+        self,
+        auxiliaries: Columns,
+        sampling: _Sampling | None = None,
+        model: TreeModel | None = None,
+    ) -> None: ...
 
 class TreeGrower:
     def __init__(
@@ -93,6 +129,7 @@ class Follower:
         outcomes: Columns,
         auxiliaries: Columns,
         sampling: _Sampling | None = None,
+        model: TreeModel | None = None,
     ) -> None: ...
     def leaf_weights(self, softness: float) -> list[_Records]: ...
     def odds_of_holes(self, column: int) -> _Floats: ...

@@ -12,6 +12,7 @@ from ctreemi._data.encoding import encode_column
 from ctreemi._data.formula import Term, quoted, read_formula
 from ctreemi._data.functions import apply_function
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 from ctreemi._data.screening import is_identifier, refuse_numbers_as_text
 from ctreemi._data.skips import NO_SKIPS, Skips, find_skipped, with_gates
@@ -40,6 +41,7 @@ class Design(NamedTuple):
     blocks: Array | None = None  # each row's label
     auxiliaries: Sequence[Column] = ()
     sampling: Sampling | None = None
+    model: NodeModel | None = None
     # The columns that apply only to some rows, and those that their conditions read, by name.
     sources: Mapping[str, Column] = {}
     # `with_twins` turns those into these.
@@ -62,7 +64,7 @@ def design_of_table(
     def column_at(position: int) -> Column:
         return encode_column(frame, position, names[position])
 
-    outcomes, predictors, sources = _select(
+    outcomes, predictors, sources, model = _select(
         formula,
         names,
         reserved + reserved_name(blocks),
@@ -70,7 +72,9 @@ def design_of_table(
         lambda name: _if_present(name, names, column_at),
     )
     labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
-    return Design(formula, outcomes, predictors, len(frame), 1, blocks=labels, sources=sources)
+    return Design(
+        formula, outcomes, predictors, len(frame), 1, blocks=labels, model=model, sources=sources
+    )
 
 
 def _if_present(
@@ -178,13 +182,21 @@ def design_of_imputations(
         chosen = _select(
             formula, names, reserved, lambda i: source[place[names[i]]], source.if_present
         )
-    outcomes, predictors, sources = chosen
+    outcomes, predictors, sources, model = chosen
     for column in filter(None, map(source.if_present, reserved)):
         sources |= with_gates(column, source.if_present)
     source.warn_of_holes()
     labels = None if blocks is None else source.labels(blocks, "blocks")
     return Design(
-        formula, outcomes, predictors, source.n, source.m, source.origin, labels, sources=sources
+        formula,
+        outcomes,
+        predictors,
+        source.n,
+        source.m,
+        source.origin,
+        labels,
+        model=model,
+        sources=sources,
     )
 
 
@@ -194,8 +206,8 @@ def _select(
     reserved: tuple[str, ...],
     column_at: Callable[[int], Column],
     named: Callable[[str], Column | None],
-) -> tuple[list[Column], list[Column], dict[str, Column]]:
-    """The outcomes and predictors, with NaN where they do not apply, and the design's sources."""
+) -> tuple[list[Column], list[Column], dict[str, Column], NodeModel | None]:
+    """The outcomes and predictors, with NaN where they do not apply; the sources; and any model."""
     if not isinstance(formula, str):
         raise TypeError(
             f"formula must be text such as 'y ~ .', not {type(formula).__name__}. "
@@ -216,7 +228,10 @@ def _select(
         time, event = (outcome.variable for outcome in outcomes)
         name = f"Surv({time.source}, {event.source})"
         outcomes[0] = outcomes[0]._replace(variable=time._replace(name=name))
-    return outcomes, list(map(read, terms.predictors)), sources
+    model = None
+    if terms.model is not None:
+        model = NodeModel(tuple(map(read, terms.model)), terms.offset and read(terms.offset))
+    return outcomes, list(map(read, terms.predictors)), sources, model
 
 
 def _term_column(term: Term, column: Column) -> Column:

@@ -27,11 +27,14 @@ class Term(NamedTuple):
     function: str | None = None
     from_dot: bool = False
     named_like_id: bool = False
+    is_offset: bool = False
 
 
 class Terms(NamedTuple):
     outcomes: tuple[Term, ...]
     predictors: tuple[Term, ...]
+    model: tuple[Term, ...] | None = None  # the terms before a |, if there is one
+    offset: Term | None = None
 
 
 def quoted(name: Hashable) -> str:
@@ -48,19 +51,45 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
     outcomes = _Side(formula, positions, dot=[]).terms(left)
     if not outcomes:
         raise ValueError(f"The formula {formula!r} names no outcome.")
+    before, right = _model_and_splits(formula, right)
+    model, offset = (None, None) if before is None else _model(formula, positions, before)
+    in_model = [*(model or ()), *([offset] if offset else [])]
     taken = {term.position for term in outcomes}
+    left_out = taken | {term.position for term in in_model}
     dot = [
         Term(i, from_dot=True, named_like_id=is_named_like_id(name))
         for i, name in enumerate(names)
-        if i not in taken and str(name) not in reserved
+        if i not in left_out and str(name) not in reserved
     ]
     predictors = _Side(formula, positions, dot).terms(right)
-    if _has_survival(predictors) or (_has_survival(outcomes) and len(outcomes) != 2):
+    if _has_survival(in_model + predictors) or (_has_survival(outcomes) and len(outcomes) != 2):
         raise ValueError("Surv(time, event) must stand alone, on the left of the formula.")
-    for term in predictors:
+    for term in in_model + predictors:
         if term.position in taken:
             raise ValueError(f"Column {names[term.position]!r} is on both sides of the formula.")
-    return Terms(tuple(outcomes), tuple(predictors))
+    return Terms(tuple(outcomes), tuple(predictors), model, offset)
+
+
+def _model_and_splits(formula: str, right: Expression) -> tuple[Expression | None, Expression]:
+    if not (isinstance(right, Chain) and right.steps[0].operator == "|"):
+        return None, right
+    if len(right.steps) > 1:
+        raise ValueError(
+            f"A formula takes one |, as in 'y ~ arm | x1 + x2', and this has a second "
+            f"({place(formula, right.steps[1].start)})."
+        )
+    return right.first, right.steps[0].operand
+
+
+def _model(
+    formula: str, positions: dict[str, int], node: Expression
+) -> tuple[tuple[Term, ...], Term | None]:
+    """Its terms, and its offset."""
+    terms = _Side(formula, positions, dot=None, takes_offset=True).terms(node)
+    offsets = [term for term in terms if term.is_offset]
+    if len(offsets) > 1:
+        raise ValueError("A model takes one offset. Add them up in a new column.")
+    return tuple(term for term in terms if not term.is_offset), next(iter(offsets), None)
 
 
 def _sides(formula: str) -> tuple[Expression, Expression]:
@@ -83,16 +112,19 @@ class _Side(NamedTuple):
 
     formula: str
     positions: dict[str, int]
-    dot: list[Term]  # what `.` stands for
+    dot: list[Term] | None  # what `.` stands for; None in a model, which must name its terms
+    takes_offset: bool = False
 
     def terms(self, node: Expression) -> list[Term]:
-        chosen: dict[tuple[int, str | None], Term] = {}
+        chosen: dict[tuple[int, str | None, bool], Term] = {}
         for sign, operand in self._summands(node):
             adds = sign == "+"
             while isinstance(operand, Signed):  # "a + -b" is "a - b"
                 adds, operand = adds == (operand.sign == "+"), operand.operand
+            if self.takes_offset and not adds and isinstance(operand, Number):
+                raise ValueError("A model always has an intercept.")
             for term in self._operand(operand):
-                key = term.position, term.function
+                key = term.position, term.function, term.is_offset
                 if not adds:
                     chosen.pop(key, None)
                 elif not term.from_dot or key not in chosen:
@@ -104,10 +136,15 @@ class _Side(NamedTuple):
             return [("+", node)]
         step = node.steps[0]
         if step.operator not in ("+", "-"):
+            advice = (
+                "Put a product in a column of its own"
+                if self.takes_offset
+                else "A tree finds interactions by itself"
+            )
             raise ValueError(
                 f"A formula joins columns with + and -, not {step.operator} "
-                f"({place(self.formula, step.start)}). A tree finds interactions by itself, and a "
-                "name with symbols goes in backticks."
+                f"({place(self.formula, step.start)}). {advice}, and a name with symbols goes in "
+                "backticks."
             )
         return [("+", node.first), *((step.operator, step.operand) for step in node.steps)]
 
@@ -120,8 +157,10 @@ class _Side(NamedTuple):
             return self._call(node)
         name = self._name(node)
         if name not in self.positions:
-            if name == ".":
+            if name == "." and self.dot is not None:
                 return self.dot
+            if self.dot is None and name in (".", "0"):
+                raise ValueError("Before the |, name each term. A model always has an intercept.")
             if isinstance(node, Number) and name in ("0", "1"):  # R's marks for an intercept
                 return []
         return [Term(self._position(node))]
@@ -130,6 +169,8 @@ class _Side(NamedTuple):
         match call.function, call.arguments:
             case "Surv", (Name() | Number() as time, Name() | Number() as event):
                 return [Term(self._position(time), "Surv"), Term(self._position(event), "event")]
+            case "offset", (Name() | Call() as inner,) if self.takes_offset:
+                return [term._replace(is_offset=True) for term in self._operand(inner)]
             case function, (Name() | Number() as column,) if function in FUNCTIONS:
                 return [Term(self._position(column), function)]
         raise ValueError(

@@ -77,6 +77,10 @@ class Sampling(NamedTuple):
         return self._replace(clusters=self.clusters[rows], weights=weights)
 
 
+def single_rows(n: int) -> Sampling:
+    return Sampling(np.arange(n, dtype=np.int32), np.zeros(n, np.int32), None)
+
+
 def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sampling | None:
     """`values_of(given, argument)` has the rows' values of one part of the plan."""
     if not plan.is_given:

@@ -1,6 +1,7 @@
 """The calibrated tree. docs/calibration.md gives its rule."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from ctreemi._data.columns import Column
 from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling
+from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling, single_rows
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
+from ctreemi._fit.model_trees import controls_for, with_model
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
@@ -37,6 +39,8 @@ def ctree_mi(
     cluster: Any = None,
     survey_weights: Any = None,
     strata: Any = None,
+    family: str | None = None,
+    parm: Hashable | Sequence[Hashable] = None,
     imputation: Mapping[str, Any] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
@@ -64,6 +68,10 @@ def ctree_mi(
         The design, if the rows are not a simple random sample: their sites, schools or persons;
         their sampling weights; and the strata within which the clusters were drawn. The imputer,
         the tests, the cuts and the leaves all allow for it. See docs/clusters.md.
+    family, parm
+        For a model in each node, as in "y ~ arm + age | x1 + x2": "gaussian", "binomial", "poisson"
+        or "cox", which follows the outcome by default; and the terms whose coefficients are tested,
+        if not all. See docs/model-trees.md.
     imputation : dict, optional
         Further keywords for `impute`.
     seed : int or Generator, optional
@@ -94,7 +102,7 @@ def ctree_mi(
         design, made = impute_for_formula(
             formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
         )
-        return fit_calibrated(design, alpha, control, seed, made)
+        return fit_calibrated(with_model(design, family, parm), alpha, control, seed, made)
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     columns = ImputedColumns(source, m)
@@ -102,7 +110,7 @@ def ctree_mi(
     reserved = (*auxiliary, *plan.names.values())
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
     design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
-    return fit_calibrated(design, alpha, control, seed)
+    return fit_calibrated(with_model(design, family, parm), alpha, control, seed)
 
 
 def fit_calibrated(
@@ -113,6 +121,7 @@ def fit_calibrated(
     made: Imputations | None = None,
 ) -> Tree:
     controls = read_controls(control | {"alpha": proportion("alpha", alpha)})
+    controls = controls_for(design, controls, control)
     check_for_imputations(controls, "ctree_mi")
     if "search" in controls.policies:
         raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
@@ -120,12 +129,14 @@ def fit_calibrated(
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
     design = with_twins(_fitted_to_sampling(design, controls))
     if not design.origin.holes_known:
-        refuse_hidden_holes([*design.outcomes, *design.predictors], "ctree_mi")
+        terms = design.model.columns if design.model else ()
+        refuse_hidden_holes([*design.outcomes, *terms, *design.predictors], "ctree_mi")
     options = {"m": design.m, "alpha": alpha, **control}
     sampling = design.sampling
-    selector = kernels.CalibratedSelector(
-        kernels.Columns(design.auxiliaries, design.n, design.m), sampling and sampling.arrays
-    )
+    # A model's scores are tested as clusters' totals are, since their variance is not constant.
+    units = sampling or (design.model and single_rows(design.n))
+    auxiliaries = kernels.Columns(design.auxiliaries, design.n, design.m)
+    selector = partial(kernels.CalibratedSelector, auxiliaries, units and units.arrays)
     structure, info = grow(
         design,
         on_the_stack(controls, design.m),
@@ -145,9 +156,9 @@ def fit_calibrated(
 
 
 def _fitted_to_sampling(design: Design, controls: Controls) -> Design:
-    if (sampling := design.sampling) is None:
+    if (sampling := design.sampling) is None and design.model is None:
         return design
-    argument = next(iter(sampling.given))
+    argument = next(iter(sampling.given)) if sampling else "a model in each node"
     for name, is_set in (
         ("blocks", design.blocks is not None),
         ("multiway", controls.multiway),
@@ -156,14 +167,19 @@ def _fitted_to_sampling(design: Design, controls: Controls) -> Design:
         ("priors", controls.priors is not None),
     ):
         if is_set:
-            raise ValueError(f"{name} takes no account of {argument}, so they cannot go together.")
+            raise ValueError(f"In ctree_mi, {name} cannot go with {argument}.")
     for variable, *_ in design.predictors:
         if variable.n_nominal_levels > MOST_LEVELS_IN_CLUSTERS:
             raise ValueError(
                 f"Column {variable.name!r} has {len(variable.levels):,} levels, and with "
                 f"{argument} the limit is {MOST_LEVELS_IN_CLUSTERS}."
             )
+    if sampling is None:
+        return design
+    model = design.model
     return design._replace(
+        model=model
+        and model.with_columns([known_from_siblings(c, sampling) for c in model.columns]),
         outcomes=[known_from_siblings(column, sampling) for column in design.outcomes],
         predictors=[known_from_siblings(column, sampling) for column in design.predictors],
     )

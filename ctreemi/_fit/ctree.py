@@ -1,6 +1,6 @@
 """The conditional inference tree of one table."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ctreemi._data.encoding import encode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame, column_or_array
 from ctreemi._fit.growth import grow
+from ctreemi._fit.model_trees import controls_for, with_model
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info
@@ -26,6 +27,8 @@ def ctree(
     *,
     weights: Hashable | ArrayLike = None,
     blocks: Hashable | ArrayLike = None,
+    family: str | None = None,
+    parm: Hashable | Sequence[Hashable] = None,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -44,6 +47,10 @@ def ctree(
         Case counts, which are whole numbers.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
+    family, parm
+        For a model in each node, as in "y ~ arm + age | x1 + x2": "gaussian", "binomial", "poisson"
+        or "cox", which follows the outcome by default; and the terms whose coefficients are tested,
+        if not all. See docs/model-trees.md.
     seed : int or Generator, optional
         Makes the controls that draw at random repeatable.
     **control
@@ -68,16 +75,16 @@ def ctree(
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
     frame: pd.DataFrame = as_frame(data)
     counts = None if weights is None else column_or_array(frame, weights, "weights")
-    return fit_ctree(
-        design_of_table(formula, frame, reserved_name(weights), blocks), control, counts, seed
-    )
+    design = design_of_table(formula, frame, reserved_name(weights), blocks)
+    return fit_ctree(with_model(design, family, parm), control, counts, seed)
 
 
 def fit_ctree(
     design: Design, control: dict[str, Any], weights: Any = None, seed: Seed = None
 ) -> Tree:
     counts = None if weights is None else _case_counts(weights)
-    return Tree(*grow(with_twins(design), read_controls(control), control, Info, counts, seed))
+    controls = controls_for(design, read_controls(control), control)
+    return Tree(*grow(with_twins(design), controls, control, Info, counts, seed))
 
 
 def _case_counts(weights: Any) -> Floats:

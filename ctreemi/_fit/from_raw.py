@@ -11,6 +11,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.tables import as_names
 from ctreemi._fit.calibrated import fit_calibrated
+from ctreemi._fit.model_trees import with_model
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.stack_m import fit_stacked
 from ctreemi._tree.tree import Tree
@@ -31,6 +32,8 @@ def fit_raw(
     cluster: Any = None,
     survey_weights: Any = None,
     strata: Any = None,
+    family: str | None = None,
+    parm: Any = None,
     imputation: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
     **control: Any,
@@ -40,6 +43,7 @@ def fit_raw(
     design, imputations = impute_for_formula(
         formula, frame, as_names(auxiliary), m, seed, n_jobs, imputation, reserved, blocks, plan
     )
+    design = with_model(design, family, parm)
     if not stacked:
         return fit_calibrated(design, alpha, control, seed, imputations), imputations
     scale_minsize = control.pop("scale_minsize", True)

@@ -1,6 +1,6 @@
 """The one call to the compiled grower."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from ctreemi._base.parallel import Seed, task_seeds
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.design import Design
+from ctreemi._data.node_model import kernel_model
 from ctreemi._fit.influence import (
     by_variable,
     influence_columns,
@@ -19,6 +20,7 @@ from ctreemi._fit.influence import (
     read_scores,
     scored,
 )
+from ctreemi._fit.model_trees import model_options
 from ctreemi._fit.twins import settle_skipped
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.info import Info
@@ -34,7 +36,7 @@ def grow(
     info_type: type[AnyInfo],
     weights: Floats | None = None,
     seed: Seed = None,
-    selector: kernels.SelectorKind | None = None,
+    selector: Callable[[kernels.TreeModel | None], kernels.SelectorKind] = kernels.TestSelector,
 ) -> tuple[Structure, AnyInfo]:
     """`design` has been through `with_twins`."""
     n, m, p, twins = design.n, design.m, len(design.predictors), design.skips.twins
@@ -45,7 +47,11 @@ def grow(
         scores = read_scores(controls.scores, outcomes, predictors, twins)
         predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
         outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
-    h = influence_columns(outcomes, m, weights, controls.ytrafo)
+    if design.model is None:
+        model, h = None, influence_columns(outcomes, m, weights, controls.ytrafo)
+    else:
+        model, marker = kernel_model(design.model, outcomes, n, m)
+        h, options = [marker], options | model_options(design)
     _check_impurity(controls.splitstat, h)
     priors = None
     if controls.priors is not None:
@@ -55,7 +61,7 @@ def grow(
         kernels.Columns(predictors, n, m),
         kernels.Columns(h, n, m),
         controls,
-        selector or kernels.TestSelector(),
+        selector(model),
         _policies(controls, predictors, twins),
         priors if h[0].variable.kind == "nominal" else None,
         _blocks(design, controls),
@@ -65,7 +71,8 @@ def grow(
     # Sizes count rows, never weights; but a row without any weight is not in the sample.
     (grown,) = grower.grow([weights if survey is None else np.sign(survey)], [stream])
     if grown.weight == 0:
-        names = listing(outcome.variable.name for outcome in design.outcomes)
+        needed = [*design.outcomes, *(design.model.columns if design.model else ())]
+        names = listing(column.variable.name for column in needed)
         needs = "" if weights is None else " and a positive weight"
         raise ValueError(f"The table has no row with a value of {names}{needs}.")
     if scores or controls.intersplit:
@@ -78,11 +85,11 @@ def grow(
         grown.tests,
         grown.members,
         tuple([column.variable for column in predictors]),
-        # The values may be a view of the user's table.
-        tuple([Column(y.variable, y.values.copy(), y.rows, y.fills) for y in design.outcomes]),
+        tuple(map(_own_copy, design.outcomes)),
         m,
         stream,
         priors,
+        model=design.model and design.model.with_columns([*map(_own_copy, design.model.columns)]),
     )
     if design.skips.sources:
         structure = settle_skipped(structure, design, controls)
@@ -105,6 +112,11 @@ def grow(
         n_skipped=design.n_skipped,
     )
     return structure, info
+
+
+def _own_copy(column: Column) -> Column:
+    """Its values may be a view of the user's table."""
+    return Column(column.variable, column.values.copy(), column.rows, column.fills)
 
 
 def on_the_stack(controls: Controls, m: int) -> Controls:

@@ -93,6 +93,7 @@ def impute_for_formula(
     outcomes, others = (
         [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
     )
+    others += [column.variable for column in raw.model.columns] if raw.model else []
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
     source, names = ImputedColumns(imputations, None), tuple(column_names(frame))

@@ -1,7 +1,7 @@
 """Stack/M (Sherlock et al. 2026): grow on the stack, then divide each test by M."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
+from ctreemi._fit.model_trees import controls_for, with_model
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
@@ -44,6 +45,8 @@ def ctree_stacked(
     *,
     prune: bool = True,
     blocks: Any = None,
+    family: str | None = None,
+    parm: Hashable | Sequence[Hashable] = None,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -70,6 +73,10 @@ def ctree_stacked(
         False gives the uncorrected tree, which `prune_stack_m` takes.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
+    family, parm
+        For a model in each node, as in "y ~ arm + age | x1 + x2": "gaussian", "binomial", "poisson"
+        or "cox", which follows the outcome by default; and the terms whose coefficients are tested,
+        if not all. See docs/model-trees.md.
     seed : int or Generator, optional
         Makes the controls that draw at random repeatable.
     **control
@@ -94,7 +101,7 @@ def ctree_stacked(
         design = design_of_table(formula, source, blocks=blocks)
     else:
         design = design_of_imputations(formula, ImputedColumns(source, m), blocks=blocks)
-    tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed)
+    tree = fit_stacked(with_model(design, family, parm), alpha, scale_minsize, prune, control, seed)
     if verbose:
         for line in tree.info.verbose_lines():
             print(line, file=sys.stderr)
@@ -112,6 +119,7 @@ def fit_stacked(
     alpha = proportion("alpha", alpha)
     scale = design.m if flag("scale_minsize", scale_minsize) else 1
     controls = read_controls(control | {"alpha": alpha})
+    controls = controls_for(design, controls, control)
     check_for_imputations(controls, "Stack/M")
     if design.m == 1:
         warn("There is only one table, so this is a plain ctree.", SingleTableWarning)

@@ -23,7 +23,7 @@ from ctreemi._tree.structure import Structure
 
 def with_twins(design: Design) -> Design:
     """Give the predictors' skipped cells their values, and drop the rows that skip an outcome."""
-    sources = design.sources
+    sources, model = design.sources, design.model
     if not sources:
         return design
     skips = Skips({name: column.variable for name, column in sources.items()})
@@ -51,6 +51,7 @@ def with_twins(design: Design) -> Design:
         auxiliaries=[in_rows(column, kept) for column in auxiliaries],
         blocks=None if design.blocks is None else design.blocks[kept],
         sampling=design.sampling and design.sampling.of_rows(kept),
+        model=model and model.with_columns([in_rows(column, kept) for column in model.columns]),
         n=int(kept.sum()),
         sources={},
         skips=Skips(needed, codings),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._data.columns import Column, Floats, Indices, Variable
+from ctreemi._data.node_model import NodeModel
 from ctreemi._data.skips import NO_SKIPS, Skips
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.responses.kinds import responses_of
@@ -28,6 +29,7 @@ class Structure(NamedTuple):
     seed: int = 0  # of the policy "random"
     prior_factors: Floats | None = None  # by which each class's count is multiplied
     skips: Skips = NO_SKIPS
+    model: NodeModel | None = None  # in each node
 
     @property
     def n_candidates(self) -> int:

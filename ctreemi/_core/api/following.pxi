@@ -3,7 +3,8 @@
 cdef class Follower:
     """Follows a tree's splits through the observed cells of a table.
 
-    The `variable` of each of its `nodes` is a place among the `predictors`.
+    The `variable` of each of its `nodes` is a place among the `predictors`. A model takes the place
+    of the outcomes, and has one set of scores.
     """
 
     cdef Workspace workspace
@@ -12,21 +13,20 @@ cdef class Follower:
     cdef Fitted fitted
     cdef Lineage lineage
     cdef Locale locale
+    cdef Effects effects
     cdef int32_t* n_entered  # children of each node
 
     def __cinit__(
         self, nodes, routes, Columns predictors not None, Columns outcomes not None,
-        Columns auxiliaries not None, sampling=None,
+        Columns auxiliaries not None, sampling=None, TreeModel model=None,
     ):
-        self.workspace, self.held = Workspace(), (predictors, outcomes, auxiliaries)
+        cdef CalibratedSelector kind = CalibratedSelector(auxiliaries, sampling, model)
+        self.workspace, self.held = Workspace(), (predictors, outcomes, kind)
         cdef Arena* arena = &self.workspace.arena
         cdef const Record* record
         cdef Controls controls
-        cdef Sampling drawn
         cdef Py_ssize_t i
         memset(&controls, 0, sizeof(Controls))
-        auxiliaries.check_fits(predictors)
-        read_sampling(self.workspace, sampling, predictors.n, &drawn)
         self.locale.reach = LARGEST_VALUE  # a fixed split is tested on the outcome as it is
         self.fitted.records = <Record*>borrow_nodes(self.workspace, nodes)
         self.fitted.routes = <int32_t*>borrow_records(self.workspace, routes, INT32)
@@ -38,10 +38,12 @@ cdef class Follower:
             ):
                 raise ValueError("The tree's splits are damaged.")
         self.n_entered = reserve_ints(arena, NULL, self.fitted.n_records)
-        init_evidence(
-            &self.evidence, read_sample(arena, predictors, outcomes), &controls,
-            auxiliaries.columns, auxiliaries.count, &drawn,
-        )
+        cdef const Sample* sample = read_sample(arena, predictors, outcomes, kind)
+        if model is None:
+            init_evidence(&self.evidence, sample, &controls, &kind.background)
+        else:
+            self.effects.model = &model.model
+            init_model_evidence(&self.evidence, sample, &controls, &kind.background, &model.model)
 
     cdef Membership* enter(self, Py_ssize_t number) except NULL:
         """Nodes are entered in their order."""
@@ -96,40 +98,65 @@ cdef class Follower:
     def split_scores(self):
         """For each split in order, and each outcome, the SplitScores of its own variable."""
         cdef const Membership* membership
+        cdef const Record* split
         cdef Py_ssize_t number
         found = []
         for number in range(self.fitted.n_records):
             membership = self.enter(number)
-            if self.fitted.records[number].n_children:
+            split = self.fitted.records + number
+            if split.n_children and self.effects.model == NULL:
                 gather_locale(&self.locale, &self.evidence, membership, softness_for(membership))
-                found.append(self.scores_of(self.fitted.records + number))
+                found.append(self.outcome_scores(split))
+            elif split.n_children:
+                gather_locale(&self.locale, &self.evidence, membership, 0)
+                found.append([self.model_scores(split)])
         return found
 
-    cdef list scores_of(self, const Record* split):
+    cdef list outcome_scores(self, const Record* split):
         cdef const Locale* locale = &self.locale
-        cdef Arena* arena = self.evidence.arena
-        cdef Py_ssize_t n = locale.n, v = split.variable, c, i
-        cdef Rule rule = rule_of(split, &self.fitted)
-        cdef int32_t* children = take_ints(arena, n)
+        cdef Py_ssize_t v = split.variable, c
         cdef double* x = take_candidate(locale, v)
         cdef Causes causes
         cdef Scores scores
-        cdef const double* values = self.evidence.predictors[v].values
-        for i in range(n):
-            children[i] = child_of(&rule, values[locale.membership.rows[i]])
         find_causes(locale, v, &causes)
         cdef Remedy remedy = remedy_for(&self.evidence, &causes, v)
         found = []
         for c in range(self.evidence.n_outcomes):
-            take_scores(locale, v, x + n, c, &causes, remedy, NULL, 0, &scores)
-            found.append(SplitScores(
-                export(locale.membership.rows, n, INT32),
-                export(children, n, INT32),
-                export(scores.weights, n, FLOAT64),
-                export(scores.residuals, n * scores.width, FLOAT64).reshape(scores.width, n).T,
-                locale.membership.n_sure,
-                DOUBT_SHARE if remedy == WEIGHTING else 0.0,
-            ))
-            give_back(arena, scores.weights)
-        give_back(arena, children)
+            take_scores(locale, v, x + locale.n, c, &causes, remedy, NULL, 0, &scores)
+            found.append(self.export_scores(split, &scores, remedy == WEIGHTING))
+            give_back(self.evidence.arena, scores.weights)
+        give_back(self.evidence.arena, x)
         return found
+
+    cdef object model_scores(self, const Record* split):
+        """None if no row has the split's variable."""
+        cdef const Locale* locale = &self.locale
+        cdef double* x = take_candidate(locale, split.variable)
+        cdef Scores scores
+        cdef bint is_weighted
+        found = None
+        if total_of(x + locale.n, locale.n):
+            fit_shared_model(&self.effects, locale, &scores)
+            is_weighted = take_candidate_scores(
+                &self.effects, locale, split.variable, x + locale.n, &scores
+            )
+            found = self.export_scores(split, &scores, is_weighted)
+        give_back(self.evidence.arena, x)
+        return found
+
+    cdef object export_scores(self, const Record* split, const Scores* scores, bint is_weighted):
+        cdef const Membership* membership = self.locale.membership
+        cdef const double* values = self.evidence.predictors[split.variable].values
+        cdef Py_ssize_t n = self.locale.n, i
+        cdef Rule rule = rule_of(split, &self.fitted)
+        cdef int32_t[::1] children = np.empty(n, INT32)
+        for i in range(n):
+            children[i] = child_of(&rule, values[membership.rows[i]])
+        return SplitScores(
+            export(membership.rows, n, INT32),
+            np.asarray(children),
+            export(scores.weights, n, FLOAT64),
+            export(scores.residuals, n * scores.width, FLOAT64).reshape(scores.width, n).T,
+            membership.n_sure,
+            DOUBT_SHARE if is_weighted else 0.0,
+        )

@@ -4,12 +4,15 @@ cdef enum:
     MOST_LEVEL_SUMS = 1000000
 
 
-cdef Sample* read_sample(Arena* arena, Columns predictors, Columns outcomes) except NULL:
+cdef Sample* read_sample(
+    Arena* arena, Columns predictors, Columns outcomes, SelectorKind kind
+) except NULL:
     if not outcomes.count:
         raise ValueError("A tree needs an outcome.")
     outcomes.check_fits(predictors)
     cdef Table table = make_table(predictors.columns, predictors.n, predictors.m, predictors.count)
-    cdef Influence influence = fixed_influence(outcomes.columns, outcomes.count)
+    kind.check_fits(predictors)
+    cdef Influence influence = kind.make_influence(arena, outcomes)
     cdef Sample* sample = <Sample*>reserve(arena, NULL, sizeof(Sample))
     cdef Py_ssize_t v, levels
     init_sample(sample, arena, &table, &influence)
@@ -42,7 +45,6 @@ cdef class TreeGrower:
     ):
         self.workspace, self.kind = Workspace(), selector
         self.predictors, self.outcomes = predictors, outcomes
-        selector.check_fits(predictors)
         read_controls(controls, &self.controls)
         if policies is not None:
             codes = np.array([POLICIES[name] for name in policies], np.int32)
@@ -92,7 +94,7 @@ cdef class TreeGrower:
         return export(tests, self.predictors.count, TEST)
 
     cdef Grower* start(self, Arena* arena) except NULL:
-        cdef Sample* sample = read_sample(arena, self.predictors, self.outcomes)
+        cdef Sample* sample = read_sample(arena, self.predictors, self.outcomes, self.kind)
         cdef Grower* grower = <Grower*>allocate_zeroed(arena, sizeof(Grower))
         cdef Fitted* fitted = <Fitted*>allocate_zeroed(arena, sizeof(Fitted))
         with nogil:

@@ -1,5 +1,13 @@
 # Reading how a table's rows were sampled.
 
+cdef int read_background(
+    Workspace workspace, Columns auxiliaries, object sampling, Background* background
+) except -1:
+    workspace.arrays.append(auxiliaries)
+    background.auxiliaries, background.n_auxiliaries = auxiliaries.columns, auxiliaries.count
+    return read_sampling(workspace, sampling, auxiliaries.n, &background.sampling)
+
+
 cdef int read_sampling(
     Workspace workspace, object source, Py_ssize_t n, Sampling* sampling
 ) except -1:

@@ -4,6 +4,7 @@ cdef class SelectorKind:
     """Makes a Selector for each thread that grows trees."""
 
     cdef object test_dtype  # TEST, followed by the selector's notes
+    cdef TreeModel model  # in each node, or None
 
     cdef Selector* make(
         self, const Sample* sample, const Controls* controls, Fitted* fitted
@@ -12,14 +13,20 @@ cdef class SelectorKind:
             raise TypeError("This is only the base of the kinds of selector.")
 
     cdef int check_fits(self, Columns predictors) except -1:
-        return 0
+        return 0 if self.model is None else self.model.columns.check_fits(predictors)
+
+    cdef Influence make_influence(self, Arena* arena, Columns outcomes) except *:
+        """A model takes the place of the outcomes."""
+        if self.model is None:
+            return fixed_influence(outcomes.columns, outcomes.count)
+        return new_node_model(arena, &self.model.model, outcomes.n).influence
 
 
 cdef class TestSelector(SelectorKind):
     """ctree's choice."""
 
-    def __cinit__(self):
-        self.test_dtype = TEST
+    def __cinit__(self, TreeModel model=None):
+        self.test_dtype, self.model = TEST, model
 
     cdef Selector* make(
         self, const Sample* sample, const Controls* controls, Fitted* fitted
@@ -37,20 +44,25 @@ cdef class CalibratedSelector(SelectorKind):
 
     cdef Workspace workspace
     cdef Columns auxiliaries
-    cdef Sampling sampling
+    cdef Background background
 
-    def __cinit__(self, Columns auxiliaries not None, sampling=None):
-        self.test_dtype, self.auxiliaries = CALIBRATED_TEST, auxiliaries
+    def __cinit__(self, Columns auxiliaries not None, sampling=None, TreeModel model=None):
+        self.test_dtype, self.auxiliaries, self.model = CALIBRATED_TEST, auxiliaries, model
         self.workspace = Workspace()
-        read_sampling(self.workspace, sampling, auxiliaries.n, &self.sampling)
+        read_background(self.workspace, auxiliaries, sampling, &self.background)
 
     cdef Selector* make(
         self, const Sample* sample, const Controls* controls, Fitted* fitted
     ) except NULL nogil:
-        return new_calibrated(
-            sample, controls, fitted, self.auxiliaries.columns, self.auxiliaries.count,
-            &self.sampling,
-        )
+        if self.model is None:
+            return new_calibrated(sample, controls, fitted, &self.background)
+        return new_calibrated_model(sample, controls, fitted, &self.model.model, &self.background)
 
     cdef int check_fits(self, Columns predictors) except -1:
-        return self.auxiliaries.check_fits(predictors)
+        self.auxiliaries.check_fits(predictors)
+        return SelectorKind.check_fits(self, predictors)
+
+    cdef Influence make_influence(self, Arena* arena, Columns outcomes) except *:
+        if self.model is None:
+            return fixed_influence(outcomes.columns, outcomes.count)
+        return new_marker_influence(arena, &self.model.model)[0]

@@ -31,6 +31,7 @@ PLACED = np.dtype([("row", "i8"), ("node", "i8"), ("weight", "f8")])
 LEAF_WEIGHT = np.dtype([("weight", "f8"), ("leaf", "i4"), ("row", "i4")])
 
 SplitScores = namedtuple("SplitScores", "rows children weights residuals n_sure doubt")
+Regression = namedtuple("Regression", "coefficients covariance residuals scores separated")
 Grown = namedtuple("Grown", "nodes routes surrogates tests members outcome_rank weight")
 Corrected = namedtuple("Corrected", "verdicts nodes n_splits_before n_splits_after")
 

@@ -56,7 +56,8 @@ cdef int choose_split(Grower* grower, Node* node, Py_ssize_t number, Split* spli
     if not may_split(grower, number) or not node.count:
         return False
     if changes_between_nodes(&node.sample.influence):
-        apply_influence(node.sample, node, node)
+        if number:  # the root has its h already
+            apply_influence(node.sample, node, node)
         centre_all(node.sample, node)
     elif grower.may_subtract:
         restore_precision(node.sample, node)

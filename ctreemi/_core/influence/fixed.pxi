@@ -3,7 +3,7 @@
 cdef inline Influence fixed_influence(const Column* columns, Py_ssize_t count) noexcept nogil:
     cdef Influence influence
     influence.columns, influence.n_columns = columns, count
-    influence.fill, influence.state = NULL, NULL
+    influence.fill, influence.admits, influence.state = NULL, NULL, NULL
     return influence
 
 

@@ -183,8 +183,7 @@ cdef double allow_for_excess(
         return value
     cdef double ratio = found / expected, df = max(expected * expected / unevenness, 1)
     cdef double trust = min((ratio - 1) * sqrt(df / 2) - TOLERATED_EXCESS, 1)
-    if locale.evidence.sampling.weights != NULL:
-        # The working model knows nothing of how the weights go with x and y.
+    if locale.evidence.distrusts_variance:
         trust, df = 1, min(df, 2 * found * found / fourth)
     if not trust > 0:
         return value

@@ -8,14 +8,42 @@ cdef double FEATURE_LIMIT = 3  # in standard deviations
 
 
 cdef int init_evidence(
-    Evidence* evidence, const Sample* sample, const Controls* controls, const Column* auxiliaries,
-    Py_ssize_t n_auxiliaries, const Sampling* sampling,
+    Evidence* evidence, const Sample* sample, const Controls* controls, const Background* background
 ) except -1 nogil:
     """Complete zeroed evidence."""
+    evidence.outcomes, evidence.n_outcomes = sample.influence.columns, sample.influence.n_columns
+    evidence.width = sample.q
+    evidence.distrusts_variance = background.sampling.weights != NULL
+    return gather_evidence(evidence, sample, controls, background)
+
+
+cdef int init_model_evidence(
+    Evidence* evidence, const Sample* sample, const Controls* controls,
+    const Background* background, const Specification* model,
+) except -1 nogil:
+    """Complete zeroed evidence. The model's columns stand together, from y to its marker."""
+    cdef Py_ssize_t i
+    if background.sampling.clusters == NULL:
+        with gil:
+            raise ValueError("A model tree needs clusters, if only one for each row.")
+    evidence.outcomes, evidence.n_outcomes = model.y, model.marker + 1 - model.y
+    evidence.width, evidence.distrusts_variance = model.n_tested, True
+    gather_evidence(evidence, sample, controls, background)
+    for i in range(evidence.n):
+        evidence.has_outcome[i] *= model.marker.values[i] == model.marker.values[i]
+    return 0
+
+
+cdef int gather_evidence(
+    Evidence* evidence, const Sample* sample, const Controls* controls, const Background* background
+) except -1 nogil:
     cdef Arena* arena = sample.arena
-    cdef Py_ssize_t n = sample.table.n, p = sample.table.p, count = sample.influence.n_columns, c
-    evidence.arena, evidence.n, evidence.p, evidence.n_outcomes = arena, n, p, count
-    evidence.predictors, evidence.outcomes = sample.table.predictors, sample.influence.columns
+    cdef const Sampling* sampling = &background.sampling
+    cdef const Column* auxiliaries = background.auxiliaries
+    cdef Py_ssize_t n = sample.table.n, p = sample.table.p, count = evidence.n_outcomes, c
+    cdef Py_ssize_t n_auxiliaries = background.n_auxiliaries
+    evidence.arena, evidence.n, evidence.p = arena, n, p
+    evidence.predictors = sample.table.predictors
     evidence.holes = <Holes*>allocate_zeroed(arena, (p + count) * sizeof(Holes))
     evidence.blocks, evidence.sampling = controls.blocks, sampling[0]
     cdef Py_ssize_t n_groups = max(controls.n_blocks, sampling.n_clusters)
@@ -48,7 +76,7 @@ cdef int init_evidence(
 
 cdef inline Py_ssize_t total_width(const Evidence* evidence) noexcept nogil:
     """The number of components of h."""
-    return evidence.components_at[evidence.n_outcomes]
+    return evidence.width
 
 
 cdef int order_outcomes(Evidence* evidence) except -1 nogil:

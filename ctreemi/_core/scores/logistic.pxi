@@ -139,12 +139,8 @@ cdef void take_residuals(
     const double* linear, const double* target, const double* fitted, Py_ssize_t n,
     double* residuals, double* variances,
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double chance
-    for i in range(n):
-        chance = 1 / (1 + bounded_exp(-linear[i]))
-        residuals[i] = fitted[i] * (target[i] - chance)
-        variances[i] = fitted[i] * chance * (1 - chance)
+    take_logistic_residuals(linear, target, fitted, n, residuals, variances)
+    multiply(residuals, residuals, fitted, n)
 
 
 cdef double newton_step(

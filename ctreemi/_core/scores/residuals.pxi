@@ -103,10 +103,14 @@ cdef bint extend_basis(Basis* basis) noexcept nogil:
     return True
 
 
+cdef inline Py_ssize_t degree_for(Py_ssize_t n_rows) noexcept nogil:
+    return 1 + (n_rows >= ROWS_FOR_SQUARES) + (n_rows >= ROWS_FOR_CUBES)
+
+
 cdef int adjust_for(const Locale* locale, const Causes* causes, Basis* basis) except -1 nogil:
     cdef const Evidence* evidence = locale.evidence
     cdef Py_ssize_t n = locale.n, n_sure = locale.membership.n_sure, k, power, i
-    cdef Py_ssize_t degree = 1 + (n_sure >= ROWS_FOR_SQUARES) + (n_sure >= ROWS_FOR_CUBES)
+    cdef Py_ssize_t degree = degree_for(n_sure)
     cdef double* values = take_doubles(evidence.arena, 2 * n)
     cdef double* powers = values + n
     cdef const Feature* about

@@ -29,16 +29,24 @@ cdef int take_shared_scores(const Locale* locale, SharedScores* shared) except -
             locale, -1, present, evidence.outcome_order[k], &none, NO_REMEDY, earlier, n_earlier,
             &scores,
         )
-        take_standardised(locale, &scores, &shared[k].own)
-        if locale.clusters.of_row != NULL and can_test(&shared[k].own):
-            take_dependence(locale, &scores, &shared[k].own, &shared[k].dependence)
-            shared[k].screeners = take_screeners(locale, &shared[k].dependence)
+        share_one_outcome(locale, &scores, shared + k)
         n_earlier = add_to_earlier(&scores, earlier, n_earlier)
     return 0
 
 
+cdef int share_one_outcome(
+    const Locale* locale, const Scores* scores, SharedScores* shared
+) except -1 nogil:
+    take_standardised(locale, scores, &shared.own)
+    if locale.clusters.of_row != NULL and can_test(&shared.own):
+        take_dependence(locale, scores, &shared.own, &shared.dependence)
+        shared.screeners = take_screeners(locale, &shared.dependence)
+    return 0
+
+
 cdef int screen_candidate(
-    const Locale* locale, const SharedScores* shared, Py_ssize_t v, Finding* finding
+    const Locale* locale, const SharedScores* shared, Py_ssize_t n_shared, Py_ssize_t v,
+    Finding* finding,
 ) except -1 nogil:
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t levels = locale.evidence.predictors[v].levels, k
@@ -49,7 +57,7 @@ cdef int screen_candidate(
     cdef ClusterTally tally
     take_tally(locale, &tally)
     memset(&total, 0, sizeof(Statistic))
-    for k in range(locale.evidence.n_outcomes):
+    for k in range(n_shared):
         own = &shared[k].own
         if not can_test(own):
             continue

@@ -84,7 +84,7 @@ cdef int take_change(
     const Locale* locale, const Scores* scores, const double* present, Py_ssize_t c,
     Standardised* own,
 ) except -1 nogil:
-    """Set own.change, against equal weights on the sure rows."""
+    """Set own.change, against the sure rows under only their survey weights."""
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t n = locale.n, n_sure = locale.membership.n_sure, a, i
     own.change = take_doubles(arena, n * own.rank)
@@ -92,7 +92,8 @@ cdef int take_change(
     cdef double* gaps = plain + n
     cdef const double* residuals
     multiply(plain, present, locale.known + c * n, n_sure)
-    cdef double count = max(total_of(plain, n), 1), mean
+    weigh_by_sampling(locale, plain)
+    cdef double count = max(total_of(plain, n), 1e-100), mean
     cdef double scale = total_of(scores.weights, n) / count
     for a in range(scores.width):
         residuals = scores.residuals + a * n

@@ -6,6 +6,7 @@ cdef enum:
     MOST_TERMS = 10  # of a logistic model, with its intercept
     MOST_SOFT = 6  # conditions of one node
     MOST_CAUSES = 8
+    MOST_PROGNOSTIC = 8
 
 
 cdef enum Role:
@@ -69,12 +70,21 @@ cdef struct Sampling:
     Py_ssize_t n_clusters
 
 
+cdef struct Background:
+    # What the calibrated test knows of a table besides the formula's columns.
+    const Column* auxiliaries
+    Py_ssize_t n_auxiliaries
+    Sampling sampling
+
+
 cdef struct Evidence:
     # The observed cells of a table, and what is known of their holes.
     Arena* arena
     Py_ssize_t n, p, n_outcomes
     const Column* predictors
-    const Column* outcomes
+    const Column* outcomes  # in a model tree: all the model's columns, with its marker last
+    Py_ssize_t width  # of h, which in a model tree is not made of the outcomes
+    bint distrusts_variance  # that of a score may well go with a predictor
     int32_t* outcome_order  # the most complete first
     Py_ssize_t* components_at  # n_outcomes + 1: where each outcome's part of h begins
     double* ranks  # n x p: midranks from -1 to 1, with NaN for a hole; codes for a nominal column
@@ -234,6 +244,16 @@ cdef struct Statistic:
 cdef struct Finding:
     Test test  # its p-value is not adjusted for the other predictors
     double strength  # the statistic beyond chance, for each row that it used
+
+
+cdef struct Effects:
+    # A model tree's model, on a Locale's rows.
+    const Specification* model
+    Cases cases  # after the model's own columns come the prognostic features, and the candidate's
+    Estimate estimate
+    int32_t prognostic[MOST_PROGNOSTIC]
+    double prognostic_slopes[MOST_PROGNOSTIC]
+    Py_ssize_t n_prognostic
 
 
 cdef struct LeafWeight:

@@ -50,26 +50,59 @@ cdef struct Calibrated:
     ScoreCutter* cutter  # NULL if cuts are searched on the stack
     Guard guard
     Finalist finalists[MOST_FINALISTS]
+    # Where h comes from. The first gathers the locale, takes the screen's scores as scratch, and
+    # counts them. The second tests a candidate in full. The third precedes each pooled test.
+    Py_ssize_t (*share_scores)(Calibrated* own, SharedScores* shared) except -1 nogil
+    int (*test)(Calibrated* own, Py_ssize_t v, Outlook* outlook, Finding* finding) except -1 nogil
+    int (*ready_guard)(Calibrated* own, const Contest* contest) except -1 nogil
 
 
 cdef Selector* new_calibrated(
-    const Sample* sample, const Controls* controls, Fitted* fitted, const Column* auxiliaries,
-    Py_ssize_t n_auxiliaries, const Sampling* sampling,
+    const Sample* sample, const Controls* controls, Fitted* fitted, const Background* background
 ) except NULL nogil:
-    cdef Selector* selector = new_selector(sizeof(Calibrated), sample, controls, fitted)
-    cdef Calibrated* own = <Calibrated*>selector
-    init_evidence(&own.evidence, sample, controls, auxiliaries, n_auxiliaries, sampling)
-    init_guard(&own.guard, &own.evidence, controls.n_blocks)
-    own.locale.reach = WINSOR_LIMIT
-    if sampling.clusters != NULL and controls.blocks != NULL:
+    cdef Calibrated* own = <Calibrated*>new_selector(sizeof(Calibrated), sample, controls, fitted)
+    init_evidence(&own.evidence, sample, controls, background)
+    init_calibrated(own, sample, controls)
+    own.share_scores, own.test = share_outcome_scores, test_outcome_candidate
+    own.ready_guard = ready_outcome_guard
+    return &own.selector
+
+
+cdef int init_calibrated(
+    Calibrated* own, const Sample* sample, const Controls* controls
+) except -1 nogil:
+    """It has its evidence."""
+    cdef bint in_clusters = own.evidence.sampling.clusters != NULL
+    if in_clusters and controls.blocks != NULL:
         with gil:
             raise ValueError("A sample cannot have both clusters and blocks.")
-    if sampling.clusters != NULL or can_cut_on_scores(sample, controls):
-        own.cutter = new_score_cutter(sample, controls)
-    selector.enter, selector.choose = enter_calibrated, choose_calibrated
-    selector.follow = follow_calibrated
-    selector.n_notes = sizeof(Notes) // sizeof(double)
-    return selector
+    init_guard(&own.guard, &own.evidence, controls.n_blocks)
+    own.locale.reach = WINSOR_LIMIT
+    if in_clusters or can_cut_on_scores(sample, controls):
+        own.cutter = new_score_cutter(sample, controls, own.evidence.width)
+    own.selector.enter, own.selector.choose = enter_calibrated, choose_calibrated
+    own.selector.follow = follow_calibrated
+    own.selector.n_notes = sizeof(Notes) // sizeof(double)
+    return 0
+
+
+cdef Py_ssize_t share_outcome_scores(Calibrated* own, SharedScores* shared) except -1 nogil:
+    gather_locale(&own.locale, &own.evidence, own.membership, softness_for(own.membership))
+    if own.evidence.blocks != NULL:
+        return 0  # the quick test would take a predictor's spread between blocks for noise
+    take_shared_scores(&own.locale, shared)
+    return own.evidence.n_outcomes
+
+
+cdef int test_outcome_candidate(
+    Calibrated* own, Py_ssize_t v, Outlook* outlook, Finding* finding
+) except -1 nogil:
+    return test_candidate(&own.locale, v, outlook, finding)
+
+
+cdef int ready_outcome_guard(Calibrated* own, const Contest* contest) except -1 nogil:
+    own.guard.limits = own.locale.limits
+    return 0
 
 
 cdef int enter_calibrated(Selector* selector, Node* node, Record* record) except -1 nogil:
@@ -108,7 +141,6 @@ cdef int choose_calibrated(
     contest.notes = <Notes*>selector.fitted.notes + record.tests * p
     if own.membership.n_sure < 3:
         return False
-    gather_locale(&own.locale, &own.evidence, own.membership, softness_for(own.membership))
     contest.waiting = take_candidates(selector, node.sample)
     contest.strengths = take_doubles(node.sample.arena, p)
     screen_candidates(own, &contest)
@@ -130,18 +162,16 @@ cdef int screen_candidates(Calibrated* own, Contest* contest) except -1 nogil:
         own.evidence.arena, own.evidence.n_outcomes * sizeof(SharedScores)
     )
     cdef Outlook outlook
-    if own.evidence.blocks == NULL:
-        take_shared_scores(&own.locale, shared)
-    else:
+    cdef Py_ssize_t n_shared = own.share_scores(own, shared)
+    if not n_shared:
         take_outlook(&own.locale, &outlook)
     for v in range(p):
         if not contest.waiting[v]:
             continue
-        if own.evidence.blocks == NULL:
-            screen_candidate(&own.locale, shared, v, &finding)
+        if n_shared:
+            screen_candidate(&own.locale, shared, n_shared, v, &finding)
         else:
-            # The quick test would take a predictor's spread between blocks for noise.
-            test_candidate(&own.locale, v, &outlook, &finding)
+            own.test(own, v, &outlook, &finding)
         contest.tests[v], contest.strengths[v] = finding.test, finding.strength
     give_back(own.evidence.arena, shared)
     note_work(own.evidence.arena, own.locale.n * p * (4 + total_width(&own.evidence)))
@@ -173,10 +203,8 @@ cdef int try_candidates(
                 break
             continue
         notes = contest.notes + best.split.variable
-        pooled_test(
-            &own.guard, node, best.split.variable, &own.locale, &best.aim, &notes.p_pooled,
-            &notes.fmi,
-        )
+        own.ready_guard(own, contest)
+        pooled_test(&own.guard, node, best.split.variable, &best.aim, &notes.p_pooled, &notes.fmi)
         if notes.p_pooled < controls.alpha:
             # The stack's own best cut would ignore the weights and the clusters.
             has_cut = (best.has_cut or not in_clusters) and settle_cut(
@@ -206,7 +234,7 @@ cdef Py_ssize_t find_finalists(Calibrated* own, Contest* contest) except -1 nogi
         if contest.strengths[v] < least:
             continue
         contest.waiting[v] = False
-        test_candidate(&own.locale, v, &outlook, &finding)
+        own.test(own, v, &outlook, &finding)
         if finding.test.df > 0:
             contest.tests[v] = finding.test
         else:

@@ -1,9 +1,6 @@
 # A cut in a clustered or weighted sample. Each child needs its number of rows, whatever their
 # weights, and two clusters, since one shows nothing of how they vary.
 
-cdef double LIMIT_GROWTH = 1.1
-
-
 cdef int cut_in_clusters(
     ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
     double least, Split* split,

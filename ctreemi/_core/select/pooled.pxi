@@ -14,11 +14,12 @@ cdef struct Pairs:
 
 cdef struct Guard:
     const Evidence* evidence
-    Py_ssize_t n_blocks
+    const Column* outcomes  # the columns of h
+    Py_ssize_t n_outcomes, n_blocks
     double* knots  # for each predictor, KNOTS values and then their ranks; NaN until needed
     # The test at hand.
     const Aim* aim
-    const double* limits
+    const double* limits  # of each of the outcomes; set by its owner
     const Column* predictor
     const double* own_knots
     Pairs* by_imputation  # and then those of the rows that are alike in all of them
@@ -28,6 +29,7 @@ cdef struct Guard:
 
 cdef int init_guard(Guard* guard, const Evidence* evidence, Py_ssize_t n_blocks) except -1 nogil:
     guard.evidence, guard.n_blocks = evidence, n_blocks
+    guard.outcomes, guard.n_outcomes = evidence.outcomes, evidence.n_outcomes
     guard.knots = reserve_doubles(evidence.arena, NULL, 2 * KNOTS * evidence.p)
     fill_with(guard.knots, NAN, 2 * KNOTS * evidence.p)
     return 0
@@ -68,18 +70,17 @@ cdef inline double predictor_score(const Guard* guard, double rank_or_code) noex
 
 
 cdef inline double outcome_score(const Guard* guard, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
-    cdef const Evidence* evidence = guard.evidence
-    cdef const double* coefficients
+    cdef const double* coefficients = guard.aim.of_outcomes
     cdef const double* limits
     cdef double total = 0, y
     cdef Py_ssize_t c
-    for c in range(evidence.n_outcomes):
-        y, limits = value_at(evidence.outcomes + c, row, j), guard.limits + 2 * c
-        coefficients = guard.aim.of_outcomes + evidence.components_at[c]
-        if evidence.outcomes[c].levels > 2:
+    for c in range(guard.n_outcomes):
+        y, limits = value_at(guard.outcomes + c, row, j), guard.limits + 2 * c
+        if guard.outcomes[c].levels > 2:
             total += coefficients[<Py_ssize_t>y]
         else:
             total += coefficients[0] * (min(max(y, limits[0]), limits[1]) - limits[0])
+        coefficients += components_of(guard.outcomes + c)
     return total
 
 
@@ -146,22 +147,19 @@ cdef bint sum_pairs(
     return differs
 
 
-cdef int aim_guard(
-    Guard* guard, Py_ssize_t v, const Locale* locale, const Aim* aim
-) except -1 nogil:
-    guard.aim, guard.limits, guard.predictor = aim, locale.limits, guard.evidence.predictors + v
+cdef int aim_guard(Guard* guard, Py_ssize_t v, const Aim* aim) except -1 nogil:
+    guard.aim, guard.predictor = aim, guard.evidence.predictors + v
     if not (guard.predictor.levels or guard.predictor.complete):
         guard.own_knots = knots_of(guard, v)
     return 0
 
 
 cdef int test_pooled(
-    Guard* guard, const Node* node, Py_ssize_t v, const Locale* locale, const Aim* aim,
-    double* p_value, double* fmi,
+    Guard* guard, const Node* node, Py_ssize_t v, const Aim* aim, double* p_value, double* fmi
 ) except -1 nogil:
     cdef const Evidence* evidence = guard.evidence
     cdef Py_ssize_t m = node.sample.table.m
-    aim_guard(guard, v, locale, aim)
+    aim_guard(guard, v, aim)
     guard.by_imputation = <Pairs*>take_zeros(evidence.arena, 4 * (m + 1 + 2 * guard.n_blocks))
     cdef Pairs* centres = guard.by_imputation + m + 1 if evidence.blocks != NULL else NULL
     guard.by_block = centres

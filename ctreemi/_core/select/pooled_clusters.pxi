@@ -4,13 +4,12 @@
 # variance within imputations is that of the clusters' totals.
 
 cdef int test_pooled_in_clusters(
-    Guard* guard, const Node* node, Py_ssize_t v, const Locale* locale, const Aim* aim,
-    double* p_value, double* fmi,
+    Guard* guard, const Node* node, Py_ssize_t v, const Aim* aim, double* p_value, double* fmi
 ) except -1 nogil:
     cdef Arena* arena = guard.evidence.arena
     cdef Py_ssize_t m = node.sample.table.m, count, c
     cdef Node part = node[0]
-    aim_guard(guard, v, locale, aim)
+    aim_guard(guard, v, aim)
     cdef Entry* entries = <Entry*>take(arena, node.count * sizeof(Entry))
     cdef int32_t* starts = take_ints(arena, node.count + 2)
     count = sort_by_cluster(guard.evidence, node, entries, starts)

@@ -34,18 +34,20 @@ cdef Column observed_column(const Column* column) noexcept nogil:
     return observed
 
 
-cdef ScoreCutter* new_score_cutter(const Sample* stack, const Controls* controls) except NULL nogil:
+cdef ScoreCutter* new_score_cutter(
+    const Sample* stack, const Controls* controls, Py_ssize_t q
+) except NULL nogil:
     cdef Arena* arena = stack.arena
     cdef Py_ssize_t n = stack.table.n, p = stack.table.p, c
     cdef ScoreCutter* own = <ScoreCutter*>allocate_zeroed(arena, sizeof(ScoreCutter))
-    cdef Column* columns = <Column*>allocate_zeroed(arena, (p + stack.q) * sizeof(Column))
-    own.columns, own.scores = columns, reserve_doubles(arena, NULL, n * stack.q)
+    cdef Column* columns = <Column*>allocate_zeroed(arena, (p + q) * sizeof(Column))
+    own.columns, own.scores = columns, reserve_doubles(arena, NULL, n * q)
     for c in range(p):
         columns[c] = observed_column(stack.table.predictors + c)
-    for c in range(stack.q):
+    for c in range(q):
         columns[p + c].values, columns[p + c].m = own.scores + c * n, 1
     cdef Table table = make_table(columns, n, 1, p)
-    cdef Influence influence = fixed_influence(columns + p, stack.q)
+    cdef Influence influence = fixed_influence(columns + p, q)
     init_sample(&own.sample, arena, &table, &influence)
     own.controls.split_form = controls.split_form
     init_splitter(&own.splitter, &own.sample, &own.controls)

@@ -70,7 +70,14 @@ cdef int split_on(
     split.score = ANY_SCORE
     if 0 < selector.controls.nodesize < node.count and find_split_on_subsample(
         &selector.splitter, node, v, least, &selector.random, split
-    ):
+    ) and influence_admits(node, split):
         return True
-    split.score = ANY_SCORE
-    return find_split(&selector.splitter, node, v, least, split)
+    while True:
+        split.score = ANY_SCORE
+        if not find_split(&selector.splitter, node, v, least, split):
+            return False
+        if influence_admits(node, split):
+            return True
+        if split.n_children > 2 or selector.controls.multiway and split.rule.route != NULL:
+            return False
+        least = max(least, min(split.left, split.covered - split.left)) * LIMIT_GROWTH

@@ -1,6 +1,7 @@
 # The best split on one predictor, of whichever kind.
 
 cdef double ANY_SCORE = -0.5
+cdef double LIMIT_GROWTH = 1.1  # of the least child, after a best split that will not do
 
 
 cdef int init_splitter(
@@ -141,4 +142,12 @@ cdef int is_admissible_in(const Node* node, const Split* split, double least) ex
                 totals[child] += entry.weight
                 n_short -= totals[child] >= least
     give_back(node.sample.arena, totals)
-    return n_short == 0
+    return n_short == 0 and influence_admits(node, split)
+
+
+cdef inline int influence_admits(const Node* node, const Split* split) except -1 nogil:
+    cdef const Influence* influence = &node.sample.influence
+    return influence.admits == NULL or influence.admits(
+        influence.state, node.entries, node.count, node.sample.table.predictors + split.variable,
+        &split.rule, split.n_children,
+    )
