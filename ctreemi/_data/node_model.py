@@ -1,5 +1,6 @@
 """The regression in each node of a model tree, and its columns as the kernels take them."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -90,16 +91,16 @@ def settled(
 
 def _coefficients(term: int, column: Column) -> list[Coefficient]:
     """A number is scaled by two standard deviations, to compare with an indicator (Gelman 2008)."""
-    values = column.values if column.variable.kind == "numeric" else None
-    if values is None or not np.isfinite(values.sum()):
-        values = column.every_value()
-    if np.isinf(values).any():
-        raise ValueError(f"Column {column.variable.name!r} holds inf. Correct it, or remove it.")
-    if len(values) == 0 or values.min() == values.max():
-        raise ValueError(f"The model's term {column.variable.name!r} does not vary. Leave it out.")
+    name, values = column.variable.name, column.every_value()
+    if not np.isfinite(values.sum()):
+        raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
+    gaps = values - values[:1]
+    if not gaps.any():
+        raise ValueError(f"The model's term {name!r} does not vary. Leave it out.")
     if not column.variable.is_categorical:
-        gaps = values - (centre := values.sum() / len(values))
-        return [Coefficient(term, None, float(centre), 2 * (gaps @ gaps / len(gaps)) ** 0.5)]
+        gaps -= (mean := gaps.sum() / len(gaps))
+        scale = 2 * math.sqrt(gaps @ gaps / len(gaps))
+        return [Coefficient(term, None, float(values[0] + mean), scale)]
     shares = np.bincount(values.astype(np.intp)) / len(values)
     return [Coefficient(term, k, shares[k], 1.0) for k in np.flatnonzero(shares)[1:].tolist()]
 

@@ -58,7 +58,8 @@ cdef int choose_split(Grower* grower, Node* node, Py_ssize_t number, Split* spli
     if changes_between_nodes(&node.sample.influence):
         if number:  # the root has its h already
             apply_influence(node.sample, node, node)
-        centre_all(node.sample, node)
+            centre_outcome(node.sample, node)
+        centre_variables(node.sample, node, 0, node.sample.table.p)
     elif grower.may_subtract:
         restore_precision(node.sample, node)
     return selector.choose(selector, node, record, split)

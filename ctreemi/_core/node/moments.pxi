@@ -23,7 +23,8 @@ cdef inline int reserve_entries(const Sample* sample, Node* node, Py_ssize_t cou
     """Make room for this many entries of the sample."""
     node.sample = sample
     node.entries = <Entry*>reserve(sample.arena, node.entries, count * sizeof(Entry))
-    node.moments = reserve_doubles(sample.arena, node.moments, count * sample.n_moments)
+    # Three more, since they are read four at a time.
+    node.moments = reserve_doubles(sample.arena, node.moments, count * sample.n_moments + 3)
     return 0
 
 
@@ -96,22 +97,59 @@ cdef inline void set_moments(
 
 
 cdef void sum_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
-    cdef double local[3]
+    cdef double local[4]
     cdef Py_ssize_t size = n_moments(width, sample), e, k
     cdef double* total = &local[0] if Width is One else node.sums
     fill_zero(total, size)
-    for e in range(node.count):
-        add_scaled(total, 1, node.moments + e * size, size)
     if Width is One:
+        for e in range(node.count):
+            add_scaled(total, 1, node.moments + e * size, size)
         copy_values(node.sums, total, size)
+    else:
+        for k in range(0, size, 4):
+            fill_zero(local, 4)
+            for e in range(node.count):
+                add_scaled(local, 1, node.moments + e * size + k, 4)
+            copy_values(total + k, local, min(size - k, 4))
     for k in range(sample.q):
         node.outcome_reach[k] = node.sums[sample.product_at[k * sample.q + k]]
 
 
+cdef inline bint has_plain_numbers(const Sample* sample) noexcept nogil:
+    """Whether each component of h is a column, and the same in every imputation."""
+    cdef Py_ssize_t c
+    for c in range(sample.influence.n_columns):
+        if sample.influence.columns[c].slots != NULL:
+            return False
+    return sample.q == sample.influence.n_columns
+
+
+cdef void set_plain_moments(const Sample* sample, Node* node) noexcept nogil:
+    """Their products then lie in order, as lay_out_moments lists them."""
+    cdef const Column* columns = sample.influence.columns
+    cdef Py_ssize_t q = sample.q, e, a, b
+    cdef double* moments = node.moments
+    cdef double* products
+    cdef double weight, h
+    for e in range(node.count):
+        weight = moments[0] = node.entries[e].weight * count_bits(node.entries[e].mask)
+        products = moments + 1 + q
+        for a in range(q):
+            h = columns[a].values[node.entries[e].row] - node.origin[a]
+            moments[1 + a] = weight * h
+            for b in range(a + 1):
+                products[b] = h * moments[1 + b]
+            products += a + 1
+        moments = products
+
+
 cdef void recompute_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
     cdef Py_ssize_t e
-    for e in range(node.count):
-        set_moments(width, sample, node, e)
+    if Width is Several and has_plain_numbers(sample):
+        set_plain_moments(sample, node)
+    else:
+        for e in range(node.count):
+            set_moments(width, sample, node, e)
     sum_moments(width, sample, node)
 
 

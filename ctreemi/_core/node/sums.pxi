@@ -54,10 +54,31 @@ cdef inline void prefetch_fills(
         prefetch(outcomes + at)
 
 
+cdef inline void cross_moments(
+    double* totals, Py_ssize_t q, const double* x, const double* moments, Py_ssize_t stride,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Of x with q moments, four at a time so that the sums stay in one register."""
+    cdef double even[4]
+    cdef double odd[4]
+    cdef Py_ssize_t first, e, k
+    for first in range(0, q, 4):
+        fill_zero(even, 4)
+        fill_zero(odd, 4)
+        for e in range(0, count - 1, 2):
+            add_scaled(even, x[e], moments + e * stride + first, 4)
+            add_scaled(odd, x[e + 1], moments + (e + 1) * stride + first, 4)
+        if count % 2:
+            add_scaled(even, x[count - 1], moments + (count - 1) * stride + first, 4)
+        for k in range(min(q - first, 4)):
+            totals[first + k] += even[k] + odd[k]
+
+
 cdef void sum_numeric(
     Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef int32_t aside[ENTRIES_IN_CACHE]
+    cdef double centred[ENTRIES_IN_CACHE]
     cdef const Column* column = sample.table.predictors + v
     cdef const double* values = column.values
     cdef const Entry* entries = node.entries
@@ -79,7 +100,12 @@ cdef void sum_numeric(
             x = replace_nan(x, 0)
         total += moments[e * size] * x
         squares += moments[e * size] * x * x
-        add_scaled(cross, x, moments + e * size + 1, q)
+        if Width is One:
+            single += x * moments[e * size + 1]
+        else:
+            centred[e - start] = x
+    if Width is Several:
+        cross_moments(cross, q, centred, moments + start * size + 1, size, stop - start)
     for i in range(n_aside):
         prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
