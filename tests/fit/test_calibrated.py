@@ -308,6 +308,9 @@ def test_classes_with_an_imputer():
     assert tree.predict(table, tree.info.imputations).tolist() == shares.idxmax(axis=1).tolist()
 
 
+EVERYWHERE = {"only_if": False}
+
+
 def never_measured_when_young(seed):
     rng = np.random.default_rng(seed)
     age = rng.uniform(0, 20, 800)
@@ -317,7 +320,7 @@ def never_measured_when_young(seed):
 
 def test_rows_whose_outcome_was_never_measured_count_through_their_imputations():
     table, holed = never_measured_when_young(0)
-    tree = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, seed=1)
+    tree = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, imputation=EVERYWHERE, seed=1)
     young = table["age"] <= tree.splits["threshold"][0]
     assert holed["y"][young].mean() > table["y"][young].mean() + 0.6
     assert tree.node_table()["mean"][0] == pytest.approx(table["y"][young].mean(), abs=0.3)
@@ -326,8 +329,8 @@ def test_rows_whose_outcome_was_never_measured_count_through_their_imputations()
 def test_the_pooled_test_does_not_bend_back_where_nothing_was_observed():
     for seed in range(5):
         holed = never_measured_when_young(seed)[1].query("age < 12")
-        splits = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, seed=1).splits
-        assert splits["p_pooled"][0] < 0.01
+        tree = ctreemi.ctree_mi("y ~ age", holed, 10, maxdepth=1, imputation=EVERYWHERE, seed=1)
+        assert tree.splits["p_pooled"][0] < 0.01
 
 
 def test_imputations_of_a_discrete_column_need_their_original():

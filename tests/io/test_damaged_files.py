@@ -136,6 +136,7 @@ def test_edited_contents(saved):
     assert not stray, "\n".join(stray)
 
 
+@pytest.mark.filterwarnings("ignore::ctreemi.ReadingWarning")
 def test_a_code_past_the_levels_never_reaches_pandas():
     """pandas does not check the codes that it looks up, so printing this table would crash."""
     columns = [
