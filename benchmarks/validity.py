@@ -6,6 +6,10 @@ coefficient (its last level's) in the regression of y on x, z and w.
 
 A "total" is the sum of five items in the table, of which its holes lack the last three. An "item"
 is the last of them, and the total is observed. A "derived" x is the product of two columns.
+
+A "skipped" x applies only to the rows that were `asked`, and is analysed in those. A fifth of the
+rows lack `asked`, and half of these lack x with it. A "coded" x holds 97 where it does not apply,
+and the table has no other sign of that.
 """
 
 import itertools
@@ -23,6 +27,7 @@ from ctreemi.simulation._summary import performance
 
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
 COMPUTED = ["total", "item", "derived"]
+ONLY_IF = {"skipped": {"x": "asked == 1"}, "coded": {"x": "x != 97"}}
 MECHANISMS = ["MCAR", "MAR"]
 LOST_WITH_X = {"total": ["q2", "q3", "q4"], "item": ["q2", "q3"], "derived": ["a"]}
 ESTIMANDS = ["mean", "slope"]
@@ -58,6 +63,11 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
         others = {"a": 5 + 0.5 * z + rng.normal(size=n), "b": rng.normal(1, 0.1, n)}
         x = others["a"] * others["b"]
         effect = 0.5 * x
+    elif kind in ONLY_IF:
+        others = {"asked": (0.5 + z + rng.logistic(size=n) > 0).astype(float)}
+        x = 0.5 * z + rng.normal(size=n)
+        effect = others["asked"] * (0.5 + 0.5 * x)
+        x = np.where(others["asked"], x, 97)
     elif kind in ("numeric", "skewed"):
         x = 0.5 * z + rng.normal(size=n)
         x = np.exp(0.6 * x) if kind == "skewed" else x
@@ -81,6 +91,8 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
 
 def analyse(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The two estimates, their variances and their degrees of freedom."""
+    if table["x"].dtype != "category":
+        table = table[table["x"].notna() & (table["x"] != 97)]
     x, n = table["x"].array, len(table)
     terms = np.eye(len(x.categories))[x.codes, 1:] if x.dtype == "category" else np.asarray(x)
     design = np.column_stack([np.ones(n), table["z"], table["w"], terms])
@@ -108,8 +120,9 @@ class Draw:
     def errors(self) -> np.ndarray:
         """For each estimand, the pooled estimate and its interval, less the truth."""
         derived = {"x": "a * b"} if self.kind == "derived" else None
+        only_if = ONLY_IF.get(self.kind)
         imputations = ctreemi.impute(
-            self.table, M, method=self.method, derived=derived, seed=self.seed
+            self.table, M, method=self.method, derived=derived, only_if=only_if, seed=self.seed
         )
         fits = [analyse(table) for table in imputations]
         estimates, variances, df = np.swapaxes(fits, 0, 1)
@@ -126,6 +139,12 @@ def generate(
     for name in LOST_WITH_X.get(condition["x"], ()):
         table[name] = table[name].mask(table["x"].isna())
     table = ctreemi.ampute(table, 0.3, columns=["w"], seed=rng)
+    if condition["x"] == "coded":
+        table = table.drop(columns="asked")
+    elif condition["x"] == "skipped":
+        chance = rng.random(N)
+        table["x"] = table["x"].mask((table["asked"] == 0) | (chance < 0.1))
+        table["asked"] = table["asked"].mask(chance < 0.2)
     return Draw(condition["x"], table, int(rng.integers(2**62)), method)
 
 
@@ -165,7 +184,7 @@ def mice_cells(study: Study, kind: str, holes: str, replicates: int) -> list[str
 
 def ours() -> None:
     heading("Coverage and bias, 1,000 replicates", ["x", "Holes", *ESTIMANDS])
-    for kind, holes in itertools.product(KINDS + COMPUTED, MECHANISMS):
+    for kind, holes in itertools.product([*KINDS, *COMPUTED, *ONLY_IF], MECHANISMS):
         row(kind, holes, *our_cells(our_study(kind, holes, 1000)))
 
 
