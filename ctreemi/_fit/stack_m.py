@@ -25,6 +25,7 @@ from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, train
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
+from ctreemi._tree.members import merger_of
 from ctreemi._tree.structure import Structure
 from ctreemi._tree.tree import Tree
 
@@ -233,7 +234,12 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
         training=old.training,
         saved_guides=old.saved_guides,
     )
-    return _correct(tree.structure, info)
+    corrected = _correct(tree.structure, info)
+    if len(tree.structure.members):
+        return corrected
+    merger = merger_of(tree.structure, corrected.structure)  # it was saved without its rows
+    summaries = [summary.merged(merger) for summary in tree.summaries]
+    return Tree(corrected.structure, corrected.info, summaries)
 
 
 def _correct(grown: Structure, info: Info) -> Tree:
