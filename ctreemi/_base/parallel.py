@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -122,13 +123,11 @@ def run_shares(
     """Deal the tasks among threads, each of which makes one call to `work`."""
     workers = min(count_workers(n_jobs), n_tasks)
     shares = [range(first, n_tasks, workers) for first in range(workers)]
-    with single_threaded_blas, ThreadPoolExecutor(workers) as pool:
-        try:
-            if workers == 1:
-                return [work(shares[0], progress.advance)]
-            futures = [pool.submit(work, share, progress.advance) for share in shares]
-            for future in wait(futures, return_when="FIRST_EXCEPTION").done:
-                future.result()
-            return [future.result() for future in futures]
-        finally:
-            progress.close()
+    if workers == 1:
+        with single_threaded_blas, closing(progress):
+            return [work(shares[0], progress.advance)]
+    with single_threaded_blas, ThreadPoolExecutor(workers) as pool, closing(progress):
+        futures = [pool.submit(work, share, progress.advance) for share in shares]
+        for future in wait(futures, return_when="FIRST_EXCEPTION").done:
+            future.result()
+        return [future.result() for future in futures]
