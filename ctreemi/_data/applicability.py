@@ -20,6 +20,11 @@ class Range(NamedTuple):
     column: str
     spans: tuple[tuple[float, float], ...]  # closed; a value must lie in one of them
 
+    @property
+    def is_equality(self) -> bool:
+        """Only such a comparison can hold for the code or filler of a cell that does not apply."""
+        return all(low == high for low, high in self.spans)
+
     def holds(self, values: Floats) -> Floats:
         """1 or 0, and NaN for a hole."""
         inside = np.zeros(values.shape, bool)
@@ -117,14 +122,24 @@ def _point(
     raise condition.error(f"{one.column!r} is {variable.kind}, and cannot be {value!r}", one.start)
 
 
+def filler_range(name: str, variable: Variable) -> Range | None:
+    fillers = variable.description.fillers
+    if variable.is_categorical:
+        points = [float(k) for k, level in enumerate(variable.levels) if label(level) in fillers]
+    else:
+        points = [float(value) for value in fillers if not isinstance(value, str)]
+    return Range(name, tuple((point, point) for point in points)) if points else None
+
+
 def does_not_apply(
     name: str, variables: Mapping[str, Variable], values: Callable[[str], Floats]
 ) -> Flags:
     """The cells of a column that are known not to apply.
 
-    They are the holes whose condition is false or, if that names the column itself, its codes. A
-    comparison is false where its own column does not apply. `values` gives any column's floats,
-    in one shape for all, with NaN for a column that is not there.
+    They are the holes whose condition is false, and the fillers whose condition is not true; or, if
+    that names the column itself, its codes. A comparison is false where its own column does not
+    apply, unless it asks for the very code that is there. `values` gives any column's floats, in
+    one shape for all, with NaN for a column that is not there.
     """
     variable = variables[name]
     if variable.description.only_if is None:
@@ -135,10 +150,14 @@ def does_not_apply(
 
     def holds(one: Range) -> Floats:
         cells = values(one.column)
-        skipped = does_not_apply(one.column, variables, values) & np.isnan(cells)
-        return np.where(skipped, 0, one.holds(cells))
+        skipped = does_not_apply(one.column, variables, values)
+        return np.where(skipped & (np.isnan(cells) | (not one.is_equality)), 0, one.holds(cells))
 
-    return np.asarray((gate.is_open(holds) == 0) & np.isnan(values(name)))
+    opening, cells = gate.is_open(holds), values(name)
+    skipped = (opening == 0) & np.isnan(cells)
+    if filler := filler_range(name, variable):
+        skipped |= (opening != 1) & (filler.holds(cells) == 1)
+    return np.asarray(skipped)
 
 
 def has_holes_that_apply(column: Column, columns: Sequence[Column], m: int) -> bool:

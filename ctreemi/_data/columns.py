@@ -93,7 +93,7 @@ class Column(NamedTuple):
         """With this condition in its description."""
         if self.variable.description.only_if == condition:
             return self
-        description = self.variable.description._replace(only_if=condition)
+        description = self.variable.description._replace(only_if=condition, fillers=())
         return self._replace(variable=self.variable._replace(description=description))
 
     def first_imputations(self, m: int) -> Self:

@@ -26,6 +26,7 @@ class Description(NamedTuple):
     # Once a column of codes has become a category: each level's code.
     codes: tuple[tuple[str, Code], ...] = ()
     only_if: str | None = None  # the condition under which the column applies
+    fillers: tuple[Code, ...] = ()  # what it may hold where that is false: numbers, or levels
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:

@@ -118,7 +118,7 @@ class Gating:
                             place.get(i),
                             constants.get(i, math.nan),
                             block_of.get(i),
-                            bool(one.holds(np.array(self.codes.get(i, math.nan))) == 1),
+                            self._holds_for_code(one),
                             _spans_in_chain(one, fields[place[i]]) if i in place else one.spans,
                             k == len(clause) - 1,
                         )
@@ -152,8 +152,11 @@ class Gating:
 
     def _closed(self, block: Block, imputed: Sequence[Column], rows: Indices, m: int) -> Flags:
         def holds(one: Range) -> Floats:
-            cells = imputed[self._positions[one.column]].on_rows(rows).copies(m).T
-            return np.nan_to_num(one.holds(cells))
+            i = self._positions[one.column]
+            cells = imputed[i].on_rows(rows).copies(m).T
+            found = np.nan_to_num(one.holds(cells))
+            found[cells == self.codes.get(i, math.nan)] = self._holds_for_code(one)
+            return np.where(self._void(one)[rows, None], 0, found)
 
         return np.asarray(block.gate.is_open(holds) == 0)
 
@@ -194,11 +197,23 @@ class Gating:
         self.blocks = list(blocks.values())
 
     def _holds(self, one: Range) -> Floats:
+        values = self.columns[self._positions[one.column]].values
+        return np.where(self._void(one), 0, one.holds(values))
+
+    def _void(self, one: Range) -> Flags:
+        """The rows in which a comparison is false because its column does not apply."""
         i = self._positions[one.column]
         values = self.columns[i].values
         if i not in self.skipped:
-            return one.holds(values)
-        return np.where(self.skipped[i] & np.isnan(values), 0, one.holds(values))
+            return np.zeros(len(values), bool)
+        void = np.isnan(values)
+        if not one.is_equality:
+            void |= i in self.codes or (i in self.fillers and values == self.fillers[i].value)
+        return np.asarray(void & self.skipped[i])
+
+    def _holds_for_code(self, one: Range) -> bool:
+        code = self.codes.get(self._positions[one.column], math.nan)
+        return one.is_equality and bool(one.holds(np.array(code)) == 1)
 
     def _open(self, block: Block, learn: bool) -> None:
         opening = block.gate.is_open(self._holds)
@@ -235,7 +250,7 @@ class Gating:
     def _opening_without(self, block: Block, closed: Collection[int]) -> Floats:
         def holds(one: Range) -> Floats:
             i, found = self._positions[one.column], self._holds(one)
-            return np.nan_to_num(found) if i in closed and i not in self.codes else found
+            return np.nan_to_num(found) if i in closed and not self._holds_for_code(one) else found
 
         return block.gate.is_open(holds)
 

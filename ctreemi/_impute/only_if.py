@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctreemi._base.checks import SkippedWarning, in_command_line, listing, warn
+from ctreemi._base.checks import SkippedWarning, in_command_line, listing, option, warn
 from ctreemi._data.applicability import condition_of
 from ctreemi._data.columns import Column
 from ctreemi._data.conditions import Condition
+from ctreemi._data.encoding import label
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import Event
 from ctreemi._impute.gates import Gating
@@ -42,9 +43,19 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
         events.append(Event(name, "only if", f"{detail} only if {texts[i]}."))
         if str(name) not in condition_of(name, texts[i]).columns:
             events += _strays(gating, i)
+            if i in gating.fillers:
+                result[i] = gating.columns[i] = _with_filler(result[i], gating.fillers[i].value)
     if found:
         _warn_of_found({columns[i].variable.name: text for i, text in found.items()})
     return Conditioned(result, gating, events)
+
+
+def _with_filler(column: Column, value: float) -> Column:
+    """Trees read it from the description, lest they take a 97 or a 0 for an answer."""
+    variable = column.variable
+    filler = label(variable.levels[int(value)]) if variable.is_categorical else value
+    description = variable.description._replace(fillers=(filler,))
+    return column._replace(variable=variable._replace(description=description))
 
 
 def _declared(columns: Sequence[Column], given: Mapping[int, str | None]) -> dict[int, str]:
@@ -80,9 +91,9 @@ def _check_code(column: Column, condition: Condition) -> None:
         for value in one.values:
             if one.operator == "!=" and description.marks_hole(by_label.get(str(value), value)):
                 raise ValueError(
-                    f"The file declares {value!r} missing in column {name!r}, so those cells are "
-                    "holes by now, like any other. Give the condition under which the question "
-                    "was asked, or take that code off the file's missing values."
+                    f"The file declares {label(value)} missing in column {name!r}, so those cells "
+                    "are holes by now, like any other. Give the condition under which the question "
+                    f"was asked, or keep the code by reading it with {option('not_applicable')}."
                 )
 
 

@@ -119,14 +119,14 @@ def _condition(
 
 
 def _skipped(columns: Sequence[Column], texts: Mapping[int, str], position: int) -> Flags:
-    """The empty cells of a column that do not apply, where any comparison of it is false."""
+    """The cells of a column that do not apply, where a comparison of it is false."""
     values = columns[position].values
     if position not in texts:
         return np.zeros(len(values), bool)
     by_name = {str(c.variable.name): c.only_if(texts.get(i)) for i, c in enumerate(columns)}
     variables = {name: column.variable for name, column in by_name.items()}
     name = str(columns[position].variable.name)
-    return does_not_apply(name, variables, lambda name: by_name[name].values) & np.isnan(values)
+    return does_not_apply(name, variables, lambda name: by_name[name].values)
 
 
 def _groups(

@@ -203,6 +203,7 @@ def _pack_description(description: Description) -> dict[str, Any]:
         "formats": description.formats,
         "codes": description.codes,
         "only_if": description.only_if,
+        "fillers": description.fillers,
     }
     return {name: part for name, part in parts.items() if part}
 
@@ -219,6 +220,7 @@ def _unpack_description(saved: dict[str, Any]) -> Description:
         formats=tuple(map(tuple, saved.get("formats", ()))),
         codes=tuple(map(tuple, saved.get("codes", ()))),
         only_if=saved.get("only_if"),
+        fillers=tuple(saved.get("fillers", ())),
     )
 
 

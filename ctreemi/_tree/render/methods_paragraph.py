@@ -11,6 +11,7 @@ from ctreemi._data.imputations import Origin
 from ctreemi._impute.methods import wording_of
 from ctreemi._tree.info import ConfirmationInfo, Info
 from ctreemi._tree.structure import Structure
+from ctreemi._tree.value_text import size_text
 
 _REFERENCES = {
     "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
@@ -57,6 +58,11 @@ def tree_report(structure: Structure, info: Info) -> str:
         f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
         f"{_count(structure.n_candidates, 'candidate predictor')}."
     ]
+    if info.n_skipped:
+        rows = f"{size_text(info.n_skipped / info.m)} rows"
+        rows += ", on average over the imputations," if info.n_skipped % info.m else ""
+        which = "the" if len(structure.responses) == 1 else "an"
+        sentences.append(f"Of these, {rows} were left out because {which} outcome did not apply.")
     if info.n_dropped:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
     if info.m > 1:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ctreemi._core import kernels
-from ctreemi._data.applicability import Range, condition_of, gate_on
+from ctreemi._data.applicability import Range, condition_of, filler_range, gate_on
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import encode, label
 from ctreemi._data.functions import source_cut
@@ -120,13 +120,23 @@ def _is_skipped(name: str, sources: Mapping[str, Variable]) -> Logic:
     def is_false(one: Range) -> list[Cut | Levels | Logic]:
         ways = _outside(one, sources[one.column])
         if not is_code and sources[one.column].description.only_if is not None:
-            ways.append(
-                Logic("and", [_is_empty(sources[one.column]), _is_skipped(one.column, sources)])
-            )
+            empty = [_is_empty(sources[one.column])] if one.is_equality else []
+            ways.append(Logic("and", [*empty, _is_skipped(one.column, sources)]))
         return ways
 
+    def is_true(one: Range) -> Logic:
+        return Logic("not", [_is_empty(sources[one.column]), *is_false(one)])
+
     closed = [Logic("or", [way for one in own for way in is_false(one)]) for own in gate.clauses]
-    return Logic("and", [*closed] if is_code else [_is_empty(sources[name]), *closed])
+    if is_code:
+        return Logic("and", [*closed])
+    empty = _is_empty(sources[name])
+    skipped = Logic("and", [empty, *closed])
+    if (filler := filler_range(name, sources[name])) is None:
+        return skipped
+    is_filler = Logic("not", [empty, *_outside(filler, sources[name])])
+    not_open = Logic("not", [Logic("and", [*map(is_true, own)]) for own in gate.clauses])
+    return Logic("or", [skipped, Logic("and", [is_filler, not_open])])
 
 
 def _is_empty(variable: Variable) -> Logic:
