@@ -1,6 +1,7 @@
 """From a file's own codes to holes and categories, by its descriptions and the user's options."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +19,9 @@ from ctreemi._data.description import (
     descriptions_of,
 )
 from ctreemi._data.encoding import label
+from ctreemi._data.formula import quoted
 from ctreemi._data.tables import column_names, find_column, positions_by_name
+from ctreemi._io.formats.labelled import LETTER_NUMBERS
 from ctreemi._io.options import Reading
 
 TRUTH_LABELS = ((0, "False"), (1, "True"))
@@ -37,13 +40,15 @@ def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         for name, levels in (reading.ordered or {}).items()
     }
     codes = tuple(map(_user_code, reading.missing))
-    table = table.copy(deep=False)
+    table, any_kept = table.copy(deep=False), False
     for name, position in positions.items():
         own = said.get(name, NO_DESCRIPTION)
         is_category = position in nominal or position in ordered
         if own is NO_DESCRIPTION and not codes and not is_category:
             continue
         own = own._replace(missing=tuple(dict.fromkeys(own.missing + codes)))
+        if kept := _declared_codes(own, reading.codes_to_keep(name)):
+            own, any_kept = _applying_without(kept, name, table.iloc[:, position], own), True
         column = _without_missing(table.iloc[:, position], own)
         if is_category or _is_coded(column, own):
             column, own = _labelled(column, own)
@@ -58,7 +63,38 @@ def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
             )
         table.isetitem(position, column.array)
         said[name] = own
+    if len(reading.not_applicable) and not any_kept:
+        raise ValueError(
+            f"No column labels {listing(reading.not_applicable)} of {option('not_applicable')}, or "
+            f"declares it missing. Say where a column applies in {option('only_if')}, as in "
+            "'cigs != 97' or 'smoker == 1'."
+        )
     return describe(table, said)
+
+
+def _declared_codes(own: Description, wanted: Sequence[Any]) -> list[Code]:
+    """Those of the wanted codes and labels that a column has: 97 may be an age elsewhere."""
+    codes = [LETTER_NUMBERS.get(str(code), _user_code(code)) for code in wanted]
+    labelled = [code for code, text in own.value_labels if code in codes or text in codes]
+    found = dict.fromkeys([*labelled, *filter(own.marks_hole, codes)])
+    return [code for code in found if code not in LETTER_NUMBERS]  # SAS's and R's are lost by now
+
+
+def _applying_without(
+    codes: Sequence[Code], name: str, column: "pd.Series[Any]", own: Description
+) -> Description:
+    """These codes are no longer holes, and the column applies where it holds none of them."""
+    ranges = list(own.missing_ranges)
+    for code in (code for code in codes if not isinstance(code, str)):
+        below, above = math.nextafter(code, -math.inf), math.nextafter(code, math.inf)
+        parts = [x for a, b in ranges for x in ((a, min(b, below)), (max(a, above), b))]
+        ranges = [(low, high) for low, high in parts if low <= high]
+    present = [code for code in codes if column.isin([code]).any()]
+    return own._replace(
+        missing=tuple(code for code in own.missing if code not in codes),
+        missing_ranges=tuple(ranges),
+        only_if=" & ".join(f"{quoted(name)} != {code!r}" for code in present) or own.only_if,
+    )
 
 
 def _user_code(code: Any) -> Code:

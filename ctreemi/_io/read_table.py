@@ -22,6 +22,7 @@ def read_table(
     path: PathLike,
     *,
     missing: Sequence[Any] = (),
+    not_applicable: Sequence[Any] = (),
     nominal: Sequence[str] = (),
     ordered: Mapping[str, Sequence[Any]] | None = None,
     sheet: str | None = None,
@@ -41,6 +42,9 @@ def read_table(
         Its ending gives the format. Any other ending is delimited text.
     missing
         Codes for a hole, besides those that the file declares.
+    not_applicable
+        Codes, or their labels, for a question that was not asked. In each column that labels one or
+        declares it missing, it stays, and the column applies only where it holds another value.
     nominal
         Columns to make categories of, whatever they hold.
     ordered
@@ -62,6 +66,7 @@ def read_table(
     """
     reading = Reading(
         missing=missing,
+        not_applicable=not_applicable,
         nominal=nominal,
         ordered=ordered,
         sheet=sheet,
@@ -84,7 +89,7 @@ def stored_table(file: Path, reading: Reading) -> pd.DataFrame:
     if ending == ".parquet":
         return parsed(file, lambda: read_parquet(file))
     if ending in LABELLED_ENDINGS:
-        return parsed(file, lambda: read_labelled(file, reading.encoding))
+        return parsed(file, lambda: read_labelled(file, reading))
     if ending in R_ENDINGS:
         return r_table(read_r(file), file)
     return read_delimited(file, reading)

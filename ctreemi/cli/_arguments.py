@@ -191,6 +191,7 @@ def _add_reading(parser: Any) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     either = argparse.BooleanOptionalAction
     add("--missing", nargs="+", default=[], metavar="CODE", help="further codes for a hole")
+    add("--not-applicable", nargs="+", default=[], metavar="CODE", help="for a skipped question")
     add("--nominal", nargs="+", default=[], metavar="COLUMN", help="numbers that are labels")
     add("--ordered", nargs="+", default=[], metavar="COLUMN[=LOW,...,HIGH]", help="ordered levels")
     add("--sheet", help="of a workbook")

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ctreemi._data.applicability import condition_of
 from ctreemi._data.columns import Variable
 from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.imputations import Imputations
@@ -37,6 +38,9 @@ def read(
 def read_for(tree: Tree, options: Namespace) -> Imputations | pd.DataFrame:
     """Read new rows as the tree's own were read."""
     variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]
+    sources = tree.structure.skips.sources
+    own = {str(variable.column_name) for variable in variables}
+    variables += [source for name, source in sources.items() if name not in own]
     labelled = [variable for variable in variables if _has_text_levels(variable)]
     everywhere = set.intersection(*(set(variable.description.missing) for variable in variables))
     data = read(
@@ -44,6 +48,15 @@ def read_for(tree: Tree, options: Namespace) -> Imputations | pd.DataFrame:
         [str(variable.column_name) for variable in variables],
         missing=[*options.missing, *(code for code in everywhere if isinstance(code, str))],
         labels=[str(variable.column_name) for variable in labelled],
+        skip_codes=[
+            (name, value)
+            for name, source in sources.items()
+            if (text := source.description.only_if)
+            for clause in condition_of(name, text).clauses
+            for one in clause
+            if one.column == name and one.operator == "!="
+            for value in one.values
+        ],
     )
     if isinstance(data, pd.DataFrame) and options.merge_case is not False:
         for variable in labelled:

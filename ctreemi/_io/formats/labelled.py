@@ -2,16 +2,22 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import option, require
-from ctreemi._data.description import Description, as_code, describe
+from ctreemi._data.description import Code, Description, as_code, describe
+from ctreemi._data.encoding import label
 from ctreemi._io.formats.clocks import clock_of
+from ctreemi._io.options import Reading
+
+# The numbers that Stata stores for .a to .z in a long.
+LETTER_NUMBERS = {f".{x}": number for number, x in enumerate(ascii_lowercase, 2_147_483_622)}
 
 # For each ending: the program, and pyreadstat's name for the format.
 LABELLED_ENDINGS = {
@@ -24,17 +30,20 @@ LABELLED_ENDINGS = {
 }
 
 
-def read_labelled(file: Path, encoding: str | None) -> pd.DataFrame:
+def read_labelled(file: Path, reading: Reading) -> pd.DataFrame:
     """The file's own codes. Only dates and durations are converted."""
     readstat = require("pyreadstat", "files")
     program, kind = LABELLED_ENDINGS[file.suffix.lower()]
+    encoding = reading.encoding
     if encoding and kind == "por":
         raise ValueError(
             f"A portable file has its own alphabet, so leave out {option('encoding')}."
         )
     decoding = {"encoding": codecs.lookup(encoding).name} if encoding else {}
     # Only SPSS's missing codes are values, which the description must then list.
-    codes = {"user_missing": True} if kind == "sav" else {}
+    # Stata's are letters, which are read only if one may have to be kept.
+    has_letters = kind == "dta" and bool(reading.not_applicable or reading.skip_codes)
+    codes = {"user_missing": True} if kind == "sav" or has_letters else {}
     table, meta = getattr(readstat, f"read_{kind}")(
         str(file), disable_datetime_conversion=True, **decoding, **codes
     )
@@ -46,6 +55,8 @@ def read_labelled(file: Path, encoding: str | None) -> pd.DataFrame:
     for name, column in table.items():
         is_text = meta.readstat_variable_types[name] == "string"
         said[name] = _description(name, meta, labels.get(name, {}), program, is_text)
+        if has_letters and not is_text:
+            column, said[name] = _keep_letters(column, said[name], reading.codes_to_keep(name))
         columns[name] = _text(column) if is_text else _numbers(column, said[name], program)
     return describe(pd.DataFrame(columns), said)
 
@@ -78,6 +89,29 @@ def _description(
         missing_ranges=tuple((low, high) for low, high in ranges if low != high),
         measure=None if measure == "unknown" else measure,
         formats=((program, display),) if display and not is_text else (),
+    )
+
+
+def _keep_letters(
+    column: "pd.Series[Any]", own: Description, wanted: Sequence[Any]
+) -> tuple["pd.Series[Any]", Description]:
+    """The wanted ones of Stata's .a to .z become missing codes, and the others holes."""
+    labels, spellings = dict(own.value_labels), set(map(label, wanted))
+    numbers: dict[Code, Code] = {
+        code: number
+        for code, number in LETTER_NUMBERS.items()
+        if spellings & {code, str(number), labels.get(code)}
+    }
+    if column.dtype == np.object_:
+        column = column.map(lambda x: numbers.get(f".{x}", np.nan) if isinstance(x, str) else x)
+        column = column.astype(np.float64)
+    numbers = {code: x for code, x in numbers.items() if code in labels or (column == x).any()}
+    return column, own._replace(
+        value_labels=tuple(
+            (numbers.get(code, code), text)
+            for code, text in ({code: str(code) for code in numbers} | labels).items()
+        ),
+        missing=(*(code for code in own.missing if code not in numbers), *numbers.values()),
     )
 
 
