@@ -94,24 +94,28 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._before: list[tuple[Any, int]] = []  # the libraries that had more threads
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                # threadpoolctl's `limit` also describes each library, which a small run would feel.
+                self._before = [(one, n) for one in _blas() if (n := one.get_num_threads()) != 1]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, n_threads in self._before:
+                    library.set_num_threads(n_threads)
 
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 single_threaded_blas = _SingleThreadedBlas()

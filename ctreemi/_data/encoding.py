@@ -32,6 +32,8 @@ def encode(name: Hashable, array: Array) -> Column:
 def encode_table(frame: pd.DataFrame) -> list[Column]:
     names = column_names(frame)
     positions_by_name(names)
+    if not descriptions_of(frame):
+        return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
     return [encode_column(frame, i, name) for i, name in enumerate(names)]
 
 

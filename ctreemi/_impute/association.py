@@ -64,7 +64,7 @@ def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
     correlation, count = pairwise_correlations(values)
     twins: dict[int, list[int]] = {}
     close = (correlation > _TWIN_CORRELATION) & (count >= _FEWEST_FOR_TWINS)
-    for i, j in np.argwhere(close).tolist():
+    for i, j in zip(*(places.tolist() for places in close.nonzero()), strict=True):
         if i != j:
             twins.setdefault(i, []).append(j)
     return twins

@@ -132,13 +132,13 @@ class Plan(Decisions):
         name, missing = column.variable.name, np.isnan(column.values)
         skipped = self.gating.skipped.get(position)
         holes = (missing if skipped is None else missing & ~skipped).nonzero()[0]
-        observed = column.values[~missing]
+        observed = column.values[~missing] if len(holes) or skipped is not None else column.values
         refuse_numbers_as_text(column)
         if not len(observed):
             self._leave_out(position, name, "it has no observed value")
-        elif np.isinf(observed).any():
+        elif np.count_nonzero(np.isinf(observed)):
             raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
-        elif (observed == observed[0]).all():
+        elif observed[0] == observed[-1] and (observed == observed[0]).all():
             self.constants[position] = observed[0]
             self.events.append(Event(name, "constant", "Not a predictor; holes take its value."))
         elif not named and is_identifier(column, is_named_like_id(name)):
