@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi._base.checks import SkippedWarning, in_command_line, listing, option, warn
-from ctreemi._data.applicability import condition_of
+from ctreemi._data.applicability import condition_of, has_holes_that_apply
 from ctreemi._data.columns import Column
 from ctreemi._data.conditions import Condition
 from ctreemi._data.encoding import label
+from ctreemi._data.imputations import Imputations
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import Event
 from ctreemi._impute.gates import Gating
@@ -48,6 +49,25 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
     if found:
         _warn_of_found({columns[i].variable.name: text for i, text in found.items()})
     return Conditioned(result, gating, events)
+
+
+def with_recovered_conditions(imputations: Imputations) -> Imputations:
+    """Most files cannot hold a condition. Find those that explain every cell that is left empty."""
+    columns, m = imputations.columns, imputations.m
+    targets = [i for i, holes in enumerate(imputations.has_holes_left) if holes]
+    if not targets:
+        return imputations
+    declared = {i: text for i, x in enumerate(columns) if (text := x.variable.description.only_if)}
+    first = [Column(x.variable, x.first_imputations(1).copies(1)[0]) for x in columns]
+    found = find_skips(first, [i for i in targets if i not in declared], (), declared)
+    tried = [x.only_if(found[i]) if i in found else x for i, x in enumerate(columns)]
+    exact = [i for i in found if not has_holes_that_apply(tried[i], tried, m)]
+    if not exact:
+        return imputations
+    cases = "; ".join(f"{columns[i].variable.name!r} only if {found[i]}" for i in exact)
+    warn(f"The imputations leave cells empty, so they are read as: {cases}.", SkippedWarning)
+    result = [tried[i] if i in exact else column for i, column in enumerate(columns)]
+    return Imputations(imputations.data, result, m, imputations.origin)
 
 
 def _with_filler(column: Column, value: float) -> Column:

@@ -22,6 +22,7 @@ from ctreemi._data.stacks.long_format import (
     split_blocks,
 )
 from ctreemi._data.tables import Table, as_frame
+from ctreemi._impute.only_if import with_recovered_conditions
 from ctreemi._io import layouts
 from ctreemi._io.describing import as_described
 from ctreemi._io.opening import existing_file
@@ -97,12 +98,13 @@ def _read(
         frames, own = _from_one_file(files[0], reading, expects_imputations)
     else:
         frames, own = _from_tables([stored_table(file, reading) for file in files], reading)
-    if original is None:
-        is_one_table = len(frames) == 1 and own is None
-        return frames[0] if is_one_table else Imputations.from_frames(frames, own)
+    if original is None and own is None and len(frames) == 1:
+        return frames[0]
     if isinstance(original, str | os.PathLike):
         original = stored_table(existing_file(Path(original)), reading)
-    return Imputations.from_frames(frames, as_described(as_frame(original).copy(), reading))
+    if original is not None:
+        own = as_described(as_frame(original).copy(), reading)
+    return with_recovered_conditions(Imputations.from_frames(frames, own))
 
 
 def _from_one_file(file: Path, reading: Reading, expects_imputations: bool) -> Frames:

@@ -120,6 +120,9 @@ def test_a_declared_missing_code_can_be_kept(name, declared, code, tmp_path, cap
     assert table["cigs"].isna().equals(data["cigs"] == 99)
     assert list(ctreemi.impute(table, 1).origin.only_if) == ["cigs"]
 
+    ctreemi.write_table(table, again := tmp_path / f"again{path.suffix}")
+    assert ctreemi.read_table(again, not_applicable=code)["cigs"].equals(table["cigs"])
+
     fit = ["fit", str(path), "-f", "y ~ cigs", "--control", "maxdepth=1", "--save", saved]
     assert main([*fit, "--not-applicable", str(code)]) == 0
     assert "cigs <= 15, or does not apply" in capsys.readouterr().out
@@ -160,6 +163,14 @@ def test_the_command_line_takes_conditions_and_groups(tmp_path, monkeypatch, cap
         assert run(*fit, *flags) == f"{expected}\n"
     assert run("predict", "tree", "b.csv") == run("predict", "tree", "a.csv")
     assert "[1] cigs: confirmed" in run("confirm", "tree", "b.csv")
+
+
+def test_a_written_stack_gets_its_conditions_back(tmp_path):
+    imp = ctreemi.impute(survey()[1], 4, seed=1, **SMOKERS)
+    ctreemi.write_imputations(imp, tmp_path / "stack.csv")
+    with pytest.warns(ctreemi.SkippedWarning, match="'cigs' only if smoker == 1"):
+        read = ctreemi.read_imputations(tmp_path / "stack.csv")
+    assert str(ctreemi.ctree_mi("y ~ cigs", read)) == str(ctreemi.ctree_mi("y ~ cigs", imp))
 
 
 def test_confirm_counts_skipped_rows_on_their_side():

@@ -16,8 +16,8 @@ from ctreemi._data.encoding import label
 from ctreemi._io.formats.clocks import clock_of
 from ctreemi._io.options import Reading
 
-# The numbers that Stata stores for .a to .z in a long.
-LETTER_NUMBERS = {f".{x}": number for number, x in enumerate(ascii_lowercase, 2_147_483_622)}
+# For .a to .z: above all other values, as in Stata, yet small enough to take a label there.
+LETTER_NUMBERS = {f".{x}": number for number, x in enumerate(ascii_lowercase, 2_000_000_001)}
 
 # For each ending: the program, and pyreadstat's name for the format.
 LABELLED_ENDINGS = {
