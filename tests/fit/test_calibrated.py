@@ -308,7 +308,8 @@ def test_classes_with_an_imputer():
     assert tree.predict(table, tree.info.imputations).tolist() == shares.idxmax(axis=1).tolist()
 
 
-EVERYWHERE = {"only_if": False}
+# "match" would carry the straight line on past the bend, to where nothing was observed.
+EVERYWHERE = {"only_if": False, "method": "pmm"}
 
 
 def never_measured_when_young(seed):
