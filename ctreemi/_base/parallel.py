@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -93,24 +94,28 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._before: list[tuple[Any, int]] = []  # the libraries that had more threads
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                # threadpoolctl's `limit` also describes each library, which a small run would feel.
+                self._before = [(one, n) for one in _blas() if (n := one.get_num_threads()) != 1]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, n_threads in self._before:
+                    library.set_num_threads(n_threads)
 
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 single_threaded_blas = _SingleThreadedBlas()
@@ -122,13 +127,11 @@ def run_shares(
     """Deal the tasks among threads, each of which makes one call to `work`."""
     workers = min(count_workers(n_jobs), n_tasks)
     shares = [range(first, n_tasks, workers) for first in range(workers)]
-    with single_threaded_blas, ThreadPoolExecutor(workers) as pool:
-        try:
-            if workers == 1:
-                return [work(shares[0], progress.advance)]
-            futures = [pool.submit(work, share, progress.advance) for share in shares]
-            for future in wait(futures, return_when="FIRST_EXCEPTION").done:
-                future.result()
-            return [future.result() for future in futures]
-        finally:
-            progress.close()
+    if workers == 1:
+        with single_threaded_blas, closing(progress):
+            return [work(shares[0], progress.advance)]
+    with single_threaded_blas, ThreadPoolExecutor(workers) as pool, closing(progress):
+        futures = [pool.submit(work, share, progress.advance) for share in shares]
+        for future in wait(futures, return_when="FIRST_EXCEPTION").done:
+            future.result()
+        return [future.result() for future in futures]
