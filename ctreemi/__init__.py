@@ -4,6 +4,7 @@ from importlib import metadata
 
 from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
 from ctreemi._base.checks import (
+    ClusterWarning,
     ConvergenceWarning,
     CtreemiWarning,
     IncompleteWarning,
@@ -37,6 +38,7 @@ from ctreemi.simulation import ampute, simulate
 
 __version__ = metadata.version("ctreemi")
 __all__ = [
+    "ClusterWarning",
     "Confirmation",
     "ConvergenceWarning",
     "CtreemiWarning",

@@ -20,6 +20,7 @@ from ctreemi._data.encoding import encode
 from ctreemi._data.functions import as_nominal
 from ctreemi._data.tables import as_array
 from ctreemi._fit.calibrated import fit_calibrated
+from ctreemi._fit.case_weights import case_counts
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.stack_m import fit_stacked
 from ctreemi._impute.chained import DEFAULT_SWEEPS, impute_columns
@@ -36,6 +37,7 @@ def ctree(
     nominal: Collection[int] = (),
     classes: bool = False,
     weights: ArrayLike | None = None,
+    weights_are_counts: bool = False,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -53,6 +55,8 @@ def ctree(
         Whether the values of y are labels.
     weights : array-like, optional
         Case counts, which are whole numbers.
+    weights_are_counts : bool
+        Take `weights` as counts, though they have fractions or look like a survey's.
     seed : int or Generator, optional
         Makes the controls that draw at random repeatable.
     **control
@@ -72,7 +76,10 @@ def ctree(
     2
     """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
-    counts = None if weights is None else as_array(weights, design.n, "weights")
+    counts = None
+    if weights is not None:
+        columns = (column.values for column in design.outcomes + design.predictors)
+        counts = case_counts(as_array(weights, design.n, "weights"), columns, weights_are_counts)
     return fit_ctree(design, control, counts, seed)
 
 
@@ -85,6 +92,7 @@ def ctree_stacked(
     nominal: Collection[int] = (),
     classes: bool = False,
     prune: bool = True,
+    center_by: ArrayLike | None = None,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -106,6 +114,8 @@ def ctree_stacked(
         Whether the values of y are labels.
     prune : bool
         False gives the uncorrected tree, which `prune_stack_m` takes.
+    center_by : array-like, optional
+        Each row's group, on whose mean the outcome is centred.
     seed : int or Generator, optional
         Makes the controls that draw at random repeatable.
     **control
@@ -128,7 +138,7 @@ def ctree_stacked(
     design = _design(cube, outcome[None] if outcome.ndim == 1 else outcome, nominal, classes)
     if any(column.has_holes_left() for column in design.outcomes + design.predictors):
         warn("The imputations in X or y still have holes.", IncompleteWarning)
-    return fit_stacked(design, alpha, scale_minsize, prune, control, seed)
+    return fit_stacked(design, alpha, scale_minsize, prune, control, seed, center_by)
 
 
 def ctree_mi(

@@ -37,6 +37,10 @@ class SingleTableWarning(CtreemiWarning):
     """A method for several imputations was given one table."""
 
 
+class ClusterWarning(CtreemiWarning):
+    """A column that the fit ignores seems to group the rows into clusters."""
+
+
 class ReadingWarning(CtreemiWarning):
     """Part of a file or of new rows was left out, or was read by a guess."""
 

@@ -8,7 +8,7 @@ import pandas as pd
 from ctreemi._base.checks import IncompleteWarning, listing, warn, whole_number
 from ctreemi._data.columns import Column, Flags
 from ctreemi._data.compacting import aligned_frames, compact_column
-from ctreemi._data.encoding import encode_column
+from ctreemi._data.encoding import decode, encode_column
 from ctreemi._data.formula import Term, quoted, read_formula
 from ctreemi._data.functions import apply_function
 from ctreemi._data.imputations import Imputations, Origin
@@ -23,6 +23,7 @@ from ctreemi._data.tables import (
     Table,
     as_array,
     as_frame,
+    column_array,
     column_names,
     column_or_array,
     find_column,
@@ -135,6 +136,13 @@ class ImputedColumns:
             return compact_column(source, position, self.names[position])[0]
         column = source.columns[position]
         return column if self.m == source.m else column.first_imputations(self.m)
+
+    def glance(self, position: int) -> Array:
+        """One version of a column, at no cost that grows with m."""
+        if not isinstance(self._source, Imputations):
+            return column_array(self._source[0], position)
+        variable, values, *_ = self._source.columns[position]
+        return decode(variable, values) if variable.is_categorical else values
 
     def expect_skipped(self, sources: Mapping[str, Column]) -> None:
         """Go by a tree's conditions, in telling the holes from the cells that do not apply."""

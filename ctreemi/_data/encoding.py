@@ -122,7 +122,7 @@ def encode_as(variable: Variable, array: Array) -> Floats:
     """Encode new data as a variable was. Levels are matched by name, and unseen ones are holes."""
     name = variable.column_name
     column = encode(name, array)
-    if variable.is_categorical:
+    if variable.is_categorical or len(variable.levels):  # a centred outcome keeps its two
         if not column.variable.is_categorical:
             # Dates come in several types, and a level is a Timestamp.
             as_given = column.variable.kind == "numeric"

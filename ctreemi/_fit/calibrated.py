@@ -16,6 +16,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
+from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
@@ -94,6 +95,7 @@ def ctree_mi(
         design, made = impute_for_formula(
             formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
         )
+        warn_of_groups_in(source, design)
         return fit_calibrated(design, alpha, control, seed, made)
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
@@ -102,6 +104,7 @@ def ctree_mi(
     reserved = (*auxiliary, *plan.names.values())
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
     design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
+    warn_of_groups(columns.names, columns.glance, design)
     return fit_calibrated(design, alpha, control, seed)
 
 

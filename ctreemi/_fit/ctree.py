@@ -3,17 +3,17 @@
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Floats
 from ctreemi._data.design import Design, design_of_table, reserved_name
-from ctreemi._data.encoding import encode
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import Table, as_frame, column_or_array
+from ctreemi._data.tables import Table, as_frame, column_array, column_or_array
+from ctreemi._fit.case_weights import case_counts, has_fractions
 from ctreemi._fit.growth import grow
+from ctreemi._fit.independence import refuse_design, warn_of_groups_in
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info
@@ -25,6 +25,7 @@ def ctree(
     data: Table,
     *,
     weights: Hashable | ArrayLike = None,
+    weights_are_counts: bool = False,
     blocks: Hashable | ArrayLike = None,
     seed: Seed = None,
     **control: Any,
@@ -41,7 +42,9 @@ def ctree(
     data : table
         A pandas or Polars frame, an Arrow table or a dict of columns.
     weights : column name or array, optional
-        Case counts, which are whole numbers.
+        Case counts, which are whole numbers. Survey weights belong in `ctree_mi`.
+    weights_are_counts : bool
+        Take `weights` as counts, though they have fractions or look like a survey's.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
     seed : int or Generator, optional
@@ -67,29 +70,26 @@ def ctree(
     if isinstance(data, Imputations | list):
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
     frame: pd.DataFrame = as_frame(data)
-    counts = None if weights is None else column_or_array(frame, weights, "weights")
-    return fit_ctree(
-        design_of_table(formula, frame, reserved_name(weights), blocks), control, counts, seed
-    )
+    design = design_of_table(formula, frame, reserved_name(weights), blocks)
+    counts = None
+    if weights is not None:
+        columns = (column_array(frame, i) for i in range(len(frame.columns)))
+        given = column_or_array(frame, weights, "weights")
+        counts = case_counts(given, columns, weights_are_counts)
+    tree = fit_ctree(design, control, counts, seed)
+    warn_of_groups_in(frame, design)
+    return tree
 
 
 def fit_ctree(
-    design: Design, control: dict[str, Any], weights: Any = None, seed: Seed = None
+    design: Design, control: dict[str, Any], counts: Floats | None = None, seed: Seed = None
 ) -> Tree:
-    counts = None if weights is None else _case_counts(weights)
-    return Tree(*grow(with_twins(design), read_controls(control), control, Info, counts, seed))
-
-
-def _case_counts(weights: Any) -> Floats:
-    variable, counts, *_ = encode("weights", weights)
-    is_boolean = tuple(variable.levels) == (False, True)
-    if not (variable.kind == "numeric" or is_boolean) or not np.isfinite(counts).all():
-        raise ValueError("weights must be finite numbers, with no holes.")
-    if np.any(counts < 0):
-        raise ValueError("weights must not be negative.")
-    if np.any(counts != np.floor(counts)):
+    refuse_design(control, "ctree")
+    controls = read_controls(control)
+    draws_cases = controls.nodesize or controls.splittest or "montecarlo" in controls.testtype
+    if draws_cases and counts is not None and has_fractions(counts):
         raise ValueError(
-            "weights must be whole numbers, since they count cases. "
-            "Survey weights would inflate every test."
+            "Monte Carlo tests, splittest and nodesize take whole cases, so weights must be whole "
+            "numbers."
         )
-    return counts
+    return Tree(*grow(with_twins(design), controls, control, Info, counts, seed))

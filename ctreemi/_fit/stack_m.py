@@ -17,14 +17,17 @@ from ctreemi._data.design import (
     design_of_imputations,
     design_of_table,
     imputations_or_table,
+    reserved_name,
 )
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import Table
+from ctreemi._data.tables import Table, column_or_array
+from ctreemi._fit.centring import centred
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
+from ctreemi._fit.independence import refuse_design, warn_of_groups, warn_of_groups_in
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
-from ctreemi._tree.info import Info, StackedInfo, UncorrectedInfo, chi_square_p
+from ctreemi._tree.info import UNNAMED_GROUPS, Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi._tree.structure import Structure
 from ctreemi._tree.tree import Tree
 
@@ -44,6 +47,7 @@ def ctree_stacked(
     *,
     prune: bool = True,
     blocks: Any = None,
+    center_by: Any = None,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -70,6 +74,10 @@ def ctree_stacked(
         False gives the uncorrected tree, which `prune_stack_m` takes.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
+    center_by : column name or array, optional
+        Groups, such as a few sites. In each imputation the outcome is centred on its group's mean,
+        so the leaves and `predict` give distances from that mean. The outcome must be numbers, or
+        two levels, which count as 0 and 1.
     seed : int or Generator, optional
         Makes the controls that draw at random repeatable.
     **control
@@ -90,11 +98,21 @@ def ctree_stacked(
     765
     """
     source = imputations_or_table(data)
+    reserved, labels = reserved_name(center_by), center_by
     if isinstance(source, pd.DataFrame):
-        design = design_of_table(formula, source, blocks=blocks)
+        design = design_of_table(formula, source, reserved, blocks)
+        if reserved:
+            labels = pd.Series(column_or_array(source, center_by, "center_by"), name=center_by)
+        elif center_by is None:
+            warn_of_groups_in(source, design)
     else:
-        design = design_of_imputations(formula, ImputedColumns(source, m), blocks=blocks)
-    tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed)
+        columns = ImputedColumns(source, m)
+        design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+        if reserved:
+            labels = pd.Series(columns.labels(center_by, "center_by"), name=center_by)
+        elif center_by is None:
+            warn_of_groups(columns.names, columns.glance, design)
+    tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed, labels)
     if verbose:
         for line in tree.info.verbose_lines():
             print(line, file=sys.stderr)
@@ -108,16 +126,25 @@ def fit_stacked(
     prune: bool,
     control: dict[str, Any],
     seed: Seed,
+    center_by: Any = None,
 ) -> Tree:
+    """`center_by` has a label for each row. A Series lends its name to the tree's wording."""
+    refuse_design(control, "ctree_stacked")
     alpha = proportion("alpha", alpha)
     scale = design.m if flag("scale_minsize", scale_minsize) else 1
     controls = read_controls(control | {"alpha": alpha})
     check_for_imputations(controls, "Stack/M")
+    centring = {}
+    if center_by is not None:
+        design, name = centred(design, center_by), getattr(center_by, "name", None)
+        centring["center_by"] = UNNAMED_GROUPS if name is None else str(name)
     if design.m == 1:
         warn("There is only one table, so this is a plain ctree.", SingleTableWarning)
-        return fit_ctree(design, control | {"alpha": alpha}, seed=seed)
+        tree = fit_ctree(design, control | {"alpha": alpha}, seed=seed)
+        tree.info.options |= centring
+        return tree
     controls = on_the_stack(controls, scale)._replace(testtype="univariate")
-    options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **control}
+    options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **centring, **control}
     if not flag("prune", prune):
         options["prune"] = False
     design = with_twins(design)

@@ -20,6 +20,8 @@ from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.value_text import p_text, size_text
 from ctreemi._tree.weighted_rows import Observed, WeightedRows
 
+UNNAMED_GROUPS = "<array>"  # stands for labels among the options, which hold no row's data
+
 
 class ConfirmationInfo(NamedTuple):
     n: int
@@ -122,7 +124,18 @@ class Info:
         return f"alpha = {self.alpha:g}" if least is None else f"a statistic above {least:g}"
 
     def footnotes(self) -> list[str]:
-        return ["n is the average number of rows over the imputations."] if self.m > 1 else []
+        sizes = ["n is the average number of rows over the imputations."] if self.m > 1 else []
+        return [*self.centring_sentences(), *sizes]
+
+    def centring_sentences(self) -> list[str]:
+        if (name := self.options.get("center_by")) is None:
+            return []
+        group = "each group" if name == UNNAMED_GROUPS else f"each group of {name}"
+        where = ", in each imputation" if self.m > 1 else ""
+        return [
+            f"The outcome was centred on its mean in {group}{where}, so the leaves give distances "
+            "from that mean."
+        ]
 
     def verbose_lines(self) -> list[str]:
         """What `verbose=True` writes."""

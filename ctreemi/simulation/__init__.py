@@ -2,6 +2,7 @@
 
 from ctreemi.simulation._amputation import ampute
 from ctreemi.simulation._defaults import METHODS, Sample, generate
+from ctreemi.simulation._sampled import draw_sample
 from ctreemi.simulation._study import Study, open_study, simulate
 from ctreemi.simulation._truth import Split, draw_table, score_tree
 
@@ -11,6 +12,7 @@ __all__ = [
     "Split",
     "Study",
     "ampute",
+    "draw_sample",
     "draw_table",
     "generate",
     "open_study",

@@ -1,15 +1,17 @@
 """What `simulate` generates and fits, unless it is given functions of your own."""
 
 import copy
+import itertools
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ctreemi._base.checks import suggestion
+from ctreemi._base.checks import ClusterWarning, one_of, suggestion
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import column_names
 from ctreemi._fit.calibrated import ctree_mi
@@ -18,7 +20,8 @@ from ctreemi._fit.stack_m import ctree_stacked
 from ctreemi._impute.chained import impute
 from ctreemi._tree.tree import Tree
 from ctreemi.simulation._amputation import ampute
-from ctreemi.simulation._truth import Split, Truth, draw_table, score_tree
+from ctreemi.simulation._sampled import DESIGN_COLUMNS, draw_sample
+from ctreemi.simulation._truth import Split, Truth, draw_table, predictor_names, score_tree
 
 FACTORS: dict[str, Any] = {
     "n": 500,
@@ -29,8 +32,17 @@ FACTORS: dict[str, Any] = {
     "outcome": "numeric",
     "rate": 0.3,
     "mechanism": "mcar",
+    "holes": "predictors",
     "m": 30,
+    "clusters": 0,
+    "imbalance": 0.5,
+    "icc": 0.2,
+    "slope": 0.0,
+    "level": "mixed",
+    "strata": 0,
+    "informative": 0.0,
 }
+_BETWEEN = {"row": [0], "cluster": [1], "mixed": [0, 1, 0.5]}  # for x1, x2, ... in turn
 
 
 @dataclass
@@ -44,6 +56,8 @@ class Sample:
     test: pd.DataFrame  # other complete rows
     m: int
     seed: int
+    # The columns that hold the design, by the keywords of `impute` and `ctree_mi`.
+    design: dict[str, Any] = field(default_factory=dict)
 
     def __deepcopy__(self, copies: dict[int, Any]) -> Self:
         own = copy.copy(self)
@@ -60,7 +74,13 @@ class Sample:
         survival = ("y", "event") if "event" in column_names(self.data) else None
         # Every simulated hole hides a value, however sharp the mechanism.
         return impute(
-            self.data, self.m, only_if=False, survival=survival, seed=self.seed, progress=False
+            self.data,
+            self.m,
+            only_if=False,
+            survival=survival,
+            seed=self.seed,
+            progress=False,
+            **self.design,
         )
 
 
@@ -68,7 +88,8 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     """The true tree splits x1 at 0, and then x2 on the right; an `effect` of 0 has no split.
 
     The last predictor and the outcome have no holes, and under "mar" they cause the others'. With
-    `mixed`, x4, x9 and so on are nominal.
+    `mixed`, x4, x9 and so on are nominal. `clusters`, `strata` and `informative` give it a design,
+    as in `draw_sample`; docs/simulation.md lists the factors.
 
     Parameters
     ----------
@@ -96,26 +117,60 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     given = FACTORS | dict(condition)
     n, p, effect = given["n"], given["p"], given["effect"]
     truth = Split("x1", 0, 0.0, Split("x2", 0, effect, 2 * effect)) if effect else 0.0
-    names = [f"x{j + 1}" for j in range(p)]
-    both = draw_table(
-        truth,
-        2 * n,
-        p,
-        correlation=given["correlation"],
-        nominal=names[3::5] if given["mixed"] else [],
-        outcome=given["outcome"],
-        seed=rng,
-    )
-    complete = both.iloc[:n]
-    data = ampute(complete, given["rate"], given["mechanism"], columns=names[:-1], seed=rng)
+    names = predictor_names(p)
+    kinds = {name: given[name] for name in ("correlation", "outcome")}
+    kinds["nominal"] = names[3::5] if given["mixed"] else []
+    if sampling := _sampling(given, names):
+        complete = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
+        # Predictions are for the population, so these rows have equal chances.
+        test = draw_sample(truth, n, p, **sampling | {"informative": 0}, **kinds, seed=rng)
+    else:
+        both = draw_table(truth, 2 * n, p, **kinds, seed=rng)
+        complete, test = both.iloc[:n], both.iloc[n:]
+    design = {key: name for key, name in DESIGN_COLUMNS.items() if sampling and name in complete}
+    data = _with_holes(complete, given, names, design, rng)
     formula = "Surv(y, event) ~ ." if given["outcome"] == "survival" else "y ~ ."
-    return Sample(
-        truth, formula, complete, data, both.iloc[n:], given["m"], int(rng.integers(2**63))
+    formula = " - ".join([formula, *design.values()])
+    seed = int(rng.integers(2**63))
+    return Sample(truth, formula, complete, data, test, given["m"], seed, design)
+
+
+def _sampling(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    """The keywords of `draw_sample`; none for a simple random sample."""
+    sampling = {key: given[key] for key in ("clusters", "strata", "informative") if given[key]}
+    if given["clusters"]:
+        shares = itertools.cycle(_BETWEEN[one_of("level", given["level"], _BETWEEN)])
+        sampling |= {key: given[key] for key in ("imbalance", "icc", "slope")}
+        sampling["between"] = dict(zip(names, shares, strict=False))
+    return sampling
+
+
+def _with_holes(
+    complete: pd.DataFrame,
+    given: Mapping[str, Any],
+    names: list[str],
+    design: Mapping[str, str],
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    holes = one_of("holes", given["holes"], ("predictors", "outcome", "clusters"))
+    if holes == "clusters" and "cluster" not in design:
+        raise ValueError("holes='clusters' needs the factor clusters.")
+    lost, causes = ["y"] if holes == "outcome" else names[:-1], None
+    if design and str(given["mechanism"]).lower() == "mar":
+        causes = [name for name in complete if name not in (*lost, *design.values())]
+    return ampute(
+        complete,
+        given["rate"],
+        given["mechanism"],
+        columns=lost,
+        causes=causes,
+        cluster="cluster" if holes == "clusters" else None,
+        seed=rng,
     )
 
 
 _FITS: dict[str, Callable[[Sample], Tree]] = {
-    "calibrated": lambda s: ctree_mi(s.formula, s.imputations),
+    "calibrated": lambda s: ctree_mi(s.formula, s.imputations, **s.design),
     "stacked": lambda s: ctree_stacked(s.formula, s.imputations, verbose=False),
     "uncorrected": lambda s: ctree_stacked(s.formula, s.imputations, prune=False),
     "single": lambda s: ctree(s.formula, s.imputations[0]),
@@ -127,7 +182,11 @@ _FITS: dict[str, Callable[[Sample], Tree]] = {
 
 
 def fit_tree(method: str, sample: Sample) -> Tree:
-    return _FITS[method](sample)
+    if not sample.design:
+        return _FITS[method](sample)
+    # The other methods have no way to use a design, and the study is there to show the harm.
+    with warnings.catch_warnings(action="ignore", category=ClusterWarning):
+        return _FITS[method](sample)
 
 
 def _analyse(method: str, sample: Sample, rng: np.random.Generator) -> dict[str, float]:

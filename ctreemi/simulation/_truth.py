@@ -98,11 +98,35 @@ def draw_table(
     >>> list(table)
     ['x1', 'x2', 'x3', 'y']
     """
-    rng, n, p = generator(seed), whole_number("n", n, 1), whole_number("p", p, 1)
-    shared, names = number("correlation", correlation, 0, 1), [f"x{j + 1}" for j in range(p)]
+    rng, n = generator(seed), whole_number("n", n, 1)
+    x = correlated_normals(n, whole_number("p", p, 1), correlation, rng)
+    return table_around(truth, x, nominal, ordered, outcome, rng)
+
+
+def predictor_names(p: int) -> list[str]:
+    return [f"x{j + 1}" for j in range(whole_number("p", p, 1))]
+
+
+def correlated_normals(n: int, p: int, correlation: float, rng: np.random.Generator) -> Floats:
+    """As p x n."""
+    shared = number("correlation", correlation, 0, 1)
+    common, own = rng.standard_normal(n), rng.standard_normal((p, n))
+    return np.asarray(np.sqrt(shared) * common + np.sqrt(1 - shared) * own)
+
+
+def table_around(
+    truth: Truth,
+    x: Floats,
+    nominal: Collection[str],
+    ordered: Collection[str],
+    outcome: str,
+    rng: np.random.Generator,
+    shift: Floats | float = 0.0,
+) -> pd.DataFrame:
+    """The predictors, and an outcome drawn around the true means plus `shift`."""
+    names, n = predictor_names(len(x)), x.shape[1]
     for name in (*nominal, *ordered):
         one_of("Each of nominal and ordered", name, names)
-    x = np.sqrt(shared) * rng.standard_normal(n) + np.sqrt(1 - shared) * rng.standard_normal((p, n))
     arrays = [
         pd.Categorical.from_codes(
             _QUARTILES.searchsorted(values), dtype=_DTYPES[name in ordered], validate=False
@@ -112,7 +136,9 @@ def draw_table(
         for name, values in zip(names, x, strict=True)
     ]
     table = frame_of_arrays(arrays, _header(*names), pd.RangeIndex(n))
-    outcomes = _outcomes(true_leaves(truth, table)[1], one_of("outcome", outcome, OUTCOMES), rng)
+    outcomes = _outcomes(
+        true_leaves(truth, table)[1] + shift, one_of("outcome", outcome, OUTCOMES), rng
+    )
     return frame_of_arrays([*arrays, *outcomes.values()], _header(*names, *outcomes), table.index)
 
 

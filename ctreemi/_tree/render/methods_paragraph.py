@@ -61,6 +61,7 @@ def tree_report(structure: Structure, info: Info) -> str:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
     if info.m > 1:
         sentences.append(_imputation(info.origin, info.m))
+    sentences += info.centring_sentences()
     sentences += info.selection_sentences()
     sentences.append(
         f"Cuts maximised the {controls.splitstat} criterion. A node needed {controls.minsplit:,} "
