@@ -19,15 +19,19 @@ from ctreemi._fit.influence import influence_columns
 _GROUP_NAME = re.compile(
     r"(.*[ _.-])?(sch|school|classroom|teacher|site|cent(er|re)|clinic|hosp|hospital|inst|ward"
     r"|practice|doctor|patient|subj|subject|participant|person|respondent|hh|household|fam|family"
-    r"|litter|herd|cluster|psu|village|cohort)[ _.-]?(id|no|nr|num|number|code|name)?|p?idn[or]|pid",
+    r"|litter|herd|cluster|psu|village|cohort)[ _.-]?(id|no|nr|num|number|code|name)?"
+    r"|p?idn[or]|pid",
     re.IGNORECASE,
 )
 _QUANTITY_NAME = re.compile(
-    r"(.*[ _.-])?(age|year|yr|month|week|day|time|date|visit|wave|dose|conc|temp)s?([ _.-].*)?",
+    r"(.*[ _.-])?(age|year|yr|month|week|day|hour|time|date|visit|wave|dose|conc|temp)s?([ _.-].*)?",
     re.IGNORECASE,
 )
+# These name a treatment or a social class as often, but those have few levels.
+_LOOSE_NAME = re.compile(r"class|group|area|unit|team|firm|plot|block", re.IGNORECASE)
 _CODE = re.compile(r"[A-Za-z]+[ _.-]?\d+")  # such as S017
 _FEWEST_UNNAMED_GROUPS = 10
+_FEWEST_LOOSE_GROUPS = 30
 _GLANCE = 100  # rows, from which most columns are ruled out
 _MOST_ROWS = 50_000
 _LEVEL = 0.001
@@ -61,7 +65,7 @@ def warn_of_groups(
         if name in used:
             continue
         labels = array_at(position)
-        is_id = is_named_like_id(name)
+        is_id = is_named_like_id(name) and name != "index"  # which, if it repeats, counts trials
         is_named = is_id or _GROUP_NAME.fullmatch(str(name)) is not None
         if (groups := _groups(name, labels, is_named)) is None:
             continue
@@ -95,7 +99,8 @@ def _groups(name: Hashable, labels: Array, is_named: bool) -> Indices | None:
     if head.dtype.kind == "f" and (head > np.floor(head)).any():
         return None
     is_coded = isinstance(head[0], str) and _CODE.fullmatch(head[0]) is not None
-    needs_runs = not (is_named or is_coded)
+    is_loose = _LOOSE_NAME.fullmatch(str(name)) is not None
+    needs_runs = not (is_named or is_coded or is_loose)
     try:
         if needs_runs and not _is_in_runs(pd.factorize(head)[0]):
             return None
@@ -107,7 +112,9 @@ def _groups(name: Hashable, labels: Array, is_named: bool) -> Indices | None:
         return None
     if not is_named and _QUANTITY_NAME.fullmatch(str(name)):
         return None
-    return None if needs_runs and not _is_in_runs(pd.factorize(groups)[0]) else groups
+    if is_named or is_coded or (is_loose and len(found) >= _FEWEST_LOOSE_GROUPS):
+        return groups
+    return groups if _is_in_runs(pd.factorize(groups)[0]) else None
 
 
 def _is_in_runs(numbers: Indices) -> bool:

@@ -87,6 +87,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_inference(fit)
     fit.add_argument(
+        "--center-by", metavar="COLUMN", help="centre the outcome in these groups (stacked only)"
+    )
+    fit.add_argument(
         "--control",
         nargs="+",
         default=[],
@@ -119,8 +122,13 @@ def build_parser() -> argparse.ArgumentParser:
     confirm = command(commands.confirm)
     confirm.add_argument("tree", help="a tree from fit --save")
     confirm.add_argument("file", nargs="+", help="rows that played no part in growing it")
-    confirm.add_argument("--cluster", metavar="COLUMN", help="marks dependent rows")
     _add_inference(confirm)
+    confirm.add_argument("--fixed", metavar="COLUMN", help="compare rows only within these groups")
+    confirm.add_argument(
+        "--within",
+        action="store_true",
+        help="confirm three ways: robust to --cluster, with its fixed effects, and in each alone",
+    )
     confirm.add_argument("--plot", metavar="FILE", help="draw the contrasts")
     confirm.add_argument("--save", metavar="FILE", help="the tree without its unconfirmed splits")
     confirm.add_argument("--json", action="store_true", help="print JSON instead of text")
@@ -165,6 +173,10 @@ def _add_imputing(parser: Any) -> None:
         metavar="COLUMN",
         help="fit separate imputation models for each group of this column",
     )
+    add = parser.add_argument_group("the sampling design").add_argument
+    add("--cluster", metavar="COLUMN", help="marks dependent rows: their site, school or person")
+    add("--survey-weights", metavar="COLUMN", help="the rows' sampling weights")
+    add("--strata", metavar="COLUMN", help="within which the clusters or rows were drawn")
 
 
 def _add_inference(parser: Any) -> None:

@@ -12,9 +12,12 @@ import pandas as pd
 
 import ctreemi
 from ctreemi import diagnostics, plots
-from ctreemi._base.checks import CtreemiWarning, listing, warn
+from ctreemi._base.checks import CtreemiWarning, listing, option, warn
+from ctreemi._data.design import design_of_table
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.sampling import ARGUMENTS
 from ctreemi._fit.from_raw import fit_raw
+from ctreemi._fit.independence import warn_of_groups_in
 from ctreemi._fit.preparation import DEFAULT_M
 from ctreemi._io.write import check_holes_stay_apart, delimited_text, format_of
 from ctreemi._tree.prediction.predictions import flat_table
@@ -26,8 +29,12 @@ from ctreemi.cli._inputs import protect_inputs, read, read_for
 def fit(options: Namespace) -> str:
     """Grow a tree from a file, and print it."""
     quoted, bare = re.findall("`([^`]+)`", options.formula), re.findall(r"[\w.]+", options.formula)
-    data = read(options, [*quoted, *bare, *options.auxiliary])
-    control = {"alpha": options.alpha, **dict(map(_control, options.control))}
+    design, centring = _given(options, *ARGUMENTS), _given(options, "center_by")
+    for method, given in (("calibrated", design), ("stacked", centring)):
+        if given and options.method != method:
+            raise ValueError(f"{option(next(iter(given)))} needs --method {method}.")
+    data = read(options, [*quoted, *bare, *options.auxiliary, *(design | centring).values()])
+    control = {"alpha": options.alpha, **dict(map(_control, options.control))} | design | centring
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     imputing["imputation"] = _imputation(options)
     if options.method == "ctree" or isinstance(data, Imputations):
@@ -39,16 +46,20 @@ def fit(options: Namespace) -> str:
                 )
     if options.method == "ctree":
         tree = ctreemi.ctree(options.formula, _one_table(data), seed=options.seed, **control)
+    elif options.method == "calibrated":
+        tree = ctreemi.ctree_mi(options.formula, data, seed=options.seed, **imputing, **control)
+        data = tree.info.imputations or data
     elif isinstance(data, pd.DataFrame):
+        if not centring:
+            reserved, blocks = tuple(options.auxiliary), control.get("blocks")
+            warn_of_groups_in(data, design_of_table(options.formula, data, reserved, blocks))
         tree, data = fit_raw(
-            options.formula, data, options.seed, method=options.method, **imputing, **control
+            options.formula, data, options.seed, method="stacked", **imputing, **control
         )
-    elif options.method == "stacked":
+    else:
         tree = ctreemi.ctree_stacked(
             options.formula, data, options.m, verbose=False, seed=options.seed, **control
         )
-    else:
-        tree = ctreemi.ctree_mi(options.formula, data, seed=options.seed, **imputing, **control)
     return _present(tree, data, options)
 
 
@@ -64,12 +75,14 @@ def impute(options: Namespace) -> str | None:
     saves = options.output is not None and Path(options.output).suffix.lower() == ".ctreemi"
     if options.output is not None and not saves:
         format_of(options.output)  # a wrong ending should not wait for the imputation
+    design = _given(options, *ARGUMENTS)
     imputations = ctreemi.impute(
-        _one_table(read(options)),
+        _one_table(read(options, design.values())),
         DEFAULT_M if options.m is None else options.m,
         options.maxit,
         method=options.method,
         **_imputation(options),
+        **design,
         seed=options.seed,
         n_jobs=options.jobs,
     )
@@ -163,6 +176,10 @@ def _load_tree(path: str) -> Tree:
     if not isinstance(tree, Tree):
         raise ValueError(f"{path} holds imputations, and not a tree.")
     return tree
+
+
+def _given(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def _imputation(options: Namespace) -> dict[str, Any]:

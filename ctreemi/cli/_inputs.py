@@ -34,14 +34,16 @@ def read(
     return describe(data.rename(columns=names), said)
 
 
-def read_for(tree: Tree, options: Namespace) -> Imputations | pd.DataFrame:
+def read_for(
+    tree: Tree, options: Namespace, wanted: Iterable[str] = ()
+) -> Imputations | pd.DataFrame:
     """Read new rows as the tree's own were read."""
     variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]
     labelled = [variable for variable in variables if _has_text_levels(variable)]
     everywhere = set.intersection(*(set(variable.description.missing) for variable in variables))
     data = read(
         options,
-        [str(variable.column_name) for variable in variables],
+        [*(str(variable.column_name) for variable in variables), *wanted],
         missing=[*options.missing, *(code for code in everywhere if isinstance(code, str))],
         labels=[str(variable.column_name) for variable in labelled],
     )
