@@ -57,8 +57,8 @@ NULL_CASES = {
 
 ROWS_PER_CLUSTER = 10
 # By the number of clusters, the step at x1 = 0 that gives the peer a power of 0.5 to 0.8.
-CLUSTER_STEPS = {10: 3.0, 30: 0.8, 200: 0.28}
-ROW_STEPS = {10: 0.75, 30: 0.42, 200: 0.16}
+CLUSTER_STEPS = {10: 6.0, 30: 1.1, 200: 0.32}
+ROW_STEPS = {10: 0.75, 30: 0.42, 200: 0.18}
 
 
 def splits(sample, rng, *, with_design: bool) -> float:

@@ -24,7 +24,8 @@ _GROUP_NAME = re.compile(
     re.IGNORECASE,
 )
 _QUANTITY_NAME = re.compile(
-    r"(.*[ _.-])?(age|year|yr|month|week|day|hour|time|date|visit|wave|dose|conc|temp)s?([ _.-].*)?",
+    r"(.*[ _.-])?(age|year|yr|month|week|day|hour|time|date|visit|wave|dose|conc|temp)s?"
+    r"([ _.-].*)?",
     re.IGNORECASE,
 )
 # These name a treatment or a social class as often, but those have few levels.

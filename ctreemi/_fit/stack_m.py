@@ -97,6 +97,7 @@ def ctree_stacked(
     >>> ctreemi.ctree_stacked("Ozone ~ .", imputations, verbose=False).info.n_stacked
     765
     """
+    refuse_design(control, "ctree_stacked")
     source = imputations_or_table(data)
     reserved, labels = reserved_name(center_by), center_by
     if isinstance(source, pd.DataFrame):
@@ -129,7 +130,6 @@ def fit_stacked(
     center_by: Any = None,
 ) -> Tree:
     """`center_by` has a label for each row. A Series lends its name to the tree's wording."""
-    refuse_design(control, "ctree_stacked")
     alpha = proportion("alpha", alpha)
     scale = design.m if flag("scale_minsize", scale_minsize) else 1
     controls = read_controls(control | {"alpha": alpha})

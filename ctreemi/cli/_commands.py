@@ -123,23 +123,37 @@ def predict(options: Namespace) -> str | None:
 def confirm(options: Namespace) -> str:
     """Test a saved tree's splits on other rows."""
     tree = _load_tree(options.tree)
-    found = ctreemi.confirm(
-        tree,
-        read_for(tree, options),
-        options.m,
-        options.alpha,
-        cluster=options.cluster,
-        auxiliary=options.auxiliary,
-        imputation=_imputation(options),
-        seed=options.seed,
-        n_jobs=options.jobs,
-    )
+    columns = _given(options, *ARGUMENTS, "fixed")
+    data = read_for(tree, options, columns.values())
+    settings = columns | {
+        "m": options.m,
+        "alpha": options.alpha,
+        "auxiliary": options.auxiliary,
+        "imputation": _imputation(options),
+        "seed": options.seed,
+        "n_jobs": options.jobs,
+    }
+    if options.within:
+        return _confirm_within(tree, data, settings, options)
+    found = ctreemi.confirm(tree, data, **settings)
     if options.plot:
         plots.confirmation(found, options.plot)
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
     return _json(tables, methods=found.report()) if options.json else str(found)
+
+
+def _confirm_within(tree: Tree, data: Any, settings: dict[str, Any], options: Namespace) -> str:
+    if options.cluster is None:
+        raise ValueError("--within needs --cluster.")
+    if single := _given(options, "fixed", "plot", "save"):
+        raise ValueError(
+            f"--within gives three confirmations, and {option(next(iter(single)))} is for one. "
+            "Drop --within; --fixed alone gives the one with fixed effects."
+        )
+    found = ctreemi.confirm_within(tree, data, **settings)
+    return _json({"splits": found.splits}, methods=found.report()) if options.json else str(found)
 
 
 def missing(options: Namespace) -> str:
