@@ -15,7 +15,7 @@ _LARGE_WEIGHT = 100
 _MANY_WEIGHTS = 200  # different ones
 _CELLS_PER_ROW = 10  # a frequency table may leave out its empty cells
 _ADVICE = (
-    "Taken as counts, survey weights would inflate every test, rounded or not: give them to "
+    "Survey weights would inflate every test, even if they are rounded: give them to "
     "ctree_mi as survey_weights. If each does count cases, pass weights_are_counts=True."
 )
 

@@ -102,6 +102,7 @@ def _groups(name: Hashable, labels: Array, is_named: bool) -> Indices | None:
     is_coded = isinstance(head[0], str) and _CODE.fullmatch(head[0]) is not None
     is_loose = _LOOSE_NAME.fullmatch(str(name)) is not None
     needs_runs = not (is_named or is_coded or is_loose)
+    groups: Indices
     try:
         if needs_runs and not _is_in_runs(pd.factorize(head)[0]):
             return None
@@ -131,7 +132,7 @@ def _outcome_ranks(outcomes: Sequence[Column]) -> list[Floats]:
         series = pd.Series(values)
         if variable.kind == "nominal":
             series = series.eq(series.mode().min()).astype(float).where(series.notna())
-        ranks.append(series.rank().to_numpy())
+        ranks.append(series.rank().to_numpy(np.float64))
     return ranks
 
 

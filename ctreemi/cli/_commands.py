@@ -122,6 +122,8 @@ def predict(options: Namespace) -> str | None:
 
 def confirm(options: Namespace) -> str:
     """Test a saved tree's splits on other rows."""
+    if options.within and options.fixed is not None:
+        raise ValueError("--within gives each cluster a fixed effect already: drop --fixed.")
     tree = _load_tree(options.tree)
     columns = _given(options, *ARGUMENTS, "fixed")
     data = read_for(tree, options, columns.values())
@@ -133,27 +135,16 @@ def confirm(options: Namespace) -> str:
         "seed": options.seed,
         "n_jobs": options.jobs,
     }
-    if options.within:
-        return _confirm_within(tree, data, settings, options)
-    found = ctreemi.confirm(tree, data, **settings)
+    test: Any = ctreemi.confirm_within if options.within else ctreemi.confirm
+    found = test(tree, data, **settings)
     if options.plot:
         plots.confirmation(found, options.plot)
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
+    if options.within:
+        tables["summary"] = found.summary
     return _json(tables, methods=found.report()) if options.json else str(found)
-
-
-def _confirm_within(tree: Tree, data: Any, settings: dict[str, Any], options: Namespace) -> str:
-    if options.cluster is None:
-        raise ValueError("--within needs --cluster.")
-    if single := _given(options, "fixed", "plot", "save"):
-        raise ValueError(
-            f"--within gives three confirmations, and {option(next(iter(single)))} is for one. "
-            "Drop --within; --fixed alone gives the one with fixed effects."
-        )
-    found = ctreemi.confirm_within(tree, data, **settings)
-    return _json({"splits": found.splits}, methods=found.report()) if options.json else str(found)
 
 
 def missing(options: Namespace) -> str:

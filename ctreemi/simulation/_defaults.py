@@ -42,7 +42,8 @@ FACTORS: dict[str, Any] = {
     "strata": 0,
     "informative": 0.0,
 }
-_BETWEEN = {"row": [0], "cluster": [1], "mixed": [0, 1, 0.5]}  # for x1, x2, ... in turn
+# The shares of x1, x2, ... in turn that lie between clusters.
+_BETWEEN: dict[str, list[float]] = {"row": [0], "cluster": [1], "mixed": [0, 1, 0.5]}
 
 
 @dataclass
@@ -123,7 +124,8 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     if sampling := _sampling(given, names):
         complete = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
         # Predictions are for the population, so these rows have equal chances.
-        test = draw_sample(truth, n, p, **sampling | {"informative": 0}, **kinds, seed=rng)
+        sampling["informative"] = 0
+        test = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
     else:
         both = draw_table(truth, 2 * n, p, **kinds, seed=rng)
         complete, test = both.iloc[:n], both.iloc[n:]

@@ -127,11 +127,9 @@ def _sampled(
     population: pd.DataFrame, n: int, informative: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     """Systematic sampling gives exactly n rows, each by its own chance."""
-    x, y = (
-        standardised(pd.Series(encode(name, population[name].array).values).rank().to_numpy())
-        for name in ("x1", "y")
-    )
+    columns = (pd.Series(encode(name, population[name].array).values) for name in ("x1", "y"))
+    x, y = (standardised(column.rank().to_numpy(np.float64)) for column in columns)
     chance = logistic_chances(informative * x * y, n / len(population))
     ends = np.cumsum(chance)
     rows = ends.searchsorted((rng.random() + np.arange(n)) * ends[-1] / n)
-    return population.iloc[rows].reset_index(drop=True).assign(weight=1 / chance[rows])
+    return population.take(rows).reset_index(drop=True).assign(weight=1 / chance[rows])

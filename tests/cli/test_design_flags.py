@@ -72,8 +72,7 @@ def test_center_by_on_a_raw_table(run):
         ([*FIT, "--method", "stacked", *FLAGS], "--cluster needs --method calibrated"),
         ([*FIT, "--center-by", "cluster"], "--center-by needs --method stacked"),
         ([*FIT, "--cluster", "clustre"], "Did you mean 'cluster'?"),
-        ([*CONFIRM, "--within"], "--within needs --cluster"),
-        ([*CONFIRM, "--within", *FLAGS[:2], "--save", "kept.ctreemi"], "--save is for one"),
+        ([*CONFIRM, "--within", "--fixed", "cluster"], "drop --fixed"),
     ],
 )
 def test_flags_that_do_not_fit(run, arguments, message):
@@ -98,4 +97,4 @@ def test_confirm_within(run, table, tree):
     expected = ctreemi.confirm_within(tree, table, m=3, seed=0, cluster="cluster")
     arguments = [*CONFIRM, "--within", "--cluster", "cluster"]
     assert run(*arguments) == str(expected)
-    assert len(json.loads(run(*arguments, "--json"))["splits"]) == len(expected.splits)
+    assert len(json.loads(run(*arguments, "--json"))["summary"]) == len(expected.summary)

@@ -132,6 +132,7 @@ def test_any_index_in_either_order(name, original, sort, tmp_path):
 
 @pytest.mark.parametrize("original", [True, False])
 @pytest.mark.parametrize("sort", [pd.DataFrame.copy, by_case])
+@pytest.mark.filterwarnings("ignore::ctreemi.ClusterWarning")
 def test_a_stack_with_no_index_is_never_passed_in_silence(original, sort, tmp_path):
     stack = sort(pd.concat([MIDS.data, *MIDS] if original else MIDS))
     stack.to_csv(path := tmp_path / "stack.csv", index=False)
@@ -235,6 +236,7 @@ def test_ordinary_tables_are_one_table(name, table, tmp_path):
     assert read_data(path).shape == table.shape
 
 
+@pytest.mark.filterwarnings("ignore::ctreemi.ClusterWarning")
 def test_where_both_readings_fit_the_message_says_what_to_call(tmp_path):
     table = panel(lambda y: y > 0, "k")
     with pytest.warns(ReadingWarning, match=r"4 blocks of 120 rows, by column 'k'.*from_long"):

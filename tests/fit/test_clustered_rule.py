@@ -112,6 +112,7 @@ def test_the_statistic_is_that_of_the_full_matrices(slope, design, in_full):
         assert_allclose(found, expected, 1e-9 if is_weighted else 5e-3)
 
 
+@pytest.mark.filterwarnings("ignore::ctreemi.ClusterWarning")
 def test_cluster_level_noise_splits_only_if_the_clusters_are_ignored():
     tables = [clustered(seed, 30, 20) for seed in range(100)]
     split = [
