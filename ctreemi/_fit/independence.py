@@ -102,7 +102,6 @@ def _groups(name: Hashable, labels: Array, is_named: bool) -> Indices | None:
     is_coded = isinstance(head[0], str) and _CODE.fullmatch(head[0]) is not None
     is_loose = _LOOSE_NAME.fullmatch(str(name)) is not None
     needs_runs = not (is_named or is_coded or is_loose)
-    groups: Indices
     try:
         if needs_runs and not _is_in_runs(pd.factorize(head)[0]):
             return None
@@ -114,9 +113,8 @@ def _groups(name: Hashable, labels: Array, is_named: bool) -> Indices | None:
         return None
     if not is_named and _QUANTITY_NAME.fullmatch(str(name)):
         return None
-    if is_named or is_coded or (is_loose and len(found) >= _FEWEST_LOOSE_GROUPS):
-        return groups
-    return groups if _is_in_runs(pd.factorize(groups)[0]) else None
+    in_any_order = is_named or is_coded or (is_loose and len(found) >= _FEWEST_LOOSE_GROUPS)
+    return np.asarray(groups) if in_any_order or _is_in_runs(pd.factorize(groups)[0]) else None
 
 
 def _is_in_runs(numbers: Indices) -> bool:
@@ -127,12 +125,12 @@ def _is_in_runs(numbers: Indices) -> bool:
 def _outcome_ranks(outcomes: Sequence[Column]) -> list[Floats]:
     """Of what the tests take from each observed outcome. Classes give their commonest one."""
     observed = [Column(y.variable, y.values[:_MOST_ROWS]) for y in outcomes]
-    ranks = []
+    ranks: list[Floats] = []
     for variable, values, *_ in influence_columns(observed, 1, None):
         series = pd.Series(values)
         if variable.kind == "nominal":
             series = series.eq(series.mode().min()).astype(float).where(series.notna())
-        ranks.append(series.rank().to_numpy(np.float64))
+        ranks.append(np.asarray(series.rank(), np.float64))
     return ranks
 
 

@@ -128,7 +128,7 @@ def _sampled(
 ) -> pd.DataFrame:
     """Systematic sampling gives exactly n rows, each by its own chance."""
     columns = (pd.Series(encode(name, population[name].array).values) for name in ("x1", "y"))
-    x, y = (standardised(column.rank().to_numpy(np.float64)) for column in columns)
+    x, y = (standardised(np.asarray(column.rank(), np.float64)) for column in columns)
     chance = logistic_chances(informative * x * y, n / len(population))
     ends = np.cumsum(chance)
     rows = ends.searchsorted((rng.random() + np.arange(n)) * ends[-1] / n)
