@@ -27,6 +27,7 @@ from ctreemi._impute.quickpred import quickpred
 from ctreemi._inference.confirmation import Confirmation, confirm, prune_unconfirmed
 from ctreemi._inference.holdout import discover_confirm, split_holdout
 from ctreemi._inference.refitting import sensitivity, stability
+from ctreemi._inference.within import confirm_within
 from ctreemi._io.read_imputations import read_imputations
 from ctreemi._io.read_table import read_table
 from ctreemi._io.saved.loading import load
@@ -50,6 +51,7 @@ __all__ = [
     "ampute",
     "arrays",
     "confirm",
+    "confirm_within",
     "ctree",
     "ctree_mi",
     "ctree_stacked",

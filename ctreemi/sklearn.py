@@ -1,6 +1,6 @@
 """scikit-learn estimators. They take NaN, and categories in a pandas frame."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from ctreemi._base.checks import one_of, require
 from ctreemi._data.formula import quoted
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import as_frame
+from ctreemi._data.tables import as_array, as_frame
 from ctreemi._fit.ctree import ctree
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._impute.chained import impute
@@ -45,6 +45,9 @@ class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
 
 
 class _CTree(_TakesHoles):
+    # Under metadata routing, the groups that keep folds apart are the tree's clusters too.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
     def __init__(
         self,
         method: str = "calibrated",
@@ -64,7 +67,7 @@ class _CTree(_TakesHoles):
         self.missing, self.control = missing, control
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    def _grow(self, frame: pd.DataFrame, y: Any) -> Self:
+    def _grow(self, frame: pd.DataFrame, y: Any, sample_weight: Any, groups: Any) -> Self:
         validation.check_consistent_length(frame, y)
         name = "y"
         while name in frame:
@@ -77,7 +80,20 @@ class _CTree(_TakesHoles):
             options["missing"] = self.missing
         options |= self.control or {}
         self.imputations_: Imputations | None = None
-        if one_of("method", self.method, ("calibrated", "stacked", "ctree")) == "ctree":
+        method = one_of("method", self.method, ("calibrated", "stacked", "ctree"))
+        if groups is not None:
+            if method != "calibrated":
+                raise ValueError(
+                    "Only method='calibrated' allows for groups, as ctree_mi(cluster=) does. If "
+                    "they are only for the folds, call set_fit_request(groups=False)."
+                )
+            options["cluster"] = as_array(np.asarray(groups), len(frame), "groups")
+        if sample_weight is not None:
+            weights = as_array(np.asarray(sample_weight, np.float64), len(frame), "sample_weight")
+            if not np.any(weights):
+                raise ValueError("sample_weight is zero in every row.")
+            options["weights" if method == "ctree" else "survey_weights"] = weights
+        if method == "ctree":
             self.tree_ = ctree(formula, table, seed=self._seed(), **options)
         else:
             options |= {"method": self.method, "m": self.m, "n_jobs": self.n_jobs or 1}
@@ -124,8 +140,15 @@ class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
     >>> model = CTreeRegressor(m=5, random_state=1).fit(air[["Ozone", "Wind"]], air["Temp"])
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._grow(self._frame(X, reset=True), self._outcome(y).astype(np.float64))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the tree.
+
+        For "calibrated", `sample_weight` and `groups` are `ctree_mi`'s `survey_weights` and
+        `cluster`, so a weight of 2 is not two rows. For "ctree", `sample_weight` counts cases.
+        "stacked" takes neither.
+        """
+        frame, y = self._frame(X, reset=True), self._outcome(y).astype(np.float64)
+        return self._grow(frame, y, sample_weight, groups)
 
     def predict(self, X: Any) -> Any:
         frame = self._frame(X, reset=False)
@@ -144,11 +167,13 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
     [False, True]
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the tree. `sample_weight` and `groups` are as in `CTreeRegressor.fit`."""
         frame, y = self._frame(X, reset=True), self._outcome(y)
         multiclass.check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        return self._grow(frame, pd.Categorical.from_codes(codes, pd.Index(self.classes_)))
+        classes = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
+        return self._grow(frame, classes, sample_weight, groups)
 
     def predict_proba(self, X: Any) -> Any:
         frame = self._frame(X, reset=False)

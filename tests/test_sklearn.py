@@ -5,7 +5,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from samples import mixed_table, with_holes
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -16,7 +16,12 @@ X = with_holes(TABLE.drop(columns=["y", "k"]), 0.15)
 
 
 @parametrize_with_checks(
-    [CTreeRegressor(m=3), CTreeClassifier(m=3), CTreeRegressor("ctree"), MICEImputer()]
+    [CTreeRegressor(m=3), CTreeClassifier(m=3), CTreeRegressor("ctree"), MICEImputer()],
+    expected_failed_checks=lambda estimator: (
+        {"check_sample_weight_equivalence_on_dense_data": "a survey weight of 2 is not two rows"}
+        if getattr(estimator, "method", None) == "calibrated"
+        else {}
+    ),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -47,6 +52,27 @@ def test_a_held_out_fold_s_outcomes_change_nothing():
     model = CTreeRegressor(m=3, random_state=0)
     first, second = (cross_val_predict(model, X, y, cv=folds)[250:] for y in (TABLE["y"], spoiled))
     assert_allclose(first, second)
+
+
+def test_weights_and_groups_are_routed_to_the_design():
+    groups, weights = np.arange(500) // 10, np.random.default_rng(0).uniform(1, 5, 500)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = CTreeRegressor(m=3, maxdepth=0).set_fit_request(sample_weight=True)
+        found = cross_validate(
+            model.set_score_request(sample_weight=False),
+            X,
+            TABLE["y"],
+            cv=GroupKFold(2),
+            params={"groups": groups, "sample_weight": weights},
+            return_estimator=True,
+            return_indices=True,
+        )
+    fitted, rows = found["estimator"][0], found["indices"]["train"][0]
+    assert fitted.tree_.node_table()["n_clusters"].tolist() == [25]
+    assert_allclose(fitted.predict(X[:1]), np.average(TABLE["y"][rows], weights=weights[rows]))
+    for method in ("stacked", "ctree"):
+        with pytest.raises(ValueError, match="ctree_mi"):
+            CTreeRegressor(method).fit(X, TABLE["y"], groups=groups)
 
 
 def without(column, row):

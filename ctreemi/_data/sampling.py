@@ -77,7 +77,9 @@ class Sampling(NamedTuple):
         return self._replace(clusters=self.clusters[rows], weights=weights)
 
 
-def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sampling | None:
+def read_sampling(
+    plan: SamplingPlan, values_of: Callable[[Any, str], Array], check_counts: bool = True
+) -> Sampling | None:
     """`values_of(given, argument)` has the rows' values of one part of the plan."""
     if not plan.is_given:
         return None
@@ -95,7 +97,8 @@ def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) ->
         clusters = pd.factorize(by_row * n + clusters)[0] if len(labels) else clusters
     strata = np.zeros(clusters.max(initial=-1) + 1, np.int32)
     strata[clusters] = by_row
-    _check_counts(strata, labels, "cluster" in given)
+    if check_counts:
+        _check_counts(strata, labels, "cluster" in given)
     weights = _scaled(*given["survey_weights"]) if "survey_weights" in given else None
     names = {argument: plan.names.get(argument) for argument in given}
     return Sampling(clusters.astype(np.int32), strata, weights, names)

@@ -45,7 +45,10 @@ def grow(
         scores = read_scores(controls.scores, outcomes, predictors, twins)
         predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
         outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
-    h = influence_columns(outcomes, m, weights, controls.ytrafo)
+    survey = design.sampling and design.sampling.weights
+    h = influence_columns(
+        outcomes, m, weights if survey is None else np.tile(survey, m), controls.ytrafo
+    )
     _check_impurity(controls.splitstat, h)
     priors = None
     if controls.priors is not None:
@@ -61,7 +64,6 @@ def grow(
         _blocks(design, controls),
         twins,
     )
-    survey = design.sampling and design.sampling.weights
     # Sizes count rows, never weights; but a row without any weight is not in the sample.
     (grown,) = grower.grow([weights if survey is None else np.sign(survey)], [stream])
     if grown.weight == 0:
@@ -87,8 +89,10 @@ def grow(
     if design.skips.sources:
         structure = settle_skipped(structure, design, controls)
     n_original = n if design.kept is None else len(design.kept)
+    n_weightless = 0 if survey is None else n - int(np.count_nonzero(survey))
     if weights is None:
-        n_dropped = n_original * m - design.n_skipped - round(grown.weight)
+        n_dropped = (n_original - n_weightless) * m - design.n_skipped - round(grown.weight)
+        n_dropped = max(n_dropped, 0)  # a row of weight 0 may be skipped in some imputations too
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
@@ -103,6 +107,7 @@ def grow(
         design.origin,
         blocked,
         n_skipped=design.n_skipped,
+        n_weightless=n_weightless,
     )
     return structure, info
 

@@ -42,6 +42,7 @@ def impute_variables(
     seed: Seed,
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
+    plan: SamplingPlan = NO_PLAN,
 ) -> ChainedImputations:
     positions = positions_by_name(column_names(frame))
     sources = [

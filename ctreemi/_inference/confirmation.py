@@ -9,16 +9,15 @@ import pandas as pd
 
 from ctreemi._base.checks import proportion, whole_number
 from ctreemi._base.parallel import Seed
-from ctreemi._data.columns import Floats, Indices
-from ctreemi._data.design import ImputedColumns, imputations_or_table
-from ctreemi._data.guessed_holes import refuse_hidden_holes
-from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import Table, as_names, column_or_array
-from ctreemi._fit.preparation import impute_variables
-from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree
-from ctreemi._inference.other_rows import read_holdout, ready_to_impute, usable_predictors
+from ctreemi._data.columns import Floats
+from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.sampling import SamplingPlan
+from ctreemi._data.tables import Table
+from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
+from ctreemi._inference.other_rows import other_rows
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import confirmation_report
+from ctreemi._tree.sampled import Sampled
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import number_text, p_text
 
@@ -49,12 +48,18 @@ class Confirmation:
             f"Confirmation on {info.n:,} rows, {info.m} imputations, alpha = {info.alpha:g}",
             "",
         ]
+        if info.sampled is not None:
+            lines[0] += f"; it allows for {info.sampled.text}"
+        if info.n_fixed:
+            lines[0] += f"; rows are compared within {info.n_fixed:,} groups"
+        lacking = "rows" if info.n_clusters is None else "rows or clusters"
+        lacking += " beside the other's" if info.n_fixed else ""
         for split in self.splits.to_dict("records"):
             subject = f"[{split['node_id']}] {split['variable']}"
             if several:
                 subject += f" for {split['outcome']}"
             if not split["testable"]:
-                lines.append(f"{subject}: untestable, as a child has too few rows")
+                lines.append(f"{subject}: untestable, as a child has too few {lacking}")
                 continue
             estimate, lower, upper = (
                 number_text(split[k], 3) for k in ("estimate", "lower", "upper")
@@ -77,6 +82,9 @@ def confirm(
     alpha: float = 0.05,
     *,
     cluster: Any = None,
+    survey_weights: Any = None,
+    strata: Any = None,
+    fixed: Any = None,
     min_node: int = 5,
     auxiliary: Hashable | Sequence[Hashable] = (),
     imputation: Mapping[str, Any] | None = None,
@@ -86,48 +94,29 @@ def confirm(
     """Test each split of a tree on rows that played no part in growing or imputing for it.
 
     `data` is as for `ctree_mi`. A split is confirmed if its children differ both in the pooled
-    imputations and in the observed rows, after Holm's adjustment over the splits. `cluster`, a
-    column's name or an array, marks dependent rows. A child with fewer than `min_node` rows makes
-    its split untestable.
+    imputations and in the observed rows, after Holm's adjustment over the splits. A child with
+    fewer than `min_node` rows makes its split untestable.
+
+    `cluster`, `survey_weights` and `strata` are the rows' design, each a column's name or an array.
+    By default they are the tree's own columns; False says that these rows have none. With `fixed`,
+    given likewise, rows are compared only within its groups.
     """
-    if not isinstance(tree, Tree):
-        raise TypeError(f"tree must be a fitted Tree, not {type(tree).__name__}.")
     alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
-    structure, source, auxiliary = tree.structure, imputations_or_table(data), as_names(auxiliary)
-    present = (
-        source.columns if isinstance(source, pd.DataFrame) else ImputedColumns(source, m).names
+    plan = SamplingPlan(cluster, survey_weights, strata)
+    rows = other_rows(tree, data, m, plan, fixed, auxiliary, imputation, seed, n_jobs)
+    return confirm_on(tree, rows.holdout, rows.origin, alpha, min_node)
+
+
+def confirm_on(
+    tree: Tree, holdout: Holdout, origin: Origin, alpha: float, min_node: int
+) -> Confirmation:
+    sampled = holdout.sampling and Sampled.of(holdout.sampling)
+    n_clusters = sampled.n_clusters if sampled and "cluster" in sampled.given else None
+    n_fixed = None if holdout.fixed is None else len(np.unique(holdout.fixed))
+    info = ConfirmationInfo(
+        holdout.n, holdout.m, alpha, min_node, n_clusters, origin, sampled, n_fixed
     )
-    predictors = usable_predictors(structure, list(present))
-    outcomes = [outcome.variable for outcome in structure.outcomes]
-    clusters = None if cluster is None else cluster_numbers(source, cluster)
-    if isinstance(source, pd.DataFrame):
-        source, variables = ready_to_impute(source, structure, predictors)
-        source = impute_variables(
-            source, outcomes, variables, auxiliary, m, seed, n_jobs, imputation
-        )
-    columns = ImputedColumns(source, m)
-    if columns.n == 0:
-        raise ValueError("data has no rows.")
-    holdout = read_holdout(structure, columns, predictors, auxiliary, clusters)
-    columns.warn_of_holes()
-    if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
-        raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
-    if not columns.origin.holes_known:
-        refuse_hidden_holes([*holdout.h, *holdout.predictors.values()], "confirm")
-    n_clusters = None if holdout.cluster is None else int(holdout.cluster.max()) + 1
-    info = ConfirmationInfo(holdout.n, columns.m, alpha, min_node, n_clusters, columns.origin)
-    return _assemble(tree, info, FixedTree(structure, holdout, min_node, 1 - alpha))
-
-
-def cluster_numbers(source: Any, cluster: Any) -> Indices:
-    if isinstance(source, pd.DataFrame):
-        labels = column_or_array(source, cluster, "cluster")
-    else:
-        labels = ImputedColumns(source, None).labels(cluster, "cluster")
-    numbers = pd.factorize(labels)[0]
-    if np.any(numbers < 0):
-        raise ValueError("cluster must be known for every row.")
-    return numbers
+    return _assemble(tree, info, FixedTree(tree.structure, holdout, min_node, 1 - alpha))
 
 
 def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmation:

@@ -1,6 +1,7 @@
 """Comparing the means of h between fixed groups of rows, each with its own variance."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from scipy import sparse
 from ctreemi._base.pooling import WaldTest
 from ctreemi._core import kernels
 from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.domains import Domains
+from ctreemi._data.sampling import Sampling
+from ctreemi._inference.design_errors import sources_of_error
 from ctreemi._inference.equal_means import Covariance, d1_of_means, stacked
 
 _SKEWED = 1.0
@@ -19,21 +23,49 @@ class GroupMeans(NamedTuple):
     means: Floats  # groups x components
     covariance: Covariance
     df: Floats  # of each group's variance
+    most_df: float = math.inf  # of a comparison, whose groups may share their clusters
+    inflation: Floats | None = None  # by which each group's variance falls short, under a design
+
+    def widened(self) -> "GroupMeans":
+        """For tests and intervals."""
+        if self.inflation is None:
+            return self
+        blocks, shared = self.covariance
+        scale = np.sqrt(self.inflation).repeat(self.means.shape[1])
+        shared = shared @ sparse.diags_array(scale) if sparse.issparse(shared) else shared * scale
+        return self._replace(covariance=Covariance(blocks, shared), inflation=None)
+
+    def by_design(self) -> "GroupMeans":
+        """For the standard errors that are shown: under a design, nothing is borrowed."""
+        blocks, shared = self.covariance
+        return (
+            self
+            if self.inflation is None
+            else self._replace(covariance=Covariance(0 * blocks, shared))
+        )
+
+
+def each_once(
+    change: Callable[[GroupMeans], GroupMeans], found: list[GroupMeans]
+) -> list[GroupMeans]:
+    """Imputations that were alike stay one object, which `test_equal_means` reads only once."""
+    changed = {key: change(one) for key, one in {id(one): one for one in found}.items()}
+    return [changed[id(one)] for one in found]
 
 
 def group_means(
     group: Indices,
     h: Floats,
     n_groups: int,
-    cluster: Indices | None,
+    sampling: Sampling | None,
     weights: Floats | None = None,
     common: bool = False,
 ) -> GroupMeans:
     """Every group needs two rows; a row in group -1 is left out.
 
     The covariance is the sandwich: HC2 for independent rows, which is each group's own variance,
-    and HC1 for clusters. With `common`, or where a group shows no variance, the variance over all
-    the groups stands in.
+    or that of the design, with each group as a domain. With `common`, or where a group shows no
+    variance, the variance over all the groups stands in.
     """
     used = group >= 0
     origin, k = h[used.argmax()], h.shape[1]
@@ -51,15 +83,17 @@ def group_means(
     borrowed = flat.any(axis=1) | common
     blocks[borrowed] = stand_ins[borrowed]
     df = np.where(borrowed, np.sum(1 / inverse_size), 1 / inverse_size) - 1
-    shared = np.empty((0, n_groups * k))
-    if cluster is not None:
-        _, number = np.unique(cluster[used], return_inverse=True)
-        count = number.max() + 1
-        factor = count / max(count - 1, 1) * (len(h) - 1) / (len(h) - n_groups)
-        shared = _cluster_totals(number, group, scores * math.sqrt(factor), n_groups)
-        blocks[~borrowed] = 0
-        df = np.bincount(np.unique(number * n_groups + group) % n_groups, minlength=n_groups) - 1.0
-    return GroupMeans(means + origin, Covariance(blocks, shared), np.maximum(df, 0.1))
+    if sampling is None:
+        covariance = Covariance(blocks, np.empty((0, n_groups * k)))
+        return GroupMeans(means + origin, covariance, np.maximum(df, 0.1))
+    blocks[~borrowed] = 0
+    labels = sampling.clusters[used]
+    clusters, number = np.unique(labels, return_inverse=True)
+    shared = sources_of_error(_cluster_totals(number, group, scores, n_groups), clusters, sampling)
+    each = Domains(group, n_groups, labels, share, sampling)
+    inflation = each.inflation(np.sum([each.totals(one) ** 2 for one in scores.T], axis=0))
+    most_df = float(Domains(0 * group, 1, labels, share, sampling).df[0])
+    return GroupMeans(means + origin, Covariance(blocks, shared), each.df, most_df, inflation)
 
 
 def _cluster_totals(cluster: Indices, group: Indices, scores: Floats, n_groups: int) -> Any:
@@ -81,7 +115,8 @@ def welch_df(found: list[GroupMeans]) -> float:
     by_group = np.mean([one.covariance.variances() for one in found], axis=0).sum(axis=1)
     precision = 1 / np.maximum(by_group, 1e-12 * by_group.max() + 1e-300)
     df = np.mean([one.df for one in found], axis=0)
-    return float((n_groups**2 - 1) / (3 * np.sum((1 - precision / precision.sum()) ** 2 / df)))
+    welch = (n_groups**2 - 1) / (3 * np.sum((1 - precision / precision.sum()) ** 2 / df))
+    return min(float(welch), found[0].most_df)
 
 
 def test_equal_means(found: list[GroupMeans], doubt: Floats | None = None) -> WaldTest:
@@ -97,12 +132,17 @@ def test_equal_means(found: list[GroupMeans], doubt: Floats | None = None) -> Wa
 
 
 def observed_p_value(
-    scores: kernels.SplitScores, h: Floats, n_groups: int, cluster: Indices | None
+    scores: kernels.SplitScores,
+    h: Floats,
+    n_groups: int,
+    sampling: Sampling | None,
+    estimate: Callable[..., GroupMeans],
 ) -> float:
     """The test on the calibrated tree's weighted residuals of h, with its doubt of the weights.
 
     A small group's own variance misleads if the outcome is skewed or a class, since it rises and
     falls with the group's mean. Then the test with a common variance must pass too.
+    `sampling` is of the scores' rows, and `estimate` is `group_means` or its like.
     """
     group = np.where(scores.weights != 0, scores.children, -1).astype(np.intp)
     used, residuals = group >= 0, scores.residuals
@@ -110,13 +150,16 @@ def observed_p_value(
     totals = np.bincount(group[used], scores.weights[used], n_groups)
     if np.bincount(sure[sure >= 0], minlength=n_groups).min() < 2 or totals.min() <= 0:
         return 1.0
-    plain = group_means(sure, residuals, n_groups, None)
+    survey = sampling and sampling.weights
+    plain = group_means(sure, residuals, n_groups, None, survey)
     gaps = (residuals - plain.means[sure])[sure >= 0]
     skewed = np.abs(np.mean(gaps**3, axis=0)) > _SKEWED * np.std(gaps, axis=0) ** 3
+    if estimate is not group_means:
+        plain = estimate(sure, residuals, n_groups, None, survey)
     two_valued, p_values = len(np.unique(h[used, 0])) <= 2, []
     for common in [False, True] if two_valued or skewed.any() else [False]:
-        clusters = None if common or cluster is None else cluster[scores.rows]
-        found = group_means(group, residuals, n_groups, clusters, scores.weights, common)
+        design = None if common else sampling
+        found = estimate(group, residuals, n_groups, design, scores.weights, common).widened()
         doubt = math.sqrt(scores.doubt) * (found.means - plain.means).ravel()
         p_values.append(test_equal_means([found], doubt).p_value)
     return max(p_values)

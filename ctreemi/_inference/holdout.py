@@ -1,24 +1,28 @@
 """Discover a tree on one part of the rows, and confirm it on the other."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctreemi._base.checks import proportion
+from ctreemi._base.checks import CtreemiWarning, flag, proportion, warn
 from ctreemi._base.parallel import Seed, generator, task_seeds
-from ctreemi._data.columns import Flags
+from ctreemi._data.columns import Flags, Indices
 from ctreemi._data.design import refuse_stack, reserved_name
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.sampling import FEWEST_CLUSTERS, NO_PLAN, SamplingPlan
 from ctreemi._data.tables import Table, as_frame, column_names, column_or_array
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._inference.confirmation import (
     Confirmation,
-    cluster_numbers,
     confirm,
     prune_unconfirmed,
 )
+from ctreemi._inference.other_rows import label_numbers
+from ctreemi._inference.parts import as_plan, is_enough, name_design, read_part
+from ctreemi._inference.within import WithinConfirmation, confirm_within
 from ctreemi._tree.tree import Tree
 
 
@@ -32,6 +36,11 @@ class Discovery(NamedTuple):
     confirmation: Confirmation
     pruned: Tree  # without the unconfirmed splits
     held_out: Flags  # for each row, whether it served to confirm
+
+    @property
+    def within(self) -> WithinConfirmation | None:
+        """The three confirmations of `within=True`."""
+        return self.confirmation if isinstance(self.confirmation, WithinConfirmation) else None
 
     def report(self) -> str:
         return f"{self.tree.report()}\n\n{self.confirmation.report()}"
@@ -54,7 +63,7 @@ def split_holdout(
     name or an array. Impute the parts separately, so that nothing leaks between them.
     """
     frame = _raw_frame(data)
-    held_out = _hold_out(frame, fraction, strata, cluster, seed)
+    held_out = _hold_out(*_units(frame, SamplingPlan(cluster, None, strata)), fraction, seed)
     return Halves(frame[~held_out], frame[held_out])
 
 
@@ -68,6 +77,8 @@ def discover_confirm(
     fraction: float = 0.5,
     strata: Any = None,
     cluster: Any = None,
+    survey_weights: Any = None,
+    within: bool = False,
     min_node: int = 5,
     auxiliary: Any = (),
     imputation: Mapping[str, Any] | None = None,
@@ -75,34 +86,88 @@ def discover_confirm(
     n_jobs: int = 1,
     **control: Any,
 ) -> Discovery:
-    """`split_holdout`, then a "calibrated" or "stacked" tree, `confirm` and `prune_unconfirmed`."""
-    frame = _raw_frame(data)
+    """`split_holdout`, then a "calibrated" or "stacked" tree, `confirm` and `prune_unconfirmed`.
+
+    `cluster` and `survey_weights` reach every step that takes them. `strata` guide the division;
+    with `survey_weights` they are the design's too. `within=True` divides each cluster's rows, and
+    confirms by `confirm_within`.
+    """
+    frame, plan = _raw_frame(data), SamplingPlan(cluster, survey_weights, strata)
     dividing, growing, confirming = task_seeds(seed, 3).tolist()
-    held_out = _hold_out(frame, fraction, strata, cluster, dividing)
-    shared: Any = {"m": m, "alpha": alpha, "auxiliary": auxiliary, "imputation": imputation}
+    if not flag("within", within):
+        unit, stratum = _units(frame, plan)
+        held_out = _hold_out(unit, stratum, fraction, dividing)
+    elif cluster is None:
+        raise ValueError("within=True divides the rows of each cluster, so it needs cluster.")
+    else:
+        unit, _ = _units(frame, plan if survey_weights is not None else SamplingPlan(cluster))
+        cells = unit * len(frame) + _strata_numbers(frame, strata)
+        held_out = _hold_out(np.arange(len(frame)), cells, fraction, dividing)
     reserved = reserved_name(cluster)
+    if survey_weights is not None:
+        column_or_array(frame, survey_weights, "survey_weights")  # checks an array's length
+    elif cluster is not None and unit.max() > _cluster_numbers(frame, cluster).max():
+        plan = SamplingPlan(unit)  # the labels count within their strata
+    else:
+        plan = SamplingPlan(cluster)
+    shared: Any = {
+        "m": m,
+        "alpha": alpha,
+        "auxiliary": auxiliary,
+        "imputation": imputation,
+        "n_jobs": n_jobs,
+    }
     if control.get("blocks") is not None and not reserved_name(control["blocks"]):
         control["blocks"] = column_or_array(frame, control["blocks"], "blocks")[~held_out]
-    tree, _ = fit_raw(
-        formula,
-        frame[~held_out],
-        growing,
-        reserved,
-        method=method,
-        n_jobs=n_jobs,
-        **shared,
-        **control,
+    options = {"method": method, **shared, **control}
+    tree = _discover(
+        formula, frame[~held_out], plan.of_rows(~held_out), within, growing, reserved, options
     )
-    confirmation = confirm(
+    confirmation = (confirm_within if within else confirm)(
         tree,
         frame[held_out],
-        cluster=None if cluster is None else cluster_numbers(frame, cluster)[held_out],
+        **plan.of_rows(held_out)._asdict(),
         min_node=min_node,
         seed=confirming,
-        n_jobs=n_jobs,
         **shared,
     )
     return Discovery(tree, confirmation, prune_unconfirmed(tree, confirmation), held_out)
+
+
+def _discover(
+    formula: str,
+    frame: pd.DataFrame,
+    plan: SamplingPlan,
+    within: bool,
+    seed: int,
+    reserved: tuple[str, ...],
+    options: dict[str, Any],
+) -> Tree:
+    """The tree takes as much of the design as it can. The confirmation takes it all."""
+    sampling = read_part(plan, partial(column_or_array, frame))
+    arrays, imputed_by = as_plan(sampling), NO_PLAN
+    is_stacked, is_blocked = options["method"] == "stacked", options.get("blocks") is not None
+    if plan.survey_weights is not None or (is_enough(sampling) and not (is_stacked or is_blocked)):
+        options |= arrays._asdict()
+    elif is_enough(sampling):
+        imputed_by = arrays
+    elif sampling is not None and not (is_stacked or is_blocked):
+        if within:
+            options["blocks"] = plan.cluster
+        else:
+            warn(
+                f"The tree was grown as if its rows were independent, since its part has only "
+                f"{sampling.n_clusters} clusters, and it takes {FEWEST_CLUSTERS}. The confirmation "
+                "allows for them. With so few, within=True has more power.",
+                CtreemiWarning,
+            )
+    if within and is_stacked:
+        options["center_by"] = plan.cluster
+    tree, _ = fit_raw(
+        formula, frame, seed, (*reserved, *plan.names.values()), imputed_by, **options
+    )
+    name_design(tree, plan)
+    return tree
 
 
 def _raw_frame(data: Table) -> pd.DataFrame:
@@ -116,16 +181,38 @@ def _raw_frame(data: Table) -> pd.DataFrame:
     return frame
 
 
-def _hold_out(frame: pd.DataFrame, fraction: float, strata: Any, cluster: Any, seed: Seed) -> Flags:
-    fraction, rng = proportion("fraction", fraction), generator(seed)
-    unit = np.arange(len(frame)) if cluster is None else cluster_numbers(frame, cluster)
-    n_units = int(unit.max(initial=-1)) + 1
-    stratum = np.zeros(n_units, np.intp)
-    if strata is not None:
-        by_row = pd.factorize(column_or_array(frame, strata, "strata"), use_na_sentinel=False)[0]
-        stratum[unit] = by_row
-        if np.any(stratum[unit] != by_row):
-            raise ValueError("Each cluster must lie within one of the strata.")
+def _cluster_numbers(frame: pd.DataFrame, cluster: Any) -> Indices:
+    return label_numbers(column_or_array(frame, cluster, "cluster"), "cluster")
+
+
+def _strata_numbers(frame: pd.DataFrame, strata: Any) -> Indices:
+    if strata is None:
+        return np.zeros(len(frame), np.intp)
+    return pd.factorize(column_or_array(frame, strata, "strata"), use_na_sentinel=False)[0]
+
+
+def _units(frame: pd.DataFrame, plan: SamplingPlan) -> tuple[Indices, Indices]:
+    """Each row's cluster, and each cluster's stratum."""
+    by_row = _strata_numbers(frame, plan.strata)
+    if plan.cluster is None:
+        return np.arange(len(frame)), by_row
+    unit = _cluster_numbers(frame, plan.cluster)
+    # A survey numbers its two or three clusters afresh in each of its many strata.
+    n_labels, n_strata = unit.max(initial=-1) + 1, by_row.max(initial=-1) + 1
+    if plan.survey_weights is not None or n_labels < min(FEWEST_CLUSTERS, n_strata):
+        unit = pd.factorize(by_row * n_labels + unit)[0]
+    stratum = np.zeros(unit.max(initial=-1) + 1, np.intp)
+    stratum[unit] = by_row
+    if np.any(stratum[unit] != by_row):
+        raise ValueError(
+            "Each cluster must lie within one of the strata. If the strata only reuse labels, "
+            "give each cluster its own."
+        )
+    return unit, stratum
+
+
+def _hold_out(unit: Indices, stratum: Indices, fraction: float, seed: Seed) -> Flags:
+    fraction, rng, n_units = proportion("fraction", fraction), generator(seed), len(stratum)
     # Every 1 / fraction-th unit, along the shuffled strata, so that rounding never accumulates.
     order = np.lexsort((rng.random(n_units), stratum))
     chosen = np.empty(n_units, bool)

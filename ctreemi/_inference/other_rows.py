@@ -1,25 +1,125 @@
 """Reading the rows on which a tree is confirmed, in the terms of that tree."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, describe, descriptions_of
-from ctreemi._data.design import ImputedColumns
+from ctreemi._data.design import ImputedColumns, imputations_or_table, reserved_name
+from ctreemi._data.encoding import decode
 from ctreemi._data.functions import matched
+from ctreemi._data.guessed_holes import refuse_hidden_holes
+from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.matching import recoded_table
+from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, Sampling, SamplingPlan
 from ctreemi._data.skips import (
     explaining_holes,
     find_skipped,
     in_rows,
     where_outcomes_apply,
 )
-from ctreemi._data.tables import find_column, positions_by_name
+from ctreemi._data.tables import (
+    Array,
+    Table,
+    as_names,
+    column_names,
+    column_or_array,
+    find_column,
+    positions_by_name,
+)
+from ctreemi._fit.preparation import impute_variables
 from ctreemi._inference.fixed_tree import Holdout
+from ctreemi._inference.parts import as_plan, is_enough, read_part
 from ctreemi._tree.prediction.placement import imputed_predictors
 from ctreemi._tree.responses.kinds import responses_of
+from ctreemi._tree.sampled import for_other_rows
 from ctreemi._tree.structure import Structure
+from ctreemi._tree.tree import Tree
+
+
+class OtherRows(NamedTuple):
+    holdout: Holdout
+    origin: Origin
+    cluster_labels: Callable[[], list[Hashable]]  # in the order of their numbers
+
+
+def other_rows(
+    tree: Tree,
+    data: Table | Imputations | Sequence[Table],
+    m: int | None,
+    plan: SamplingPlan,
+    fixed: Any,
+    auxiliary: Hashable | Sequence[Hashable],
+    imputation: Mapping[str, Any] | None,
+    seed: Seed,
+    n_jobs: int,
+) -> OtherRows:
+    """Imputed, if need be. What `plan` does not say of their design is as it was for the tree."""
+    if not isinstance(tree, Tree):
+        raise TypeError(f"tree must be a fitted Tree, not {type(tree).__name__}.")
+    structure, source, auxiliary = tree.structure, imputations_or_table(data), as_names(auxiliary)
+    values_of: Callable[[Any, str], Array]
+    if isinstance(source, pd.DataFrame):
+        present, n = list(column_names(source)), len(source)
+        values_of = partial(column_or_array, source)
+    else:
+        given = ImputedColumns(source, m)
+        present, n, values_of = list(given.names), given.n, partial(_labels, given)
+    predictors = usable_predictors(structure, present)
+    if n == 0:
+        raise ValueError("data has no rows.")
+    parts = zip(ARGUMENTS, plan, strict=True)
+    plan = SamplingPlan(*(for_other_rows(tree.info.sampled, *part, present) for part in parts))
+    sampling = read_part(plan, values_of)
+    levels = None if fixed is None else label_numbers(values_of(fixed, "fixed"), "fixed")
+    if isinstance(source, pd.DataFrame):
+        outcomes = [outcome.variable for outcome in structure.outcomes]
+        source, variables = ready_to_impute(source, structure, predictors)
+        # These help to impute as factors, unless the imputer has them as its clusters.
+        factors = {*reserved_name(fixed), *reserved_name(plan.cluster)}
+        factors -= {*reserved_name(plan.cluster if is_enough(sampling) else None)}
+        factors -= {str(variable.column_name) for variable in (*outcomes, *variables)}
+        variables += [Variable(name, function="factor", source=name) for name in sorted(factors)]
+        known = as_plan(sampling) if is_enough(sampling) else NO_PLAN
+        source = impute_variables(
+            source, outcomes, variables, auxiliary, m, seed, n_jobs, imputation, known
+        )
+    columns = ImputedColumns(source, m)
+    holdout = read_holdout(structure, columns, predictors, auxiliary, sampling, levels)
+    columns.warn_of_holes()
+    if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
+        raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
+    if not columns.origin.holes_known:
+        refuse_hidden_holes([*holdout.h, *holdout.predictors.values()], "confirm")
+    return OtherRows(holdout, columns.origin, partial(_cluster_labels, plan, values_of))
+
+
+def label_numbers(labels: Array, argument: str) -> Indices:
+    numbers = pd.factorize(labels)[0]
+    if np.any(numbers < 0):
+        raise ValueError(f"{argument} must be known for every row.")
+    return numbers
+
+
+def _labels(columns: ImputedColumns, given: Any, argument: str) -> Any:
+    """As the user wrote them, and not as codes."""
+    if not pd.api.types.is_scalar(given):
+        return columns.labels(given, argument)
+    variable, values, *_ = columns.named(given, argument)
+    return decode(variable, values)
+
+
+def _cluster_labels(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> list[Hashable]:
+    """Pairs of a stratum and a label, if labels recur among the strata."""
+    labels = pd.Series(values_of(plan.cluster, "cluster")).tolist()
+    strata = labels if plan.strata is None else pd.Series(values_of(plan.strata, "strata")).tolist()
+    pairs, plain = (list(dict.fromkeys(x)) for x in (zip(strata, labels, strict=True), labels))
+    return plain if len(plain) == len(pairs) else pairs
 
 
 def usable_predictors(structure: Structure, names: Sequence[Hashable]) -> list[int]:
@@ -61,7 +161,8 @@ def read_holdout(
     columns: ImputedColumns,
     predictors: list[int],
     auxiliary: Sequence[str],
-    clusters: Indices | None,
+    sampling: Sampling | None,
+    fixed: Indices | None,
 ) -> Holdout:
     """Without the rows to which an outcome does not apply."""
     n, m = columns.n, columns.m
@@ -87,6 +188,8 @@ def read_holdout(
             raise ValueError("data has no row to which the tree's outcome applies.")
         placed_by = {v: in_rows(column, kept) for v, column in placed_by.items()}
         outcomes, auxiliaries = ([in_rows(c, kept) for c in own] for own in (outcomes, auxiliaries))
-        clusters = None if clusters is None else pd.factorize(clusters[kept])[0]
-    h = [(one, column) for one in responses_of(outcomes) for column in one.influence(m, None)]
-    return Holdout(placed_by, h, auxiliaries, clusters, n, m)
+        sampling = sampling and sampling.of_rows(kept)
+        fixed = None if fixed is None else fixed[kept]
+    weights = None if sampling is None or sampling.weights is None else np.tile(sampling.weights, m)
+    h = [(one, column) for one in responses_of(outcomes) for column in one.influence(m, weights)]
+    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m)

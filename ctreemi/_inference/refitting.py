@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from ctreemi._base.checks import one_of, whole_number
 from ctreemi._base.parallel import Seed, task_seeds
 from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import Table, as_frame
+from ctreemi._data.sampling import ARGUMENTS, SamplingPlan, read_sampling
+from ctreemi._data.tables import Table, as_frame, column_or_array
 from ctreemi._fit.from_raw import fit_raw
+from ctreemi._inference.parts import name_design, resampled
 from ctreemi._tree.render.conditions import edge_conditions
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.tree import Tree
@@ -67,7 +70,7 @@ def stability(
 
     `options` are `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`. Partitions
     are compared on one completed copy of the table. A bootstrap sample repeats rows, so its trees
-    run larger than the table's own.
+    run larger than the table's own. With a design, it draws whole clusters within the strata.
     """
     frame = _raw(data)
     bootstrap = one_of("resample", resample, ("imputations", "bootstrap")) == "bootstrap"
@@ -75,13 +78,32 @@ def stability(
     reference = fit_raw(formula, frame, int(first), **options)[1][0]
     trees = []
     for own in map(int, seeds):
-        rows = np.random.default_rng([own, 1]).integers(len(frame), size=len(frame))
-        trees.append(fit_raw(formula, frame.iloc[rows] if bootstrap else frame, own, **options)[0])
+        if bootstrap:
+            trees.append(_on_a_bootstrap_sample(formula, frame, own, options))
+        else:
+            trees.append(fit_raw(formula, frame, own, **options)[0])
     partitions = [tree.apply(reference) for tree in trees]
     agreement = np.eye(len(trees))
     for i, j in itertools.combinations(range(len(trees)), 2):
         agreement[i, j] = agreement[j, i] = adjusted_rand_index(partitions[i], partitions[j])
     return Stability(trees, _selection_table(trees), _cut_table(trees), pd.DataFrame(agreement))
+
+
+def _on_a_bootstrap_sample(
+    formula: str, frame: pd.DataFrame, seed: int, options: dict[str, Any]
+) -> Tree:
+    rng, plan = np.random.default_rng([seed, 1]), SamplingPlan(*map(options.get, ARGUMENTS))
+    if (sampling := read_sampling(plan, partial(column_or_array, frame))) is None:
+        rows, drawn = rng.integers(len(frame), size=len(frame)), plan
+    else:
+        rows, drawn = resampled(sampling, rng)
+    options = options | drawn._asdict()
+    for name in ("blocks", "center_by"):
+        if not pd.api.types.is_scalar(options.get(name)):
+            options[name] = column_or_array(frame, options[name], name)[rows]
+    tree, _ = fit_raw(formula, frame.iloc[rows], seed, tuple(plan.names.values()), **options)
+    name_design(tree, plan)
+    return tree
 
 
 def _selection_table(trees: Sequence[Tree]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ctreemi._base.checks import flag, number, one_of, suggestion, whole_number
+from ctreemi._data.sampling import ARGUMENTS
 
 POLICIES = ("majority", "random", "search", "distribute", "smallresidual")
 _TEST_TYPES = ("bonferroni", "univariate", "montecarlo", "teststatistic")
@@ -102,7 +103,15 @@ def read_controls(options: Mapping[str, Any]) -> Controls:
     if not options:
         return _DEFAULTS
     if "weights" in options:
-        raise TypeError("A tree on imputations takes no weights, since the imputer took none.")
+        raise TypeError(
+            "A tree on imputations takes no weights that count cases. For sampling weights, use "
+            "ctree_mi(survey_weights=)."
+        )
+    for name in ARGUMENTS:
+        if name in options:
+            raise TypeError(
+                f"Only the calibrated tree allows for a sampling design: use ctree_mi({name}=)."
+            )
     for name in options:
         if name not in _CHECKS:
             raise TypeError(f"There is no control named {name!r}.{suggestion(name, _CHECKS)}")

@@ -16,6 +16,7 @@ from ctreemi._tree.controls import Controls
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.guides import Guides
+from ctreemi._tree.sampled import LeafCoverage, Sampled
 from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.value_text import p_text, size_text
 from ctreemi._tree.weighted_rows import Observed, WeightedRows
@@ -28,6 +29,8 @@ class ConfirmationInfo(NamedTuple):
     min_node: int
     n_clusters: int | None
     origin: Origin
+    sampled: Sampled | None = None
+    n_fixed: int | None = None  # the number of groups that had fixed effects
 
 
 @dataclass(eq=False)
@@ -53,6 +56,11 @@ class Info:
     # Rows to which an outcome does not apply, over all m imputations. They are not in n_dropped.
     n_skipped: int = field(default=0, repr=False, kw_only=True)
     sampling: Sampling | None = field(default=None, repr=False, kw_only=True)
+    # Rows whose survey weight is 0. They are not in n_dropped either.
+    n_weightless: int = field(default=0, repr=False, kw_only=True)
+    # What a tree that was saved without its rows has in place of `sampling`.
+    saved_sampled: Sampled | None = field(default=None, repr=False, kw_only=True)
+    saved_coverage: LeafCoverage | None = field(default=None, repr=False, kw_only=True)
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
@@ -90,6 +98,36 @@ class Info:
         return self.origin.holes_known
 
     @property
+    def sampled(self) -> Sampled | None:
+        return self.saved_sampled if self.sampling is None else Sampled.of(self.sampling)
+
+    @property
+    def has_survey_weights(self) -> bool:
+        return self.sampled is not None and "survey_weights" in self.sampled.given
+
+    def coverage(self, structure: Structure) -> LeafCoverage | None:
+        if self.sampling is None:
+            return self.saved_coverage
+        return Members(structure).coverage(self.sampling)
+
+    def design_columns(self, structure: Structure) -> dict[str, Floats]:
+        """What the sampling design adds to `node_table`."""
+        if self.sampled is None or (coverage := self.coverage(structure)) is None:
+            return {}
+        counts = {"n_clusters": coverage.n_clusters} if "cluster" in self.sampled.given else {}
+        return counts | ({"weight_share": coverage.weight_share} if self.has_survey_weights else {})
+
+    def leaf_size_texts(self, structure: Structure) -> list[str]:
+        parts = [[self.leaf_size_text(leaf)] for leaf in structure.nodes[structure.leaves]]
+        columns = self.design_columns(structure)
+        for own, count in zip(parts, columns.get("n_clusters", ()), strict=False):
+            if count > 0:
+                own.append("1 cluster" if count == 1 else f"{size_text(count)} clusters")
+        for own, share in zip(parts, columns.get("weight_share", ()), strict=False):
+            own.append(f"{share:.1%} of the weight")
+        return [", ".join(own) for own in parts]
+
+    @property
     def node_stats(self) -> pd.DataFrame:
         raise AttributeError("Only a Stack/M tree has node_stats. See tree.splits and tree.tests.")
 
@@ -98,7 +136,7 @@ class Info:
 
     def leaf_rows(self, structure: Structure) -> LeafRows:
         """The rows and weights from which the leaves are estimated."""
-        return Members(structure)
+        return Members(structure, self.sampling)
 
     def test_columns(self, tests: Records) -> dict[str, Floats]:
         """What users see of some nodes' tests, which are given as nodes x predictors."""
@@ -263,6 +301,8 @@ class _Calibrated(Info):
             "fmi is the fraction of missing information in the split's test.",
             "The 95% intervals are conditional on the tree; confirm tests it on other rows.",
         ]
+        if self.sampled is not None:
+            notes.append(f"Tests, estimates and intervals allow for {self.sampled.text}.")
         if not self.holes_known:
             notes.append(
                 "Without the original table, the cells that differ between imputations counted "
@@ -283,8 +323,8 @@ class CalibratedInfo(_Calibrated):
     def leaf_rows(self, structure: Structure) -> LeafRows:
         """Shifted imputations say that the holes are not at random, so they are believed."""
         if self.observed is None or self.origin.shifts:
-            return Members(structure)
-        return WeightedRows(structure, self.observed)
+            return Members(structure, self.sampling)
+        return WeightedRows(structure, self.observed, self.sampling)
 
     def selection_sentences(self) -> list[str]:
         leaves = (
@@ -300,6 +340,25 @@ class CalibratedInfo(_Calibrated):
             "the variables on which being observed depended. The second (unadjusted) was pooled "
             "over the imputations (Rubin 1987; Li et al. 1991).",
             f"Leaf estimates were {leaves}, and their intervals are conditional on the tree.",
+            *self._design_sentences(),
+        ]
+
+    def _design_sentences(self) -> list[str]:
+        if (sampled := self.sampled) is None:
+            return []
+        scores, weighted = "plain scores", ""
+        if self.has_survey_weights:
+            scores, weighted = "survey-weighted scores", "were survey-weighted, and "
+        elif "cluster" in sampled.given:
+            scores = "the scores of generalised least squares under a random intercept"
+        centred = ", centred in their strata," if sampled.n_strata > 1 else ""
+        return [
+            f"The sampling design had {sampled.text}. Tests and cuts used {scores}, with the "
+            f"working model's variance unless the {sampled.unit}s' own totals{centred} varied "
+            "more.",
+            f"Leaf estimates {weighted}had standard errors by linearisation, with each leaf as a "
+            f"domain (Binder 1983). Their intervals were widened where a leaf's {sampled.unit}s "
+            "were few or unequal. Sizes count rows.",
         ]
 
 

@@ -27,6 +27,7 @@ class Precision(NamedTuple):
 
     half_width: Floats  # of the 95% interval
     effective_n: Floats  # the number of complete rows that would be as precise
+    std_error: Floats
 
 
 class LeafRows(Protocol):
@@ -52,7 +53,8 @@ class Merger(NamedTuple):
     """How pruning joins the leaves of a tree whose rows are gone."""
 
     into: Indices  # each old leaf's new one
-    weights: Floats  # of the old leaves
+    sizes: Floats  # of the old leaves
+    weights: Floats  # of the old leaves; they add up to the size of each new one
     row_weight: float
 
     def mean(self, values: Floats) -> Floats:

@@ -1,13 +1,17 @@
 """The rows that grew a tree, in every imputation, as the source of its leaves' estimates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ctreemi._base.pooling import rubin_table
 from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.sampling import Sampling
+from ctreemi._tree.design_precision import design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities
+from ctreemi._tree.sampled import LeafCoverage
 from ctreemi._tree.structure import Records, Structure
 
 
@@ -19,10 +23,13 @@ class _Copies(NamedTuple):
 
 
 class Members:
-    """`LeafRows` in which a row counts once in each imputation, with Rubin's rules for errors."""
+    """`LeafRows` in which a row counts once in each imputation, with Rubin's rules for errors.
 
-    def __init__(self, structure: Structure) -> None:
-        self._structure = structure
+    Survey weights are scaled in each leaf, so that they add up to its size.
+    """
+
+    def __init__(self, structure: Structure, sampling: Sampling | None = None) -> None:
+        self._structure, self._sampling = structure, sampling
 
     @property
     def row_weight(self) -> float:
@@ -42,14 +49,19 @@ class Members:
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
     ) -> Precision:
         copies, m, n_leaves = _copies_of(self._structure.members), self._structure.m, len(means)
-        leaf, _, values = self._at(copies, columns)
+        leaf, _, values = sample = self._at(copies, columns)
+        if self._sampling is not None:
+            rows = self._structure.members["row"][copies.member]
+            return design_precision(
+                sample, rows, copies.imputation, m, self._sampling, quantities, means
+            )
         cell = leaf * m + copies.imputation
 
         def totals(weights: Floats | None) -> Floats:
             return np.bincount(cell, weights, n_leaves * m).reshape(n_leaves, m).astype(np.float64)
 
         counts = totals(None)
-        found = Precision(np.full(means.shape, np.nan), np.full(means.shape, np.nan))
+        found = Precision(*np.full((3, *means.shape), np.nan))
         for k, quantity in enumerate(quantities(values)):
             gaps = quantity - means[leaf, k]
             sums, squares = totals(gaps), totals(gaps**2)
@@ -59,6 +71,7 @@ class Members:
                 pooled = rubin_table(total / n, variances, n.mean() - 1)
                 found.half_width[i, k] = pooled["upper"] - pooled["estimate"]
                 found.effective_n[i, k] = n.mean() * float(1 - pooled["lambda"])
+                found.std_error[i, k] = pooled["std_error"]
         return found
 
     def copies(
@@ -70,6 +83,34 @@ class Members:
         member, imputation = _copies_of(members[chosen])
         copies = _Copies(chosen[member], imputation)
         return self._at(copies, columns), members["row"][copies.member], imputation
+
+    def coverage(self, sampling: Sampling) -> LeafCoverage:
+        members, leaf = self._structure.members, self._leaves()
+        weights = members["weight"] * np.bitwise_count(members["mask"])
+        if sampling.weights is not None:
+            weights = weights * sampling.weights[members["row"]]
+        # In how many imputations each cluster has a row in each leaf.
+        cell = leaf * sampling.n_clusters + sampling.clusters[members["row"]]
+        cell = cell * self._structure.m + members["first"]
+        order = np.argsort(cell)
+        starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
+        counts = np.bitwise_count(np.bitwise_or.reduceat(members["mask"][order], starts))
+        return LeafCoverage(
+            np.bincount(leaf[order[starts]], counts) / self._structure.m,
+            np.bincount(leaf, weights) / weights.sum(),
+        )
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """Each member's."""
+        members = self._structure.members
+        weights: Floats = members["weight"]
+        if self._sampling is None or self._sampling.weights is None:
+            return weights
+        survey, leaf = self._sampling.weights[members["row"]], self._leaves()
+        sizes = weights * np.bitwise_count(members["mask"])
+        scale = np.bincount(leaf, sizes) / np.bincount(leaf, sizes * survey)
+        return np.asarray(weights * survey * scale[leaf])
 
     def _leaves(self) -> Indices:
         """Each member's leaf."""
@@ -84,13 +125,13 @@ class Members:
         members = self._structure.members
         leaf, rows = self._leaves()[copies.member], members["row"][copies.member]
         values = np.array([_values_at(column, rows, copies.imputation) for column in columns])
-        return LeafSample(leaf, members["weight"][copies.member], values)
+        return LeafSample(leaf, self._weights[copies.member], values)
 
     def _compact(self, column: Column) -> LeafSample:
         """An observed value is held once, with the weight of all its copies."""
         members, leaf = self._structure.members, self._leaves()
         value = column.values[members["row"]]
-        weight = members["weight"] * np.bitwise_count(members["mask"])
+        weight = self._weights * np.bitwise_count(members["mask"])
         if column.rows is None or column.fills is None:
             return LeafSample(leaf, weight, value[None])
         observed = ~np.isnan(value)
@@ -99,18 +140,22 @@ class Members:
         fills = _values_at(column, imputed["row"][member], imputation)
         return LeafSample(
             np.append(leaf[observed], leaf[~observed][member]),
-            np.append(weight[observed], imputed["weight"][member]),
+            np.append(weight[observed], self._weights[~observed][member]),
             np.append(value[observed], fills)[None],
         )
 
 
-def merger_of(whole: Structure, pruned: Structure) -> Merger:
+def merger_of(whole: Structure, pruned: Structure, coverage: LeafCoverage | None) -> Merger:
     """A pruned leaf's range of members covers those of the leaves that it joins."""
     starts = whole.nodes["members_start"][whole.leaves]
     pruned_starts = pruned.nodes["members_start"][pruned.leaves]
     order = np.argsort(pruned_starts)
     into = order[np.searchsorted(pruned_starts[order], starts, side="right") - 1]
-    return Merger(into, whole.nodes["weight"][whole.leaves], whole.m)
+    weights = sizes = whole.nodes["weight"][whole.leaves]
+    if coverage is not None:
+        shares = coverage.weight_share
+        weights = shares * (np.bincount(into, sizes) / np.bincount(into, shares))[into]
+    return Merger(into, sizes, weights, whole.m)
 
 
 def values_in(structure: Structure, node: int, column: Column) -> Floats:

@@ -111,7 +111,9 @@ class Tree:
         Returns
         -------
         DataFrame
-            A row for each leaf: its size, its outcome and the conditions that lead there.
+            A row for each leaf: its size, its outcome and the conditions that lead there. A
+            calibrated tree adds standard errors and intervals. Its design, which `attrs["design"]`
+            names, adds `n_clusters` and `weight_share`.
 
         Examples
         --------
@@ -300,7 +302,7 @@ class Tree:
         return node_tables.curves_table(self.structure, self.summaries[0])
 
     def variable_importance(
-        self, data: Table, permutations: int = 10, seed: Seed = None
+        self, data: Table, permutations: int = 10, seed: Seed = None, *, survey_weights: Any = None
     ) -> "pd.Series[float]":
         """How much shuffling each predictor raises the squared error.
 
@@ -314,6 +316,8 @@ class Tree:
             How often each predictor is shuffled.
         seed : int or Generator, optional
             Makes the shuffles repeatable.
+        survey_weights : column name or array, optional
+            Those of `data`. By default the tree's own column, if it had one; False for none.
 
         Returns
         -------
@@ -325,7 +329,9 @@ class Tree:
         >>> tree.variable_importance(air, seed=1).index[0]
         'Temp'
         """
-        return permutation_importance(self.router, data, permutations, seed)
+        return permutation_importance(
+            self.router, self.info, data, permutations, seed, survey_weights
+        )
 
     def prune(self, node_ids: int | Iterable[int]) -> "Tree":
         """Turn some nodes into leaves.
@@ -356,7 +362,8 @@ class Tree:
         info = dataclasses.replace(self.info.after_pruning(pruned), **notes)
         if len(pruned.members):
             return Tree(pruned, info)
-        merger = merger_of(self.structure, pruned)
+        merger = merger_of(self.structure, pruned, coverage := info.saved_coverage)
+        info.saved_coverage = coverage and coverage.merged(merger)
         return Tree(pruned, info, [summary.merged(merger) for summary in self.summaries])
 
     def report(self) -> str:

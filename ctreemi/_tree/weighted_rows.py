@@ -11,6 +11,8 @@ from scipy import special
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.sampling import Sampling
+from ctreemi._tree.design_precision import between_imputations, design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
 from ctreemi._tree.members import Members
 from ctreemi._tree.structure import Records, Structure
@@ -50,6 +52,7 @@ def follow_splits(
     predictors: Mapping[int, Column],
     outcomes: Sequence[Column],
     auxiliaries: Sequence[Column],
+    sampling: Sampling | None,
 ) -> kernels.Follower:
     """`predictors` are keyed by their numbers in the tree, and include those that it splits on."""
     nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
@@ -60,7 +63,8 @@ def follow_splits(
         kernels.Columns([Column(column.variable, column.values) for column in part], n, 1)
         for part in (predictors.values(), outcomes, auxiliaries)
     )
-    return kernels.Follower(nodes, structure.routes, divided, known, helping)
+    arrays = sampling and sampling.arrays
+    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays)
 
 
 class WeightedRows:
@@ -68,8 +72,9 @@ class WeightedRows:
 
     row_weight = 1.0
 
-    def __init__(self, structure: Structure, observed: Observed) -> None:
-        self._structure, self._observed, self._members = structure, observed, Members(structure)
+    def __init__(self, structure: Structure, observed: Observed, sampling: Sampling | None) -> None:
+        self._structure, self._observed, self._sampling = structure, observed, sampling
+        self._members = Members(structure, sampling)
         self._sizes = structure.nodes["weight"][structure.leaves] / structure.m
         self._places = {one.variable.name: i for i, one in enumerate(structure.responses)}
 
@@ -84,6 +89,11 @@ class WeightedRows:
     ) -> Precision:
         """By the sandwich variance, which for equal weights is the usual one."""
         terms = self._terms(self._weights_of(columns).signed, columns)
+        m = self._structure.m
+        if self._sampling is not None:
+            return design_precision(
+                terms.sample, terms.rows, terms.imputations, m, self._sampling, quantities, means
+            )
         leaf, weight, values = terms.sample
         share = weight / np.maximum(self._totals(leaf, weight), 1e-300)[leaf]
         n_rows = len(columns[0].values)
@@ -94,18 +104,19 @@ class WeightedRows:
         cell_leaf = cells // n_rows
         inverse_n = self._totals(cell_leaf, np.bincount(cell, share) ** 2)
         n = 1 / np.where((inverse_n > 0) & (inverse_n < 0.501), inverse_n, np.nan)
-        found = Precision(np.empty(means.shape), np.empty(means.shape))
+        found = Precision(*np.empty((3, *means.shape)))
         for k, quantity in enumerate(quantities(values)):
             gaps = quantity - means[leaf, k]
             squares = np.bincount(cell, share * gaps) ** 2
-            between = self._between_imputations(terms, share * gaps)
+            between = between_imputations(leaf, share * gaps, terms.imputations, m, len(means))
             variance = self._totals(cell_leaf, squares) + between
             # Satterthwaite's degrees of freedom, which a few large terms bring down.
             whole = np.maximum(variance, 1e-300)
             unevenness = self._totals(cell_leaf, (squares / whole[cell_leaf]) ** 2) / 3
-            unevenness += (between / whole) ** 2 / (self._structure.m - 1)
+            unevenness += (between / whole) ** 2 / (m - 1)
             df = np.minimum(n - 1, 1 / np.maximum(unevenness, 1e-300))
-            found.half_width[:, k] = special.stdtrit(df, 0.975) * np.sqrt(variance * n / (n - 1))
+            found.std_error[:, k] = np.sqrt(variance * n / (n - 1))
+            found.half_width[:, k] = special.stdtrit(df, 0.975) * found.std_error[:, k]
             spread = self._totals(leaf, share * gaps**2)
             varies = (spread > 1e-12) & (variance > 0) & ~np.isnan(n)
             found.effective_n[:, k] = np.divide(spread, variance, out=n.copy(), where=varies)
@@ -116,20 +127,27 @@ class WeightedRows:
         """For each outcome."""
         structure, observed = self._structure, self._observed
         predictors = dict(enumerate(map(Column, structure.predictors, observed.predictors)))
+        survey = self._sampling and self._sampling.weights
         outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
-        follower = follow_splits(structure, predictors, outcomes, observed.auxiliaries)
+        follower = follow_splits(
+            structure, predictors, outcomes, observed.auxiliaries, self._sampling
+        )
         highest_odds = np.zeros(len(outcomes[0].values))
         for v in structure.split_predictors:
             np.maximum(highest_odds, follower.odds_of_holes(v), out=highest_odds)
         found, both = [], (follower.leaf_weights(0), follower.leaf_weights(1))
         for c, (positive, signed) in enumerate(zip(*both, strict=True)):
+            for weights in () if survey is None else (positive, signed):
+                weights["weight"] *= np.asarray(survey)[weights["row"]]
             leaf, weight = signed["leaf"], signed["weight"]
             cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
             signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
             least, known = 1 / (1 + highest_odds), ~np.isnan(outcomes[c].values)
             chance = np.ones(len(known))
             if not known.all():
-                chance = _calibrated(follower.odds_of_holes(len(predictors) + c), known)
+                odds = follower.odds_of_holes(len(predictors) + c)
+                rows = slice(None) if survey is None else survey > 0
+                chance[rows] = _calibrated(odds[rows], known[rows])
             full = min(_FULL_SUPPORT / math.sqrt(len(known)), 0.5)
             support = np.minimum(np.minimum(least, chance) / full, 1)
             for weights in (positive, signed):
@@ -170,13 +188,6 @@ class WeightedRows:
             np.append(own.weight * trust[own.leaf], prior),
             np.hstack([own.values, members.values]),
         )
-
-    def _between_imputations(self, terms: _Terms, parts: Floats) -> Floats:
-        """Rubin's variance of each leaf's sum of these parts, one for each term."""
-        m, first = self._structure.m, len(parts) - len(terms.imputations)
-        cell = terms.sample.leaf[first:] * m + terms.imputations
-        sums = m * np.bincount(cell, parts[first:], len(self._sizes) * m).reshape(-1, m)
-        return np.asarray((1 + 1 / m) * sums.var(axis=1, ddof=1))
 
 
 def _calibrated(odds: Floats, known: Flags) -> Floats:

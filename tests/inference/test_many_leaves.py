@@ -8,9 +8,14 @@ from scipy.linalg import block_diag
 
 import ctreemi
 from ctreemi._base.pooling import d1_test
+from ctreemi._data.sampling import Sampling
 from ctreemi._inference import equal_means, groups
 
 N_GROUPS, N = 260, 3120
+
+
+def in_clusters(labels):
+    return Sampling(labels, np.zeros(labels.max() + 1, np.int32), None)
 
 
 def plain_d1(found, doubt):
@@ -27,7 +32,7 @@ def plain_d1(found, doubt):
 @pytest.mark.parametrize("n_clusters", [None, 12, 1000])
 def test_the_omnibus_test_agrees_with_the_full_matrix(classes, n_clusters, monkeypatch):
     rng, group = np.random.default_rng(classes), np.arange(N) % N_GROUPS
-    cluster = n_clusters and rng.integers(n_clusters, size=N)
+    cluster = n_clusters and in_clusters(rng.integers(n_clusters, size=N))
     y, found = rng.normal(size=N) + group / 100, []
     for _ in range(3):
         y = np.where(rng.random(N) < 0.2, rng.normal(size=N), y)
@@ -43,7 +48,7 @@ def test_the_omnibus_test_agrees_with_the_full_matrix(classes, n_clusters, monke
 def test_leaves_that_share_their_only_two_clusters_lower_the_rank():
     rng, group = np.random.default_rng(0), np.arange(N) % N_GROUPS
     cluster = np.where(group < 3, rng.integers(2, size=N), rng.integers(2, 1000, size=N))
-    found = [groups.group_means(group, rng.normal(size=(N, 1)), N_GROUPS, cluster)]
+    found = [groups.group_means(group, rng.normal(size=(N, 1)), N_GROUPS, in_clusters(cluster))]
     test = groups.test_equal_means(found)
     assert test.df1 == N_GROUPS - 2
     assert_allclose(test, plain_d1(found, np.zeros(N_GROUPS)), rtol=1e-7)

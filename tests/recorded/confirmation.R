@@ -20,5 +20,5 @@ pooled <- function(covariance) {
 }
 write_json(list(
   independent = pooled(function(fit, cluster) vcovHC(fit, type = "HC2")),
-  clustered = pooled(function(fit, cluster) vcovCL(fit, cluster))
+  clustered = pooled(function(fit, cluster) vcovCL(fit, cluster, type = "HC0"))
 ), "confirmation.json", digits = 12)

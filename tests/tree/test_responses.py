@@ -102,7 +102,7 @@ def test_a_kind_of_fit_chooses_the_rows_and_errors_of_its_leaves():
         sample_for_means = sample
 
         def precision(self, columns, quantities, means):
-            return Precision(np.full(means.shape, 0.5), np.full(means.shape, 100.0))
+            return Precision(*(np.full(means.shape, value) for value in (0.5, 100.0, 0.25)))
 
     class Weighted(Info):
         has_intervals = True

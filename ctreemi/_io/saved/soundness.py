@@ -182,6 +182,7 @@ def _check_info(info: Info, structure: Structure) -> None:
     info.split_texts(info.test_columns(structure.tests[:0]))  # fails without this fit's columns
     if info.confirmation is not None:
         _check_types(info.confirmation, n=int, m=int, alpha=_NUMBER, n_clusters=int | None)
+        _check_types(info.confirmation, n_fixed=int | None)
         check_origin(info.confirmation.origin)
     if isinstance(info, StackedInfo):
         _check_types(info, n_splits_before=int, n_splits_after=int)
@@ -248,9 +249,10 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         "box": (n_leaves, 5),
         "shares": (n_leaves, n_levels),
         "bounds": (n_leaves, n_levels or 1, 2),
+        "std_error": (n_leaves, n_levels or 1),
     }
     for name in shapes.keys() & saved.keys():
-        is_absent = name == "bounds" and saved[name] is None
+        is_absent = name in ("bounds", "std_error") and saved[name] is None
         _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
     if "shares" in saved:
         _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")

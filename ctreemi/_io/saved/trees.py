@@ -16,6 +16,7 @@ from ctreemi._data.columns import Column
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.guides import pack_guides, unpack_guides
+from ctreemi._io.saved.sampling import pack_design, pack_sampled, restore_design, unpack_sampled
 from ctreemi._io.saved.skips import check_skips, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
@@ -112,7 +113,7 @@ _CONTROLS = (
     "ytrafo",
 )
 # Every outcome's leaves have these fields, which are None where its kind has no use for them.
-_LEAF_FIELDS = ("prediction", "sd", "shares", "curves", "box", "bounds")
+_LEAF_FIELDS = ("prediction", "sd", "shares", "curves", "box", "bounds", "std_error")
 
 
 class _Method(NamedTuple):
@@ -181,6 +182,7 @@ def save_tree(
         "info": _pack_info(info) | _METHODS[method].pack_own(info, with_rows),
         "leaves": [dict.fromkeys(_LEAF_FIELDS) | one.saved_fields() for one in summaries],
         "guides": pack_guides(structure, guides),
+        "sampling": pack_design(structure, info, with_rows),
     }
     archive.save(path, "tree", content)
 
@@ -193,6 +195,8 @@ def unpack_tree(saved: Saved) -> Tree:
     info.saved_guides = unpack_guides(saved.get("guides", []))  # tree 1 has none
     check_tree(structure, info, summaries)
     check_skips(structure)
+    if saved.get("sampling") is not None:  # trees 1 and 2 have none
+        restore_design(saved["sampling"], structure, info)
     return Tree(structure, info, summaries)
 
 
@@ -296,6 +300,8 @@ def _pack_confirmation(confirmation: ConfirmationInfo) -> Saved:
         "min_node": confirmation.min_node,
         "n_clusters": confirmation.n_clusters,
         "origin": archive.pack_origin(confirmation.origin),
+        "sampled": confirmation.sampled and pack_sampled(confirmation.sampled),
+        "n_fixed": confirmation.n_fixed,
     }
 
 
@@ -306,6 +312,8 @@ def _unpack_confirmation(saved: Saved) -> ConfirmationInfo:
         alpha=saved["alpha"],
         min_node=saved["min_node"],
         n_clusters=saved["n_clusters"],
+        sampled=unpack_sampled(saved["sampled"]) if saved.get("sampled") else None,
+        n_fixed=saved.get("n_fixed"),
         origin=archive.unpack_origin(saved["origin"]),
     )
 

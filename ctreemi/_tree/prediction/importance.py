@@ -1,6 +1,8 @@
 """How much each predictor adds to a tree's predictions."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +12,26 @@ from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.encoding import encode_column
 from ctreemi._data.functions import matched
+from ctreemi._data.sampling import SamplingPlan, read_sampling
 from ctreemi._data.skips import Skips, find_skipped, gate_names, read_sources
-from ctreemi._data.tables import Table, as_frame, column_names, find_column, positions_by_name
+from ctreemi._data.tables import (
+    Table,
+    as_frame,
+    column_names,
+    column_or_array,
+    find_column,
+    positions_by_name,
+)
+from ctreemi._tree.info import Info
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import Response
+from ctreemi._tree.sampled import for_other_rows
 
 
 def permutation_importance(
-    router: Router, data: Table, permutations: int, seed: Seed
+    router: Router, info: Info, data: Table, permutations: int, seed: Seed, survey_weights: Any
 ) -> "pd.Series[float]":
     """How much the mean squared error of h rises when one predictor's values are shuffled."""
     structure = router.structure
@@ -29,14 +41,20 @@ def permutation_importance(
         [_values_in(frame, outcome.variable, structure.skips) for outcome in structure.outcomes]
     )
     known = ~np.isnan(given).any(axis=0)
+    survey = _survey_weights(info, frame, survey_weights)
+    if survey is not None:
+        known &= survey > 0
+        survey = survey[known]
     if not known.any():
         raise ValueError("data needs rows with an outcome.")
-    leaf, weight, trained = Members(structure).stacked(structure.outcomes)
+    leaf, weight, trained = Members(structure, info.sampling).stacked(structure.outcomes)
     h = _joint_h(responses, trained, weight)
     means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
     # Several outcomes count alike, whatever their units.
     scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
-    truth = _joint_h(responses, given[:, known], np.ones(known.sum())).T
+    truth = _joint_h(
+        responses, given[:, known], np.ones(known.sum()) if survey is None else survey
+    ).T
     values = read_rows(structure, frame).values
     if router.unguided(values, len(frame)) is None:
         values = router.with_other_predictors(values, frame)
@@ -46,16 +64,28 @@ def permutation_importance(
         found = router.unguided(columns, len(truth))
         reached = router.mixture(columns, len(truth)) if found is None else found
         predicted = average_over_leaves(structure, means, reached)
-        return float(np.sum((predicted - truth) ** 2 / scale) / len(truth))
+        return float(np.average((predicted - truth) ** 2 / scale, 0, survey).sum())
+
+    def donors() -> Any:
+        """Under weights, a row's new value is drawn from the population's."""
+        n = len(truth)
+        return rng.permutation(n) if survey is None else rng.choice(n, n, p=survey / survey.sum())
 
     rises, base = np.zeros(structure.n_candidates), error(values)
     for own in dict.fromkeys(map(structure.skips.own, values)):
         twins = [v for v in values if structure.skips.own(v) == own]
-        orders = (rng.permutation(len(truth)) for _ in range(permutations))
+        orders = (donors() for _ in range(permutations))
         shuffled = (values | {v: values[v][order] for v in twins} for order in orders)
         rises[own] = np.mean([error(columns) for columns in shuffled]) - base
     names = [variable.name for variable in structure.predictors[: len(rises)]]
     return pd.Series(rises, names, name="importance").sort_values(ascending=False, kind="stable")
+
+
+def _survey_weights(info: Info, frame: pd.DataFrame, given: Any) -> Floats | None:
+    given = for_other_rows(info.sampled, "survey_weights", given, column_names(frame))
+    plan = SamplingPlan(survey_weights=given)
+    sampling = read_sampling(plan, partial(column_or_array, frame), check_counts=False)
+    return sampling and sampling.weights
 
 
 def _values_in(frame: pd.DataFrame, variable: Variable, skips: Skips) -> Floats:

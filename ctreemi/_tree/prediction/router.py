@@ -31,7 +31,8 @@ class Router:
         """By node."""
         structure, known = self.structure, self._info.saved_guides or {}
         if self._info.training is not None and len(structure.inner_nodes):
-            known = learn_guides(structure, self._info.training)
+            survey = self._info.sampling and self._info.sampling.weights
+            known = learn_guides(structure, self._info.training, survey)
         keys = structure.nodes["tests"].tolist()
         inner = structure.inner_nodes.tolist()
         return {node: known[keys[node]] for node in inner if keys[node] in known}
@@ -85,6 +86,19 @@ class Router:
         leaves = structure.leaves
         return sparse.csr_array((shares, (rows, np.searchsorted(leaves, nodes))), (n, len(leaves)))
 
+    @cached_property
+    def _sizes(self) -> Floats:
+        """Of the nodes: their rows, or their share of any survey weights."""
+        nodes = self.structure.nodes
+        shares = self._info.design_columns(self.structure).get("weight_share")
+        if shares is None:
+            return np.asarray(nodes["weight"])
+        sizes = np.zeros(len(nodes))
+        sizes[self.structure.leaves] = shares
+        for node in range(len(nodes) - 1, 0, -1):
+            sizes[nodes["parent"][node]] += sizes[node]
+        return sizes
+
     def _chances(self, node: int, values: Mapping[int, Floats], rows: Indices) -> Floats:
         """Children x rows."""
         structure, split = self.structure, self.structure.nodes[node]
@@ -95,6 +109,6 @@ class Router:
         if len(holes) and node in self.guides:
             model, lacking = self.guides[node].model, rows[holes]
             given = {v: values[v][lacking] for v in values.keys() & model.terms.variables.tolist()}
-            sizes = structure.nodes["weight"][list(structure.children(node))]
+            sizes = self._sizes[list(structure.children(node))]
             chances[:, holes] = model.chances(given, len(holes), sizes)
         return chances

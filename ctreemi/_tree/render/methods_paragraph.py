@@ -15,6 +15,8 @@ from ctreemi._tree.structure import Structure
 _REFERENCES = {
     "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86, 948-955.",
+    "Binder 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
+    "complex surveys. International Statistical Review 51, 279-292.",
     "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics 6, 65-70.",
     "Hothorn et al. 2006": "Hothorn T, Hornik K, Zeileis A (2006). Unbiased recursive "
@@ -57,6 +59,8 @@ def tree_report(structure: Structure, info: Info) -> str:
         f"{info.n_original:,} rows with ctreemi {version('ctreemi')}, from "
         f"{_count(structure.n_candidates, 'candidate predictor')}."
     ]
+    if info.n_weightless:
+        sentences.append(f"We left out {_count(info.n_weightless, 'row')} of weight 0.")
     if info.n_dropped:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
     if info.m > 1:
@@ -107,11 +111,20 @@ def _options(structure: Structure, info: Info) -> list[str]:
     return [sentence for applies, sentence in stated if applies]
 
 
-def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
+def confirmation_report(
+    info: ConfirmationInfo, splits: pd.DataFrame, further: Iterable[str] = ()
+) -> str:
     by_split = splits.groupby("node_id")[["testable", "confirmed"]].any()
     variance = "a separate variance for each group"
-    if info.n_clusters:
-        variance = f"a covariance robust to {info.n_clusters:,} clusters"
+    if info.sampled is not None:
+        variance = (
+            f"a covariance by linearisation (Binder 1983) for a design with {info.sampled.text}, "
+            f"widened where the {info.sampled.unit}s were few or unequal"
+        )
+    elif info.n_fixed:
+        variance = "a covariance robust to unequal variances"
+    if info.n_fixed:
+        variance = f"fixed effects for {_count(info.n_fixed, 'group')} and {variance}"
     imputation = [_imputation(info.origin, info.m)] if info.m > 1 else []
     return _with_references(
         [
@@ -122,6 +135,7 @@ def confirmation_report(info: ConfirmationInfo, splits: pd.DataFrame) -> str:
             f"A split counted as confirmed if that test was significant at alpha = {info.alpha:g}, "
             "and so was one that used no imputed value (Robins et al. 1994), after adjustment "
             f"over the splits (Holm 1979). A child needed {info.min_node} rows to be tested.",
+            *further,
             f"Of {_count(len(by_split), 'split')}, {by_split['testable'].sum()} could be tested "
             f"and {by_split['confirmed'].sum()} held.",
         ]

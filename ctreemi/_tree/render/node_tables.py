@@ -103,10 +103,14 @@ def leaf_table(structure: Structure, info: Info, summaries: Sequence[Summary]) -
         "n_stacked": weights.astype(int) if np.all(weights % 1 == 0) else weights,
         "effective_n": leaves["weight"] / info.m,
         **info.leaf_columns(leaves),
+        **info.design_columns(structure),
     }
     for summary in summaries:
         columns |= summary.table_columns(f"_{summary.variable.name}" if len(summaries) > 1 else "")
-    return pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})
+    table = pd.DataFrame(columns | {"conditions": list(leaf_conditions(structure))})
+    if info.sampled is not None:
+        table.attrs["design"] = info.sampled.text
+    return table
 
 
 def curves_table(structure: Structure, summary: Summary) -> pd.DataFrame:

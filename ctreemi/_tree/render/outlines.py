@@ -14,11 +14,15 @@ def as_rules(structure: Structure, info: Info, summaries: Sequence[Summary]) -> 
     for node in structure.inner_nodes:
         node_rules(structure, node)
     parts = zip(
-        structure.leaves, leaf_conditions(structure), leaf_texts(structure, summaries), strict=True
+        structure.leaves,
+        leaf_conditions(structure),
+        leaf_texts(structure, summaries),
+        info.leaf_size_texts(structure),
+        strict=True,
     )
     lines = [
-        f"[{leaf + 1}] if {conditions}: {outcome} ({info.leaf_size_text(structure.nodes[leaf])})"
-        for leaf, conditions, outcome in parts
+        f"[{leaf + 1}] if {conditions}: {outcome} ({size})"
+        for leaf, conditions, outcome, size in parts
     ]
     edges = edge_conditions(structure)
     for node in structure.inner_nodes.tolist():
@@ -32,10 +36,10 @@ def as_rules(structure: Structure, info: Info, summaries: Sequence[Summary]) -> 
 
 def as_graphviz(structure: Structure, info: Info, summaries: Sequence[Summary]) -> str:
     splits, leaves = iter(split_texts(structure, info)), iter(leaf_texts(structure, summaries))
-    lines = ["digraph tree {"]
+    lines, sizes = ["digraph tree {"], iter(info.leaf_size_texts(structure))
     for node, record in enumerate(structure.nodes):
         if record["variable"] < 0:
-            shape, texts = "box", [next(leaves), info.leaf_size_text(record)]
+            shape, texts = "box", [next(leaves), next(sizes)]
         else:
             shape, texts = "ellipse", [str(structure.split_variable(node).name), next(splits)]
         lines.append(f"  {node + 1} [shape={shape}, label={_dot_text(f'[{node + 1}]', *texts)}];")

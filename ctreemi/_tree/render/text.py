@@ -17,10 +17,11 @@ def tree_text(
 ) -> str:
     edges = edge_conditions(structure)
     splits, leaves = iter(split_texts(structure, info)), iter(leaf_texts(structure, summaries))
+    sizes = iter(info.leaf_size_texts(structure))
     lines = [f"{info.title}: {info.formula}", _sizes(structure, info), ""]
     for node, record in enumerate(structure.nodes):
         if record["variable"] < 0:
-            content = f"{next(leaves)} ({info.leaf_size_text(record)})"
+            content = f"{next(leaves)} ({next(sizes)})"
         else:
             content = f"split on {structure.split_variable(node).name}, {next(splits)}"
         indent = "|   " * min(record["depth"], _DEEPEST_INDENT)
@@ -42,6 +43,8 @@ def _sizes(structure: Structure, info: Info) -> str:
         ]
         names = " or ".join(str(one.variable.name) for one in responses) or "the outcome"
         parts.append(f"{size_text(info.n_skipped / info.m)} left out where {names} does not apply")
+    if info.n_weightless:
+        parts.append(f"{info.n_weightless:,} left out for a weight of 0")
     if info.n_dropped:
         parts.append(f"{size_text(info.n_dropped / info.m)} dropped for a missing outcome")
     if info.m > 1:

@@ -169,6 +169,13 @@ class Summary(ABC):
         raise ValueError("This needs a tree whose outcome is Surv(time, event).")
 
 
+def saved_errors(saved: Mapping[str, Any]) -> Floats | None:
+    """The standard errors beside any saved intervals. Trees 1 and 2 did not hold them."""
+    if saved["bounds"] is None:
+        return None
+    return np.asarray(saved.get("std_error", np.full(saved["bounds"].shape[:2], np.nan)))
+
+
 def derived_columns(
     sources: Sequence[Column], m: int, function: Callable[[Any, Floats], Floats]
 ) -> list[Column]:

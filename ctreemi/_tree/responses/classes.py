@@ -13,7 +13,13 @@ from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode, label
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
 from ctreemi._tree.leaf_rows import LeafRows, Merger
-from ctreemi._tree.responses.base import NEEDS_ROWS_TO_PRUNE, ClassShare, Response, Summary
+from ctreemi._tree.responses.base import (
+    NEEDS_ROWS_TO_PRUNE,
+    ClassShare,
+    Response,
+    Summary,
+    saved_errors,
+)
 from ctreemi._tree.value_text import value_text
 
 _MOST_IN_LEGEND = 12
@@ -77,7 +83,8 @@ class Classes(Response):
         return float(np.mean(predicted != np.asarray(given)))
 
     def read_summary(self, saved: Mapping[str, Any]) -> "Shares":
-        return Shares(self, saved["prediction"], saved["shares"], saved["bounds"])
+        bounds, errors = saved["bounds"], saved_errors(saved)
+        return Shares(self, saved["prediction"], saved["shares"], bounds, errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +93,7 @@ class Shares(Summary):
 
     shares: Floats  # leaves x classes
     bounds: Floats | None = None  # leaves x classes x (lower, upper)
+    std_error: Floats | None = None  # leaves x classes
 
     def with_intervals(self, rows: LeafRows) -> Self:
         """Wilson's, on the effective number of rows. Shares under priors have none."""
@@ -95,19 +103,21 @@ class Shares(Summary):
         def indicators(codes: Floats) -> Iterator[Any]:
             return (codes[0] == k for k in range(self.shares.shape[1]))
 
-        effective_n = rows.precision(self.response.columns, indicators, self.shares).effective_n
+        _, effective_n, errors = rows.precision(self.response.columns, indicators, self.shares)
         bounds = np.full((*self.shares.shape, 2), np.nan)
         for leaf, k in np.argwhere(~np.isnan(effective_n)):
             bounds[leaf, k] = wilson_interval(self.shares[leaf, k], effective_n[leaf, k])
-        return replace(self, bounds=bounds)
+        return replace(self, bounds=bounds, std_error=errors)
 
     def merged(self, merger: Merger) -> Self:
         """A merged leaf has no interval."""
         if self.response.prior_factors is not None:
             raise ValueError(NEEDS_ROWS_TO_PRUNE)
         shares = np.column_stack([merger.mean(share) for share in self.shares.T])
-        bounds = merger.where_unmerged(self.bounds, np.nan)
-        return replace(self, prediction=_most_likely(shares), shares=shares, bounds=bounds)
+        bounds, errors = (merger.where_unmerged(x, np.nan) for x in (self.bounds, self.std_error))
+        return replace(
+            self, prediction=_most_likely(shares), shares=shares, bounds=bounds, std_error=errors
+        )
 
     def to_average(self, mixes_leaves: bool) -> Floats:
         return self.shares if mixes_leaves else self.prediction[:, None]
@@ -132,6 +142,9 @@ class Shares(Summary):
         columns = {f"class{suffix}": decode(self.variable, self.prediction)}
         for level, by_leaf in self.class_shares():
             columns[f"share{suffix}_{label(level)}"] = by_leaf
+        if self.std_error is not None:
+            for level, errors in zip(self.variable.levels, self.std_error.T, strict=True):
+                columns[f"std_error{suffix}_{label(level)}"] = errors
         if self.bounds is not None:
             for k, level in enumerate(self.variable.levels):
                 columns[f"lower{suffix}_{label(level)}"] = self.bounds[:, k, 0]
@@ -162,7 +175,12 @@ class Shares(Summary):
         )
 
     def saved_fields(self) -> dict[str, Any]:
-        return {"prediction": self.prediction, "shares": self.shares, "bounds": self.bounds}
+        return {
+            "prediction": self.prediction,
+            "shares": self.shares,
+            "bounds": self.bounds,
+            "std_error": self.std_error,
+        }
 
 
 def _most_likely(shares: Floats) -> Floats:

@@ -10,7 +10,7 @@ from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode
 from ctreemi._tree.figures import COLOURS, PALE
 from ctreemi._tree.leaf_rows import LeafRows, Merger, by_leaf
-from ctreemi._tree.responses.base import Response, Summary
+from ctreemi._tree.responses.base import Response, Summary, saved_errors
 from ctreemi._tree.value_text import value_text
 
 _BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -53,7 +53,8 @@ class Numeric(Response):
         return np.array(found)
 
     def read_summary(self, saved: Mapping[str, Any]) -> "Means":
-        return Means(self, saved["prediction"], saved["sd"], saved["box"], saved["bounds"])
+        bounds, errors = saved["bounds"], saved_errors(saved)
+        return Means(self, saved["prediction"], saved["sd"], saved["box"], bounds, errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +62,13 @@ class Means(Summary):
     sd: Floats
     box: Floats | None = None  # the quantiles _BOX
     bounds: Floats | None = None  # leaves x 1 x (lower, upper)
+    std_error: Floats | None = None  # leaves x 1
 
     def with_intervals(self, rows: LeafRows) -> Self:
         means = self.prediction[:, None]
-        half_width = rows.precision(self.response.columns, lambda values: values, means).half_width
-        return replace(self, bounds=np.stack([means - half_width, means + half_width], axis=2))
+        half_width, _, errors = rows.precision(self.response.columns, lambda values: values, means)
+        bounds = np.stack([means - half_width, means + half_width], axis=2)
+        return replace(self, bounds=bounds, std_error=errors)
 
     def completed(self, rows: LeafRows) -> Self:
         if self.box is not None:
@@ -76,7 +79,8 @@ class Means(Summary):
         """A merged leaf has no interval, and its box is only its mean."""
         into, weights = merger.into, merger.weights
         mean = merger.mean(self.prediction)
-        within = np.maximum(weights - merger.row_weight, 0) * np.nan_to_num(self.sd) ** 2
+        within = np.maximum(merger.sizes - merger.row_weight, 0) * np.nan_to_num(self.sd) ** 2
+        within *= weights / merger.sizes
         squares = np.bincount(into, within + weights * (self.prediction - mean[into]) ** 2)
         return replace(
             self,
@@ -84,6 +88,7 @@ class Means(Summary):
             sd=_standard_deviation(squares, np.bincount(into, weights), merger.row_weight),
             box=merger.where_unmerged(self.box, mean[:, None]),
             bounds=merger.where_unmerged(self.bounds, np.nan),
+            std_error=merger.where_unmerged(self.std_error, np.nan),
         )
 
     def text(self, leaf: int) -> str:
@@ -104,6 +109,8 @@ class Means(Summary):
             f"mean{suffix}": decode(variable, self.prediction),
             f"sd{suffix}": decode(spread, self.sd),
         }
+        if self.std_error is not None:
+            columns[f"std_error{suffix}"] = decode(spread, self.std_error[:, 0])
         if self.bounds is not None:
             columns[f"lower{suffix}"] = decode(variable, self.bounds[:, 0, 0])
             columns[f"upper{suffix}"] = decode(variable, self.bounds[:, 0, 1])
@@ -139,6 +146,7 @@ class Means(Summary):
             "sd": self.sd,
             "box": self.box,
             "bounds": self.bounds,
+            "std_error": self.std_error,
         }
 
 

@@ -1,0 +1,33 @@
+"""The covariance of groups' means under a sampling design."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.sampling import Sampling
+
+
+def sources_of_error(totals: Any, clusters: Indices, sampling: Sampling) -> Any:
+    """S, whose S'S is the covariance by linearisation, from these clusters' totals of the scores.
+
+    `totals` are dense or sparse, and each column adds up to 0. Other clusters count as zeros.
+    """
+    sizes = np.bincount(sampling.strata)
+    factors = sizes / np.maximum(sizes - 1, 1)
+    if len(sizes) == 1:
+        return totals * np.sqrt(factors[0])
+    # Centring each cluster in its stratum would fill a matrix of the clusters by the groups.
+    stratum, n = sampling.strata[clusters], len(clusters)
+    scaled = sparse.diags_array(np.sqrt(factors[stratum])) @ sparse.csr_array(totals)
+    averaging = sparse.csr_array((sizes[stratum] ** -0.5, (stratum, np.arange(n))), (len(sizes), n))
+    centres = averaging @ scaled
+    return root_of((scaled.T @ scaled - centres.T @ centres).toarray())
+
+
+def root_of(covariance: Floats) -> Floats:
+    """S with this S'S, and no more rows than its rank."""
+    values, directions = np.linalg.eigh(covariance)
+    kept = values > 1e-14 * max(values[-1], 0)
+    return np.asarray((directions[:, kept] * np.sqrt(values[kept])).T)
