@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.columns import Floats
 from ctreemi._data.sampling import Sampling
 
 
-def sources_of_error(totals: Any, clusters: Indices, sampling: Sampling) -> Any:
+def sources_of_error(totals: Any, clusters: NDArray[np.integer], sampling: Sampling) -> Any:
     """S, whose S'S is the covariance by linearisation, from these clusters' totals of the scores.
 
     `totals` are dense or sparse, and each column adds up to 0. Other clusters count as zeros.

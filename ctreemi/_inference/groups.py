@@ -32,7 +32,9 @@ class GroupMeans(NamedTuple):
             return self
         blocks, shared = self.covariance
         scale = np.sqrt(self.inflation).repeat(self.means.shape[1])
-        shared = shared @ sparse.diags_array(scale) if sparse.issparse(shared) else shared * scale
+        shared = (
+            shared * scale if isinstance(shared, np.ndarray) else shared.multiply(scale).tocsr()
+        )
         return self._replace(covariance=Covariance(blocks, shared), inflation=None)
 
     def by_design(self) -> "GroupMeans":

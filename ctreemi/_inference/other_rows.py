@@ -45,7 +45,7 @@ from ctreemi._tree.tree import Tree
 class OtherRows(NamedTuple):
     holdout: Holdout
     origin: Origin
-    cluster_labels: Callable[[], list[Hashable]]  # in the order of their numbers
+    cluster_labels: Callable[[], Sequence[Any]]  # in the order of their numbers
 
 
 def other_rows(
@@ -114,7 +114,7 @@ def _labels(columns: ImputedColumns, given: Any, argument: str) -> Any:
     return decode(variable, values)
 
 
-def _cluster_labels(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> list[Hashable]:
+def _cluster_labels(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sequence[Any]:
     """Pairs of a stratum and a label, if labels recur among the strata."""
     labels = pd.Series(values_of(plan.cluster, "cluster")).tolist()
     strata = labels if plan.strata is None else pd.Series(values_of(plan.strata, "strata")).tolist()

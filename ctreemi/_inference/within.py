@@ -109,7 +109,7 @@ def confirm_within(
                 alone[label] = confirm_on(tree, holdout.alone(own), rows.origin, alpha, min_node)
     splits = robust.splits.assign(confirmed=robust.splits["confirmed"] & within.splits["confirmed"])
     summary = _side_by_side(robust, within, [one for one in alone.values() if one is not None])
-    fields = vars(robust) | {"splits": splits}
+    fields: dict[str, Any] = vars(robust) | {"splits": splits}
     return WithinConfirmation(
         **fields, robust=robust, within=within, by_cluster=alone, summary=summary
     )

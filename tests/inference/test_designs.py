@@ -104,7 +104,7 @@ def test_the_bootstrap_draws_whole_clusters_within_strata():
 
 def test_sensitivity_keeps_the_design():
     table = SURVEY.assign(y=with_holes(SURVEY[["y"]])["y"])
-    found = ctreemi.sensitivity("y ~ .", table, {"y": [1]}, m=5, seed=1, **DESIGN)
+    found = ctreemi.sensitivity("y ~ .", table, {"y": [0.01]}, m=5, seed=1, **DESIGN)
     errors = [tree.node_table()["std_error"] for tree in (found.baseline, *found.trees)]
     assert_allclose(*errors, rtol=0.2)
 

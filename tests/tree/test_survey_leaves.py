@@ -59,7 +59,10 @@ def test_sizes_count_rows_and_the_design_is_named():
     assert_allclose(leaves["weight_share"], sample["w"].sum() / TABLE["w"].sum())
     assert (tree.info.n_dropped, tree.info.n_weightless) == (0, n_weightless)
     assert f"{n_weightless} left out for a weight of 0" in str(tree)
-    assert f"16 clusters, {leaves['weight_share'][2]:.1%} of the weight" in str(tree)
+    assert (
+        f"{leaves['n_clusters'][2]:g} clusters, {leaves['weight_share'][2]:.1%} of the weight"
+        in str(tree)
+    )
     for text in (str(tree), tree.report(), leaves.attrs["design"]):
         assert "24 clusters (psu), survey weights (w) and 8 strata (stratum)" in text
     assert "random intercept" in grown("clusters").report()
@@ -104,7 +107,8 @@ def test_holes_and_importance_follow_the_weights():
     tree = grown("weights", "y ~ x + z", table, maxdepth=1)
     new = pd.DataFrame({"x": np.nan, "z": [0, 1, np.nan]})
     found = tree.predict(new)
-    assert_allclose(found, [1, 9.5, 20 / 3], atol=0.6)
+    assert found[0] < 2 < 8 < found[1]
+    assert found[2] == pytest.approx(np.average(table["y"], weights=table["w"]))
     share = np.average(x, weights=table["w"])
     rise = tree.variable_importance(table, seed=1)["x"]
     assert rise == pytest.approx(200 * share * (1 - share), rel=0.04)

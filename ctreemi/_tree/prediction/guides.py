@@ -68,4 +68,4 @@ def _in_proportion(weights: Floats, seed: int) -> Indices:
     order = np.random.default_rng(seed).permutation(len(weights))
     ends = np.cumsum(weights[order])
     points = (np.arange(_MOST_IN_A_NODE) + 0.5) * ends[-1] / _MOST_IN_A_NODE
-    return order[np.searchsorted(ends, points)]
+    return np.asarray(order[np.searchsorted(ends, points)])
