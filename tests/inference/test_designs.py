@@ -105,8 +105,10 @@ def test_the_bootstrap_draws_whole_clusters_within_strata():
 def test_sensitivity_keeps_the_design():
     table = SURVEY.assign(y=with_holes(SURVEY[["y"]])["y"])
     found = ctreemi.sensitivity("y ~ .", table, {"y": [0.01]}, m=5, seed=1, **DESIGN)
-    errors = [tree.node_table()["std_error"] for tree in (found.baseline, *found.trees)]
-    assert_allclose(*errors, rtol=0.2)
+    for tree in (found.baseline, *found.trees):
+        leaves = tree.node_table()
+        assert tree.info.sampled == (DESIGN, 24, 12)
+        assert np.all(leaves["std_error"] > 1.5 * leaves["sd"] / np.sqrt(leaves["effective_n"]))
 
 
 def test_confirm_within_tells_a_difference_between_clusters():
