@@ -82,7 +82,9 @@ def agreement() -> None:
             ]
             alike = sum(
                 np.array_equal(own.apply(table), leaves["leaf"])
-                for own, table, (_, leaves) in zip(ours, tables, theirs.groupby("table"), strict=True)
+                for own, table, (_, leaves) in zip(
+                    ours, tables, theirs.groupby("table"), strict=True
+                )
             )
             leaves = np.mean([own.n_leaves for own in ours])
             row(family, parm or "all", len(tables), alike, f"{leaves:.1f}")
@@ -148,7 +150,9 @@ def speed() -> None:
         formula = formula_of(family, "arm + age")
         grow = partial(ctreemi.ctree, formula, family=family)
         ours = seconds(partial(grow, table), [partial(grow, other) for other in others])
-        calls = [f"{SOURCE} model_ctree({formula}, data, '{family}', minbucket = 30, minsplit = 60)"]
+        calls = [
+            f"{SOURCE} model_ctree({formula}, data, '{family}', minbucket = 30, minsplit = 60)"
+        ]
         if family == "gaussian":
             calls.append(f"lmtree({formula}, data)")
         elif family != "cox":
@@ -170,7 +174,9 @@ def large() -> None:
         table["age"] = table["age"].mask(rng.random(len(table)) < 0.1)
         formula = formula_of(family, " + ".join(["arm", "age", *(f"t{j}" for j in range(8))]))
         made = []
-        times = [seconds(lambda t=table, m=made: m.append(ctreemi.impute(t, by="arm", seed=0)), (), 1)]
+        times = [
+            seconds(lambda t=table, m=made: m.append(ctreemi.impute(t, by="arm", seed=0)), (), 1)
+        ]
         options = {"family": family, "parm": "arm"}
         grow = partial(ctreemi.ctree_mi, formula, made[0], **options)
         times.append(seconds(lambda g=grow, m=made: m.append(g()), (), 0.1))

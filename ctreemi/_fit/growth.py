@@ -47,8 +47,10 @@ def grow(
         scores = read_scores(controls.scores, outcomes, predictors, twins)
         predictors = [scored(column, scores.get(v)) for v, column in enumerate(predictors)]
         outcomes = [scored(column, scores.get(p + i)) for i, column in enumerate(outcomes)]
+    survey = design.sampling and design.sampling.weights
     if design.model is None:
-        model, h = None, influence_columns(outcomes, m, weights, controls.ytrafo)
+        counts = weights if survey is None else np.tile(survey, m)
+        model, h = None, influence_columns(outcomes, m, counts, controls.ytrafo)
     else:
         model, marker = kernel_model(design.model, outcomes, n, m)
         h, options = [marker], options | model_options(design)
@@ -67,7 +69,6 @@ def grow(
         _blocks(design, controls),
         twins,
     )
-    survey = design.sampling and design.sampling.weights
     # Sizes count rows, never weights; but a row without any weight is not in the sample.
     (grown,) = grower.grow([weights if survey is None else np.sign(survey)], [stream])
     if grown.weight == 0:
@@ -94,8 +95,10 @@ def grow(
     if design.skips.sources:
         structure = settle_skipped(structure, design, controls)
     n_original = n if design.kept is None else len(design.kept)
+    n_weightless = 0 if survey is None else n - int(np.count_nonzero(survey))
     if weights is None:
-        n_dropped = n_original * m - design.n_skipped - round(grown.weight)
+        n_dropped = (n_original - n_weightless) * m - design.n_skipped - round(grown.weight)
+        n_dropped = max(n_dropped, 0)  # a row of weight 0 may be skipped in some imputations too
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
@@ -110,6 +113,7 @@ def grow(
         design.origin,
         blocked,
         n_skipped=design.n_skipped,
+        n_weightless=n_weightless,
     )
     return structure, info
 
