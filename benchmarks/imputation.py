@@ -3,8 +3,10 @@
 import warnings
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from harness import duration, extra_megabytes, heading, in_r, ratio, row, run_sections, seconds
+from two_level import two_level_in_r
 from workload import SIZES, Size, complete_table, with_holes
 
 import ctreemi
@@ -92,6 +94,20 @@ def questionnaires() -> None:
         row(name, duration(peer["seconds"]), duration(own), ratio(peer["seconds"], own))
 
 
+def clusters() -> None:
+    header = ["Case", "`2l.pan`", "`impute`", "Ratio", "Without `cluster`"]
+    heading("Beside mice's two-level models, M = 5", header)
+    rng = np.random.default_rng(1)
+    for count in (50, 250):
+        table = complete_table(MEDIUM.n, MEDIUM.p, "numeric", 0)
+        sites = np.arange(MEDIUM.n) % count
+        table = with_holes(table + 0.5 * rng.normal(size=(count, table.shape[1]))[sites])
+        peer = in_r(two_level_in_r("data", 5), table.assign(site=sites))["seconds"]
+        own, plain = ours(table, 5, cluster=sites), ours(table, 5)
+        name = f"medium, numeric, {count} clusters"
+        row(name, duration(peer), duration(own), ratio(peer, own), duration(plain))
+
+
 def others() -> None:
     import miceforest
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -131,4 +147,4 @@ def threads() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(mice, questionnaires, others, threads)
+    run_sections(mice, questionnaires, clusters, others, threads)

@@ -1,4 +1,4 @@
-"""Do pooled intervals cover? benchmarks/run validity [ours | long_tail | beside_mice]
+"""Do pooled intervals cover? benchmarks/run validity [section ...]
 
 x is of the kind under study, and has 30% holes: at random, or where y + z is high. Another
 predictor, w, lacks 30% at random. The estimands are x's mean (its last level's share) and its
@@ -15,6 +15,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pandas as pd
 from harness import heading, in_r, row, run_sections
+from two_level import beside_pan, in_clusters
 
 import ctreemi
 from ctreemi._base.pooling import rubin_table
@@ -184,4 +185,4 @@ def beside_mice() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(ours, long_tail, beside_mice)
+    run_sections(ours, long_tail, beside_mice, in_clusters, beside_pan)

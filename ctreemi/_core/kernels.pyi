@@ -173,6 +173,7 @@ class Chains:
         steps: Sequence[Any],
         n: int,
         rules: Any = None,
+        nesting: Any = None,
     ) -> None: ...
     def run(
         self,
@@ -194,4 +195,5 @@ class Chains:
         new_fills: Sequence[_Floats],
         sweeps: int,
         report: Callable[[int], None],
+        clusters: Any = None,
     ) -> None: ...

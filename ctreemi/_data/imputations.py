@@ -41,6 +41,10 @@ class Origin(NamedTuple):
     unmixed: tuple[Hashable, ...] = ()  # whose chains still remember their start
     only_if: Mapping[Hashable, str] = {}  # the conditions of columns that apply only in some rows
     by: tuple[Hashable, ...] = ()  # the columns whose groups had their own models
+    # For "cluster", "survey_weights" and "strata", if given: its column, or None for an array.
+    design: Mapping[str, str | None] = {}
+    two_level: bool = False  # the models had random intercepts
+    cluster_level: tuple[Hashable, ...] = ()  # the columns that were imputed once for each cluster
 
 
 class Imputations:

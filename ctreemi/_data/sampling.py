@@ -101,6 +101,17 @@ def read_sampling(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) ->
     return Sampling(clusters.astype(np.int32), strata, weights, names)
 
 
+def read_parts(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> dict[str, Array]:
+    """By argument, the rows' values. They are checked, but any number of clusters will do."""
+    parts = {}
+    for argument, part in zip(ARGUMENTS, plan, strict=True):
+        if part is not None:
+            parts[argument] = values_of(part, argument)
+            check = _scaled if argument == "survey_weights" else _numbered
+            check(parts[argument], _subject(argument, part))
+    return parts
+
+
 def _subject(argument: str, given: Hashable | Array) -> str:
     return f"{argument}={given!r}" if pd.api.types.is_scalar(given) else argument
 

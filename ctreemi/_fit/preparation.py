@@ -15,7 +15,7 @@ from ctreemi._data.design import (
     design_of_table,
     reserved_name,
 )
-from ctreemi._data.sampling import NO_PLAN, SamplingPlan, read_sampling
+from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
     column_names,
@@ -42,6 +42,7 @@ def impute_variables(
     seed: Seed,
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
+    plan: SamplingPlan = NO_PLAN,
 ) -> ChainedImputations:
     positions = positions_by_name(column_names(frame))
     sources = [
@@ -51,7 +52,9 @@ def impute_variables(
     in_formulas = columns_of(derived, positions) if isinstance(derived, Mapping) else []
     helping = find_columns(auxiliary, positions, "auxiliary")
     helping += find_columns(in_formulas, positions, "derived")
-    options = {**imputation_options(outcomes), **(imputation or {})}
+    options = {**imputation_options(outcomes), **plan._asdict(), **(imputation or {})}
+    design = SamplingPlan(*(options[argument] for argument in ARGUMENTS))
+    of_design = [find_column(name, positions, part) for part, name in design.names.items()]
     if options.get("by") is not None:
         helping += find_columns(options["by"], positions, "by")
     used = {*dict(sources), *helping}
@@ -62,8 +65,8 @@ def impute_variables(
         if known and isinstance(given, Mapping | None):
             given = options["only_if"] = {**known, **(given or {})}
         own = find_columns(as_names(options["outcome"]), positions, "outcome")
-        used = with_gate_columns(frame, used, given, own)
-    table = frame.iloc[:, sorted(used)]
+        used = with_gate_columns(frame, used, given, own + of_design)
+    table = frame.iloc[:, sorted(used.union(of_design))]
     for position, variable in sources:
         if variable.function in ("factor", "C"):
             table = table.astype({frame.columns[position]: "category"})
@@ -94,7 +97,9 @@ def impute_for_formula(
         [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
     )
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
-    imputations = impute_variables(frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation)
+    imputations = impute_variables(
+        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan
+    )
     source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design._replace(sampling=sampling), source, auxiliary), imputations

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from ctreemi._base.checks import ConvergenceWarning, IncompleteWarning, listing, warn, whole_number
 from ctreemi._base.parallel import Progress, Report, Seed, run_shares, task_seeds
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column
+from ctreemi._data.columns import Column, Floats
 from ctreemi._data.compacting import MOST_IMPUTATIONS
 from ctreemi._data.design import refuse_stack
 from ctreemi._data.encoding import encode_table
 from ctreemi._data.imputations import Origin
+from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
+from ctreemi._impute.derived import Formula
+from ctreemi._impute.design import ImputerDesign, read_design
 from ctreemi._impute.fields import Event, names_of
 from ctreemi._impute.gates import Gating
 from ctreemi._impute.groups import Group, joined, split_rows
@@ -56,6 +59,9 @@ def impute(
     derived: Mapping[Any, str | None] | None = None,
     only_if: Mapping[Any, str | None] | Literal[False] | None = None,
     by: Hashable | Sequence[Hashable] = None,
+    cluster: Any = None,
+    survey_weights: Any = None,
+    strata: Any = None,
     survival: tuple[Hashable, Hashable] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
@@ -98,6 +104,11 @@ def impute(
         imputes it there anyway, and False in place of the mapping does so for all columns.
     by
         A column, or several, whose groups each get their own models.
+    cluster
+        Each row's site, school or person, as a column's name or an array. The models then have a
+        random intercept, and a column that is constant within clusters gets one value in each.
+    survey_weights, strata
+        Likewise given. They inform every model. The design's own columns are never changed.
     survival
         The columns (time, event) of a survival outcome.
     seed, n_jobs, progress
@@ -137,8 +148,38 @@ def impute(
         order=order,
         outcome=outcome,
     )
-    imputed = impute_columns(columns, settings, maxit, task_seeds(seed, m), n_jobs, progress)
-    return ChainedImputations(frame, *imputed)
+    plan, seeds = SamplingPlan(cluster, survey_weights, strata), task_seeds(seed, m)
+    if not (plan.is_given and frame.size):
+        imputed = impute_columns(columns, settings, maxit, seeds, n_jobs, progress)
+        return ChainedImputations(frame, *imputed)
+    design = read_design(plan, frame, columns, _conditional(columns, settings))
+    prepared = design.prepared(columns)
+    settings = _with_design(settings, design, columns, len(prepared))
+    filled, runs, origin = impute_columns(prepared, settings, maxit, seeds, n_jobs, progress)
+    wanted = {**settings.where, **dict.fromkeys(runs[0].plan.left_alone, False)}
+    filled = design.restored(columns, filled, m, wanted)
+    for i in design.cluster_level:
+        if i < len(columns) and filled[i].n_imputed:
+            detail = "It has one value in each cluster, from a sibling row if one has it."
+            runs[0].plan.events.append(Event(names[i], "cluster level", detail))
+    return ChainedImputations(frame, filled, runs, origin, design)
+
+
+def _conditional(columns: Sequence[Column], settings: Settings) -> list[int]:
+    """The columns that have a condition, or may take one from their formula."""
+    return [
+        i
+        for i, column in enumerate(columns)
+        if settings.only_if.get(i, column.variable.description.only_if) or settings.derived.get(i)
+    ]
+
+
+def _with_design(
+    settings: Settings, design: ImputerDesign, columns: Sequence[Column], n_prepared: int
+) -> Settings:
+    own, added = design.positions(columns), range(len(columns), n_prepared)
+    never_gates = [*settings.never_gates, *own, *added]
+    return settings._replace(design=design, set_aside=own, added=added, never_gates=never_gates)
 
 
 def impute_columns(
@@ -166,15 +207,38 @@ def impute_columns(
         warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
     plans[0].events[:0] = events
     by = tuple(columns[i].variable.name for i in settings.by)
-    return Imputed(joined(columns, groups, parts), runs, origin_of(runs, columns, by))
+    result = joined(columns, groups, parts)
+    if settings.design is not None and len(groups) > 1:
+        result = _agreed_across_groups(result, settings.design, settings, gating)
+    return Imputed(result, runs, origin_of(runs, columns, by))
+
+
+def _agreed_across_groups(
+    columns: list[Column], design: ImputerDesign, settings: Settings, gating: Gating
+) -> list[Column]:
+    agreed = design.across_groups(columns, design.clusters)
+    positions = {str(column.variable.name): i for i, column in enumerate(columns)}
+    read = {i for block in gating.blocks for i in block.sources}
+    for i, text in settings.derived.items():
+        if text is not None and i not in design.cluster_level:
+            read.update(Formula(columns[i].variable.name, text, positions).sources.values())
+    for i in sorted(read.intersection(design.cluster_level)):
+        before, after = columns[i].every_value(), agreed[i].every_value()
+        if not np.array_equal(before, after):
+            raise ValueError(
+                f"Column {columns[i].variable.name!r} is missing for a whole cluster that lies in "
+                "several groups of by, and only_if or derived reads it. Leave out one of these."
+            )
+    return agreed
 
 
 def _plan_of(group: Group, columns: Sequence[Column], settings: Settings, whole: Gating) -> Plan:
+    nesting = None if settings.design is None else settings.design.nesting(group.rows)
     if group.rows is None:
-        return Plan(columns, settings, whole)
+        return Plan(columns, settings, whole, nesting)
     part, where = group.part_of(columns), {i: x[group.rows] for i, x in settings.where.items()}
     try:
-        plan = Plan(part, settings._replace(where=where), Gating(part))
+        plan = Plan(part, settings._replace(where=where), Gating(part), nesting)
     except ValueError as error:
         raise ValueError(f"Where {group.name}: {error}") from None
     for i, column in enumerate(plan.gating.for_models()[: len(columns)]):
@@ -238,7 +302,7 @@ def _run_once(
     if incomplete:
         earlier = [np.empty((len(field.holes), min(m, WATCHED_CHAINS))) for field in fields]
         settling = kernel_rules(plan, steps, rules)
-        chains = kernels.Chains(fields, steps, len(fields[0].values), settling)
+        chains = kernels.Chains(fields, steps, len(fields[0].values), settling, plan.nesting)
 
         def run(share: range, report: Report) -> NDArray[np.uint8]:
             return chains.run(share, seeds, fills, earlier, traces, report)
@@ -246,8 +310,20 @@ def _run_once(
         bar = Progress(m * maxit * len(steps), "Imputing", progress)
         for found in run_shares(run, m, n_jobs, bar):
             flags |= found
-        stuck = unmixed(fields, fills, earlier, maxit)
+        stuck = _unmixed(plan, fills, earlier, maxit)
     return Run(plan, steps, maxit, seeds, fills, traces, decisions, flags, rules, stuck)
+
+
+def _unmixed(plan: Plan, fills: list[Floats], earlier: list[Floats], maxit: int) -> list[int]:
+    fields = plan.fields
+    if plan.nesting is not None:
+        kept = [plan.nesting.witnesses(field) for field in fields]
+        fields = [x._replace(holes=x.holes[own]) for x, own in zip(fields, kept, strict=True)]
+        fills, earlier = (
+            [cells[own, :WATCHED_CHAINS] for cells, own in zip(one, kept, strict=True)]
+            for one in (fills, earlier)
+        )
+    return unmixed(fields, fills, earlier, maxit)
 
 
 def _imputed_columns(run: Run) -> list[Column]:

@@ -8,6 +8,7 @@ from ctreemi._data.columns import Flags
 from ctreemi._impute.fields import Event, Field
 from ctreemi._impute.gates import Gating
 from ctreemi._impute.methods import Method
+from ctreemi._impute.nesting import Nesting
 from ctreemi._impute.rules import Rules
 
 
@@ -43,6 +44,7 @@ class Decisions(ABC):
         self.left_alone: set[int] = set()  # whose holes are filled only inside the chain
         self.where: Mapping[int, Flags] = {}  # False in the rows whose holes are left alone
         self.events: list[Event] = []
+        self.nesting: Nesting | None = None
 
     @property
     def calls_functions(self) -> bool:

@@ -1,7 +1,7 @@
 """Imputing new rows by the models of earlier imputations, held fixed."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,26 +9,30 @@ from numpy.typing import NDArray
 
 from ctreemi._base.parallel import Progress, Report, run_shares, task_seeds
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats, Variable
+from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.encoding import decode, encode, encode_as, encode_column, label
 from ctreemi._data.functions import new_values
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.matching import recoded_table
+from ctreemi._data.sampling import ARGUMENTS, SamplingPlan
 from ctreemi._data.tables import (
     Array,
     Table,
     as_frame,
     column_array,
     column_names,
+    column_or_array,
     find_column,
     find_columns,
     frame_of_arrays,
     positions_by_name,
 )
 from ctreemi._impute.decisions import Decisions
+from ctreemi._impute.design import ImputerDesign, NewClusters
 from ctreemi._impute.fields import Field
 from ctreemi._impute.gates import Findings, Gating
 from ctreemi._impute.groups import joined, split_rows
+from ctreemi._impute.nesting import Nesting
 from ctreemi._impute.plan import Plan
 from ctreemi._impute.result import ChainedImputations, LoadedImputations
 from ctreemi._impute.settings import MOST_PREDICTORS, Settings
@@ -49,17 +53,27 @@ class _Cells(NamedTuple):
     skipped: Flags | None
 
 
+class _KernelClusters(NamedTuple):
+    clusters: NDArray[np.int32]  # of each row
+    ids: Indices  # this and the rest, for each cluster
+    known: NDArray[np.int32]  # its number in the plan's rows, or -1
+    keys: NDArray[np.uint64]
+
+
 def impute_new(
     imputations: Imputations,
     data: Table,
     *,
     outcome: Hashable | Sequence[Hashable],
+    cluster: Any = None,
+    survey_weights: Any = None,
+    strata: Any = None,
     n_jobs: int = 1,
     progress: bool | None = None,
 ) -> Imputations:
     """Impute new rows once for each of the `imputations`, with their models held fixed.
 
-    A row's imputations depend on no other new row.
+    A row's imputations depend on no other new row, but for those in its own cluster.
 
     Parameters
     ----------
@@ -70,6 +84,9 @@ def impute_new(
     outcome
         The outcome columns, or None if there are none. They are treated as unknown, and come back
         as they were, so a held-out fold leaks nothing.
+    cluster, survey_weights, strata
+        The new rows' design, if the imputations had one. By default, the columns of the same names.
+        A row with no cluster is a new cluster of its own.
     n_jobs, progress
         As in `impute`.
 
@@ -99,6 +116,8 @@ def impute_new(
     by = [own[str(name)] for name in imputations.origin.by]
     if unknown.intersection(by):
         raise ValueError("The imputer's groups are by an outcome, which is unknown in new rows.")
+    design = _design_of(imputations)
+    parts = _new_parts(design, SamplingPlan(cluster, survey_weights, strata), as_frame(data))
     models = _models_by_group(imputations, by)
     needed, read = _columns_used(models)
     new = []
@@ -109,12 +128,15 @@ def impute_new(
             new.append(Column(variable, new_values(variable, array)))
         else:
             new.append(Column(variable, np.full(n, np.nan)))
-    groups, parts = split_rows([new[i] for i in by]), []
-    for group in groups:
-        if group.key not in models:
-            raise ValueError(f"The imputer has no models for the group {group.name}.")
-        parts.append(_run(models[group.key], group.part_of(new), unknown, n_jobs, progress))
-    drawn = joined(new, groups, parts)
+    if design is None:
+        drawn = _run_groups(models, new, by, unknown, None, n_jobs, progress)
+    else:
+        nested = design.new_clusters(parts, n)
+        clusters = None if nested is None else nested.clusters
+        prepared = [*design.with_copies(new, clusters), *design.terms(new, parts)]
+        unwanted = unknown.union(range(len(new), len(prepared)))
+        drawn = _run_groups(models, prepared, by, unwanted, nested, n_jobs, progress)
+        drawn = design.restored(new, design.across_groups(drawn, clusters) if by else drawn, m, {})
     plans = [one.plan for one in models.values()]
     imputed = needed.union(*(plan.constants for plan in plans)) - unknown - plans[0].left_alone
     columns = []
@@ -135,6 +157,49 @@ def impute_new(
         columns.append(column._replace(rows=rows[missing[rows]], fills=fills[missing[rows]]))
     template = frame_of_arrays(arrays, frame.columns, frame.index)
     return Imputations(template, columns, m, imputations.origin._replace(holes_known=True))
+
+
+def _design_of(imputations: Imputations) -> ImputerDesign | None:
+    if isinstance(imputations, ChainedImputations):
+        return imputations.design
+    if imputations.origin.design:
+        raise ValueError(
+            "These imputations had a design, and no longer hold its models. Give impute_new what "
+            "impute returned; a file keeps them too, unless a method was a function."
+        )
+    return None
+
+
+def _new_parts(
+    design: ImputerDesign | None, plan: SamplingPlan, frame: pd.DataFrame
+) -> dict[str, Array]:
+    names, parts = {} if design is None else design.names, {}
+    present = set(map(str, frame.columns))
+    for argument, given in zip(ARGUMENTS, plan, strict=True):
+        if given is not None and argument not in names:
+            raise ValueError(f"The imputations were made without {argument}, so it has no use.")
+        if given is not None or names.get(argument) in present:
+            source = names[argument] if given is None else given
+            parts[argument] = column_or_array(frame, source, argument)
+    return parts
+
+
+def _run_groups(
+    models: Mapping[tuple[float, ...], _Models],
+    new: Sequence[Column],
+    by: list[int],
+    unknown: set[int],
+    nested: NewClusters | None,
+    n_jobs: int,
+    progress: bool | None,
+) -> list[Column]:
+    groups, parts = split_rows([new[i] for i in by]), []
+    for group in groups:
+        if group.key not in models:
+            raise ValueError(f"The imputer has no models for the group {group.name}.")
+        own = nested if nested is None or group.rows is None else nested.of_rows(group.rows)
+        parts.append(_run(models[group.key], group.part_of(new), unknown, own, n_jobs, progress))
+    return joined(new, groups, parts)
 
 
 def plan_without_chains(imputations: Imputations) -> Decisions:
@@ -190,7 +255,12 @@ def _columns_used(models: Mapping[tuple[float, ...], _Models]) -> tuple[set[int]
 
 
 def _run(
-    models: _Models, new: Sequence[Column], unknown: set[int], n_jobs: int, progress: bool | None
+    models: _Models,
+    new: Sequence[Column],
+    unknown: set[int],
+    nested: NewClusters | None,
+    n_jobs: int,
+    progress: bool | None,
 ) -> list[Column]:
     """The new columns, with fills for their holes."""
     plan, fills, seeds, maxit = models
@@ -209,6 +279,8 @@ def _run(
             wanted |= rows
     for opening in gating.openings.values():
         wanted |= np.isnan(opening)
+    if nested is not None:
+        wanted = np.isin(nested.clusters, nested.clusters[wanted])
     cells = [
         _Cells(column[wanted], None if rows is None else rows[wanted])
         for column, rows in zip(values, skipped, strict=True)
@@ -225,12 +297,18 @@ def _run(
         # Adding 0 turns -0.0 into 0.0, so that equal rows hash alike.
         contents = pd.DataFrame(np.nan_to_num([x.values for x in cells], nan=np.inf).T + 0.0)
         keys = np.asarray(pd.util.hash_pandas_object(contents, index=False), np.uint64)
+        clusters = None
+        if nested is not None and plan.nesting is not None:
+            keys = keys + nested.keys[wanted]
+            clusters = _for_kernel(nested.of_rows(wanted), plan.nesting, keys)
         evidence = [Findings(states[wanted], known[:, wanted]) for states, known in gating.findings]
         settling = kernel_rules(plan, steps, rules)
-        chains = kernels.Chains(fields, steps, len(fields[0].values), settling)
+        chains = kernels.Chains(fields, steps, len(fields[0].values), settling, plan.nesting)
 
         def run(share: range, report: Report) -> None:
-            chains.run_on_new(share, seeds, fills, cells, evidence, keys, results, sweeps, report)
+            chains.run_on_new(
+                share, seeds, fills, cells, evidence, keys, results, sweeps, report, clusters
+            )
 
         run_shares(run, m, n_jobs, Progress(m * sweeps * len(steps), "Imputing", progress))
     for field, rows, drawn in zip(fields, holes, results, strict=True):
@@ -244,6 +322,16 @@ def _run(
         )
     gating.close(result, m)
     return result[: len(new)]
+
+
+def _for_kernel(
+    new: NewClusters, trained: Nesting, row_keys: NDArray[np.uint64]
+) -> _KernelClusters:
+    ids, first, clusters = np.unique(new.clusters, return_index=True, return_inverse=True)
+    known = pd.Index(trained.ids).get_indexer(pd.Index(new.trained[first]))
+    keys = np.zeros(len(ids), np.uint64)
+    np.add.at(keys, clusters, row_keys)
+    return _KernelClusters(clusters.astype(np.int32), ids, known.astype(np.int32), keys)
 
 
 def _chain_values(field: Field, values: Floats) -> Floats:

@@ -13,6 +13,7 @@ from ctreemi._data.conditions import Condition
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import Event
 from ctreemi._impute.gates import Gating
+from ctreemi._impute.nesting import one_of_each
 from ctreemi._impute.settings import Settings
 from ctreemi._impute.skips import find_skips
 
@@ -29,7 +30,7 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
     settled.update(i for i, formula in settings.derived.items() if formula is not None)
     settled.update(i for i, method in settings.methods.items() if method is None)
     targets = [i for i in range(len(columns)) if i not in settled]
-    found = find_skips(columns, targets, settings.never_gates, texts)
+    found = _find(columns, targets, settings, texts)
     texts |= found
     if texts and settings.derived:
         _pass_to_derived(columns, settings.derived, texts)
@@ -45,6 +46,24 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
     if found:
         _warn_of_found({columns[i].variable.name: text for i, text in found.items()})
     return Conditioned(result, gating, events)
+
+
+def _find(
+    columns: Sequence[Column], targets: list[int], settings: Settings, texts: Mapping[int, str]
+) -> dict[int, str]:
+    """A cluster-level column could stand in for a site that did not measure something. So it is
+    a gate only on the evidence of many clusters, each counted once.
+    """
+    design, exempt = settings.design, set(settings.never_gates)
+    if design is None or design.clusters is None or not design.cluster_level:
+        return find_skips(columns, targets, exempt, texts)
+    upper = set(design.cluster_level)
+    found = find_skips(columns, [i for i in targets if i not in upper], exempt | upper, texts)
+    clusters = [Column(x.variable, one_of_each(x.values, design.clusters)) for x in columns]
+    exempt |= set(range(len(columns))) - upper
+    for i, text in find_skips(clusters, targets, exempt, texts).items():
+        found[i] = f"{text} & {found[i]}" if i in found else text
+    return found
 
 
 def _declared(columns: Sequence[Column], given: Mapping[int, str | None]) -> dict[int, str]:

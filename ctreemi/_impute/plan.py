@@ -16,6 +16,7 @@ from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_
 from ctreemi._impute.gated_steps import GatedSteps
 from ctreemi._impute.gates import Gating
 from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
+from ctreemi._impute.nesting import NestedSteps, Nesting
 from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.settings import Settings
 from ctreemi._impute.totals import Total, find_totals
@@ -30,12 +31,16 @@ class Plan(Decisions):
     """Sorts the columns into fields, constants and those that cannot be imputed."""
 
     def __init__(
-        self, columns: Sequence[Column], settings: Settings, gating: Gating | None = None
+        self,
+        columns: Sequence[Column],
+        settings: Settings,
+        gating: Gating | None = None,
+        nesting: Nesting | None = None,
     ) -> None:
         super().__init__(gating)
         if self.gating.blocks:
             columns = self.gating.for_models()
-        self.settings = settings
+        self.settings, self.nesting = settings, nesting
         self.where = settings.where
         self.left_alone = {i for i, method in settings.methods.items() if method is None}
         named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
@@ -45,6 +50,8 @@ class Plan(Decisions):
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
             if position in settings.by:
                 self.constants[position] = columns[position].values[0]
+            elif position in settings.set_aside:
+                self.unimputable[position] = "it is a part of the design"
             else:
                 self._admit(position, columns[position], position in named)
         for i in read:
@@ -59,6 +66,7 @@ class Plan(Decisions):
             self.fields[time] = with_hazard(self.fields[time], columns[settings.survival[1]])
         self._formulas = self._read_formulas(columns)
         self.followers: Mapping[int, list[int]] = {}  # as `mixing.feedback` finds them
+        self._nested = nesting and NestedSteps(self.fields, nesting, settings.outcomes)
 
     def _read_formulas(self, columns: Sequence[Column]) -> dict[int, Formula]:
         settings, texts = self.settings, {}
@@ -91,12 +99,15 @@ class Plan(Decisions):
     @cached_property
     def rules(self) -> Rules:
         derived, own = self.settings.derived, self._own_models
-        eligible = [i for i, field in enumerate(self.fields) if field.position not in derived]
+        barred = {*derived, *self.settings.added}
+        eligible = [i for i, field in enumerate(self.fields) if field.position not in barred]
         totals = [
             total
             for total in find_totals(self.fields, eligible)
             if total.target is None or self.fields[total.target].position not in own
         ]
+        if self._nested:
+            totals = [total for total in totals if self._nested.keeps(total, self.events)]
         if self.gating.blocks:
             totals = [one for total in totals for one in self._under_gates(total)]
         return Rules(totals, self._formulas)
@@ -207,6 +218,8 @@ class Plan(Decisions):
     def _step(self, target: int, events: list[Event]) -> Step:
         field, settings = self.fields[target], self.settings
         predictors = self._predictors(target, events)
+        if self._nested:
+            predictors = self._nested.predictors(target, predictors, events)
         method = settings.methods.get(field.position)
         if method is not None:
             check_suits(method, field)
@@ -240,6 +253,7 @@ class Plan(Decisions):
         if named is None:
             predictors = [*range(target), *range(target + 1, len(self.fields))]
         else:
+            named = [*named, *self.settings.added]
             predictors = [i for i in map(self._place.get, named) if i is not None and i != target]
         # A regression with nearly as many terms as rows would impute noise, and the cost of a
         # sweep grows with the square of their number.

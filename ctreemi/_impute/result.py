@@ -12,6 +12,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._impute.decisions import Decisions, Step
+from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.fields import Event, names_of
 from ctreemi._impute.groups import split_rows
 from ctreemi._impute.methods import name_of
@@ -105,8 +106,17 @@ class ChainedImputations(Imputations):
     """What `impute` returns."""
 
     def __init__(
-        self, template: pd.DataFrame, columns: Sequence[Column], runs: Sequence[Run], origin: Origin
+        self,
+        template: pd.DataFrame,
+        columns: Sequence[Column],
+        runs: Sequence[Run],
+        origin: Origin,
+        design: ImputerDesign | None = None,
     ) -> None:
+        if design is not None:
+            two_level = any(run.plan.nesting is not None for run in runs)
+            origin = design.noted_in(origin, columns, two_level)
+        self.design = design
         super().__init__(template, columns, len(runs[0].seeds), origin)
         self.runs = runs  # one for each group of `by`
 

@@ -12,6 +12,7 @@ from ctreemi._data.columns import Flags, Variable
 from ctreemi._data.encoding import encode
 from ctreemi._data.tables import as_array, column_array, find_column, find_columns
 from ctreemi._impute.derived import Formula
+from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.methods import METHODS, Method
 
 MOST_PREDICTORS = 200
@@ -35,6 +36,9 @@ class Settings(NamedTuple):
     outcomes: Sequence[int] = ()  # kept whenever predictors are screened
     named: Sequence[int] = ()  # kept though they look like ids
     most_predictors: int | None = None  # past which those that were not listed are screened
+    design: ImputerDesign | None = None
+    set_aside: Sequence[int] = ()  # the design's columns: neither imputed nor predictors
+    added: Sequence[int] = ()  # the design's terms, which are predictors in every model
 
 
 class SettingsReader:

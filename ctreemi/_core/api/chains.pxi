@@ -25,11 +25,13 @@ cdef class Chains:
     cdef Workspace workspace
     cdef Plan plan
 
-    def __cinit__(self, fields, steps, Py_ssize_t n, rules=None):
+    def __cinit__(self, fields, steps, Py_ssize_t n, rules=None, nesting=None):
         self.workspace = Workspace()
         read_plan(self.workspace, fields, steps, n, &self.plan)
         if rules is not None:
             read_rules(self.workspace, rules, &self.plan)
+        if nesting is not None:
+            read_nesting(self.workspace, nesting, fields, &self.plan)
 
     def run(
         self, chains, const uint64_t[::1] seeds, fills, earlier, double[:, :, :, ::1] traces, report
@@ -66,13 +68,14 @@ cdef class Chains:
 
     def run_on_new(
         self, chains, const uint64_t[::1] seeds, fills, new_fields, evidence,
-        const uint64_t[::1] keys, new_fills, Py_ssize_t sweeps, report,
+        const uint64_t[::1] keys, new_fills, Py_ssize_t sweeps, report, clusters=None,
     ):
         """Impute new rows into new_fills, by models drawn from the table that `fills` completes."""
         cdef const Plan* plan = &self.plan
         cdef Workspace workspace = Workspace(report)
         cdef Py_ssize_t m = len(seeds), count = len(chains), i, c
         cdef Rows rows
+        memset(&rows, 0, sizeof(Rows))
         rows.n = len(keys)
         rows.fields = <Field*>reserve(&workspace.arena, NULL, plan.p * sizeof(Field))
         cdef const Py_ssize_t* chosen = borrow_positions(workspace, chains, m)
@@ -90,11 +93,15 @@ cdef class Chains:
         cdef double** results = borrow_fills(workspace, new_fills, &rows, plan.p, m, True)
         cdef uint8_t* flags = <uint8_t*>allocate_zeroed(&workspace.arena, plan.n_steps * plan.p)
         cdef Runner* runner
-        cdef Completed new
+        cdef Completed new, upper
+        if plan.upper != NULL:
+            upper.keys = read_new_clusters(workspace, clusters, plan, &rows)
         with nogil:
             runner = new_runner(&workspace.arena, plan, flags)
             init_completed(&workspace.arena, plan, &rows, &new)
             new.keys = &keys[0]
+            if plan.upper != NULL:
+                init_clusters(&workspace.arena, plan, &new, &upper)
             for i in range(count):
                 load_fills(&runner.chain.table, plan.p, known, m, chosen[i])
                 run_fixed_chain(runner, &new, sweeps, seeds[chosen[i]])

@@ -7,6 +7,7 @@ cdef struct Cart:
     Fitted fitted
     Column outcome
     double* cumulative  # the weight of the members up to and including each
+    double* offsets  # of each row's cluster, as a last predictor
 
 
 cdef inline Column column_of(const Completed* table, Py_ssize_t c) noexcept nogil:
@@ -21,11 +22,16 @@ cdef inline Column column_of(const Completed* table, Py_ssize_t c) noexcept nogi
 cdef int init_cart(Chain* chain, const Model* model, Cart* cart) except -1 nogil:
     cdef const Step* step = model.step
     cdef Py_ssize_t n = chain.plan.rows.n, v
-    cdef Column* columns = <Column*>reserve(chain.arena, NULL, step.n_predictors * sizeof(Column))
+    cdef Py_ssize_t count = step.n_predictors + (model.effects != NULL)
+    cdef Column* columns = <Column*>reserve(chain.arena, NULL, count * sizeof(Column))
     for v in range(step.n_predictors):
         columns[v] = column_of(&chain.table, step.predictors[v])
     cart.outcome = column_of(&chain.table, step.target)
-    cdef Table table = make_table(columns, n, 1, step.n_predictors)
+    if model.effects != NULL:
+        cart.offsets = <double*>allocate_zeroed(chain.arena, n * sizeof(double))
+        columns[count - 1] = cart.outcome
+        columns[count - 1].values, columns[count - 1].levels = cart.offsets, 0
+    cdef Table table = make_table(columns, n, 1, count)
     cdef Influence influence = fixed_influence(&cart.outcome, 1)
     init_sample(&cart.sample, chain.arena, &table, &influence)
     cart.controls.split_form, cart.controls.maxdepth = GINI, 30
@@ -43,6 +49,10 @@ cdef int fit_cart(Chain* chain, Model* model, const Crossed* crossed) except -1 
     cdef double total = 0
     if cart.cumulative == NULL:
         init_cart(chain, model, cart)
+    if model.effects != NULL:
+        draw_offsets_alone(chain, model, crossed)
+        for i in range(chain.plan.rows.n):
+            cart.offsets[i] = offset_of(model, &chain.table, i, 0)
     cdef double* counts = take_zeros(chain.arena, chain.plan.rows.n)
     for i in range(target.n_observed):
         counts[target.rows[draw_below(&chain.random, target.n_observed)]] += 1
@@ -65,13 +75,17 @@ cdef int draw_cart(
     cdef int32_t child
     cdef Rule rule
     cdef uint64_t seed
-    cdef double drawn
+    cdef double drawn, value
     for i in range(recipients.count):
         record, seed = records, recipients.seeds[i]
         while record.n_children:
             rule = rule_of(record, &cart.fitted)
-            c = model.step.predictors[record.variable]
-            child = child_of(&rule, table.values[c * table.rows.n + recipients.rows[i]])
+            if record.variable == model.step.n_predictors:
+                value = offset_of(model, table, recipients.rows[i], 0)
+            else:
+                c = model.step.predictors[record.variable]
+                value = table.values[c * table.rows.n + recipients.rows[i]]
+            child = child_of(&rule, value)
             if child < 0:
                 child = record.default_child
             record = records + record[1].end if child else record + 1

@@ -37,6 +37,10 @@ cdef struct Likelihood:
     double* shares  # of each level
     double* means  # of each term
     double* offsets  # for each term, how far its two added rows lie from its mean
+    # In a two-level model; see centring.pxi.
+    float* cluster_offsets  # n_observed x n_vectors, or NULL
+    int32_t* clusters  # of the observed rows
+    double* cluster_means  # for each cluster, those of the dense terms
 
 
 cdef int take_likelihood_arrays(Likelihood* data) except -1 nogil:
@@ -73,6 +77,7 @@ cdef int take_likelihood(
     data.arena, data.layout, data.copies = chain.arena, layout, copies
     data.n_observed, data.n_rows = n, n + 2 * (d - 1) * copies
     data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
+    data.cluster_offsets = NULL
     take_likelihood_arrays(data)
     i = 0
     while i < n:
@@ -113,6 +118,10 @@ cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept 
             add_coded(
                 data.linear + k * tile, count, places, tile, layout.n_coded, data.placed + k * size
             )
+    if data.cluster_offsets != NULL:
+        for k in range(vectors):
+            for i in range(count):
+                data.linear[k * tile + i] += data.cluster_offsets[k * data.n_observed + start + i]
     data.differentiate(data, start, count)
     multiply_singles(b"T", dense, tile, data.linear, tile, part, d, d, vectors, count)
     for k in range(vectors):

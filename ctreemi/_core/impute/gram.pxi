@@ -69,6 +69,22 @@ cdef int take_factor(
     return note_work(chain.arena, size * size * (1 + size // 100))
 
 
+cdef double cross_response(
+    const Chain* chain, const Model* model, const Factor* factor, const double* loadings,
+    double* products,
+) noexcept nogil:
+    """The model's terms times the target's, combined by `loadings`. Return their sum of squares."""
+    cdef const double* gram = factor.crossed.gram
+    cdef Py_ssize_t size = factor.crossed.size, n_own = model.target.n_terms, i, t
+    cdef Py_ssize_t first = place_in_crossed(chain, model.step, model.step.n_terms)
+    cdef double squares = 0
+    for i in range(model.n_terms):
+        products[i] = dot(gram + factor.places[i] * size + first, loadings, n_own)
+    for t in range(n_own):
+        squares += loadings[t] * dot(gram + (first + t) * size + first, loadings, n_own)
+    return squares
+
+
 cdef int keep_terms(
     Chain* chain, Model* model, const int32_t* kept, Py_ssize_t count
 ) except -1 nogil:

@@ -8,14 +8,7 @@ cdef double least_squares(
     const Chain* chain, Model* model, const Factor* factor, const double* loadings, double* estimate
 ) noexcept nogil:
     """Regress the target's terms, combined by `loadings`. Return the residual sum of squares."""
-    cdef const double* gram = factor.crossed.gram
-    cdef Py_ssize_t size = factor.crossed.size, n_own = model.target.n_terms, i, t
-    cdef Py_ssize_t first = place_in_crossed(chain, model.step, model.step.n_terms)
-    cdef double squares = 0
-    for i in range(model.n_terms):
-        estimate[i] = dot(gram + factor.places[i] * size + first, loadings, n_own)
-    for t in range(n_own):
-        squares += loadings[t] * dot(gram + (first + t) * size + first, loadings, n_own)
+    cdef double squares = cross_response(chain, model, factor, loadings, estimate)
     solve_lower(factor.lower, model.n_terms, estimate, 1)
     cdef double residual = squares - dot(estimate, estimate, model.n_terms)
     if residual <= COLLINEARITY_TOLERANCE * squares and model.n_terms > 1 and squares > 0:
@@ -44,7 +37,11 @@ cdef int fit_norm(Chain* chain, Model* model, const Crossed* crossed) except -1 
     take_factor(chain, model, crossed, &factor)
     cdef double* estimate = take_doubles(chain.arena, model.n_terms)
     cdef double residual = least_squares(chain, model, &factor, &one, estimate)
-    (<double*>model.state)[0] = draw_coefficients(chain, model, &factor, estimate, residual)
+    cdef double* sigma = <double*>model.state
+    if model.effects == NULL:
+        sigma[0] = draw_coefficients(chain, model, &factor, estimate, residual)
+    else:
+        sigma[0] = draw_mixed(chain, model, &factor, &one, residual, NULL)
     return give_back(chain.arena, factor.lower)
 
 

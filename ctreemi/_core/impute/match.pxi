@@ -94,7 +94,7 @@ cdef int fit_match(Chain* chain, Model* model, const Crossed* crossed) except -1
 
 
 cdef inline Py_ssize_t choose_match_donor(
-    const Donors* donors, double key, Py_ssize_t below, uint64_t seed, double* gap
+    const Donors* donors, double key, Py_ssize_t below, uint64_t seed, bint clustered, double* gap
 ) noexcept nogil:
     cdef Random random
     random.state = seed
@@ -103,9 +103,9 @@ cdef inline Py_ssize_t choose_match_donor(
     if not is_tied(donors, chosen):
         return chosen
     # Many tied donors are as a rule the recipient's own group. The gap is then the error of their
-    # mean, which the halving has drawn already.
+    # mean, which the halving has drawn already. With clusters, they may be another cluster.
     cdef Py_ssize_t run = find_ties(donors, chosen, &first)
-    if run > donors.pool:
+    if run > donors.pool and not clustered:
         gap[0] = 0
     return first + draw_below(&random, run)
 
@@ -124,7 +124,8 @@ cdef int draw_match(
         look_up_keys(&state.donors, keys + start, stop - start, values + start)
         for i in range(start, stop):
             values[i] = choose_match_donor(
-                &state.donors, keys[i], <Py_ssize_t>values[i], recipients.seeds[i], &gaps[i - start]
+                &state.donors, keys[i], <Py_ssize_t>values[i], recipients.seeds[i],
+                model.effects != NULL, &gaps[i - start],
             )
         for i in range(start, stop):
             values[i] = target.values[state.donors.rows[<Py_ssize_t>values[i]]]

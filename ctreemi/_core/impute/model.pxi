@@ -10,21 +10,30 @@ cdef inline void* reserve_room(Arena* arena, Model* model, size_t size) except N
 
 
 cdef int predict_table(
-    Chain* chain, const Model* model, const double* coefficients, double* predictions
+    Chain* chain, const Model* model, const Completed* table, const double* coefficients,
+    double* predictions,
 ) except -1 nogil:
-    """The linear predictor of each of the table's rows."""
+    """The linear predictor of each of the table's rows, without its cluster's offset."""
     cdef const Layout* layout = &model.layout
-    cdef Py_ssize_t n = chain.plan.rows.n, c, i
+    cdef Py_ssize_t n = table.rows.n, c, i
     cdef double* placed = take_doubles(chain.arena, layout.size)
     cdef const double* codes
     place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
     fill_zero(predictions, n)
-    add_columns(predictions, n, chain.table.terms, n, layout.dense, placed, layout.n_dense)
+    add_columns(predictions, n, table.terms, n, layout.dense, placed, layout.n_dense)
     for c in range(layout.n_coded):
-        codes = chain.table.values + layout.coded[c] * n
+        codes = table.values + layout.coded[c] * n
         for i in range(n):
             predictions[i] += placed[layout.starts[c] + <int32_t>codes[i]]
     return give_back(chain.arena, placed)
+
+
+cdef inline double offset_of(
+    const Model* model, const Completed* table, Py_ssize_t row, Py_ssize_t vector
+) noexcept nogil:
+    cdef const Effects* effects = model.effects
+    cdef const double* offsets = effects.offsets if table.rows.known == NULL else effects.new_offsets
+    return offsets[vector * table.rows.n_clusters + table.rows.clusters[row]]
 
 
 cdef double* take_predictions(
@@ -36,6 +45,13 @@ cdef double* take_predictions(
     cdef double* predictions = take_zeros(chain.arena, count * n_vectors)
     cdef double* placed = take_doubles(chain.arena, max(layout.size, chain.plan.layout.size))
     cdef Gathered block
+    cdef Py_ssize_t k, i
+    if model.effects != NULL:
+        for k in range(n_vectors):
+            for i in range(count):
+                predictions[k * count + i] = offset_of(
+                    model, recipients.table, recipients.rows[start + i], k
+                )
     # Where the block has the model's dense terms, and all of its terms.
     cdef const int32_t* columns
     cdef const int32_t* places
@@ -51,7 +67,6 @@ cdef double* take_predictions(
         columns, places, start = chain.plan.counting, layout.places, 0
     cdef double* total
     cdef const double* coefficients
-    cdef Py_ssize_t k
     for k in range(n_vectors):
         total, coefficients = predictions + k * count, model.coefficients + k * model.n_terms
         if layout.n_coded:

@@ -99,8 +99,7 @@ cdef int fit_multinomial(Chain* chain, Model* model, const Crossed* crossed) exc
     cdef Objective objective
     objective.problem, objective.size = &own, d * vectors
     objective.gradient, objective.precondition = multinomial_gradient, multinomial_precondition
-    if not minimise(chain.arena, &objective, model.coefficients):
-        note_event(model, NOT_CONVERGED)
+    fit_likelihood(chain, model, AGAINST_FIRST, data, &objective)
     if own.separated:
         note_event(model, SEPARATION)
     return give_back(chain.arena, data.factor.lower)

@@ -99,8 +99,7 @@ cdef int fit_ordinal(Chain* chain, Model* model, const Crossed* crossed) except 
     cdef Objective objective
     objective.problem, objective.size = &own, data.n_terms + levels - 1
     objective.gradient, objective.precondition = ordinal_gradient, ordinal_precondition
-    if not minimise(chain.arena, &objective, model.coefficients):
-        note_event(model, NOT_CONVERGED)
+    fit_likelihood(chain, model, CUMULATIVE, data, &objective)
     return give_back(chain.arena, data.factor.lower)
 
 

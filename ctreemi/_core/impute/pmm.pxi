@@ -45,16 +45,27 @@ cdef double score_rows(
     for t in range(target.n_terms):
         loadings[t] = t + 1
     cdef double residual = least_squares(chain, model, &factor, loadings, estimate)
-    predict_table(chain, model, estimate, predictions)
     if target.nominal and target.n_terms > 1:
         for _ in range(RESCORINGS):
+            predict_table(chain, model, &chain.table, estimate, predictions)
             score_levels(chain.arena, target, predictions, loadings)
             residual = least_squares(chain, model, &factor, loadings, estimate)
-            predict_table(chain, model, estimate, predictions)
-    cdef double sigma = draw_coefficients(chain, model, &factor, estimate, residual)
+    cdef double sigma
+    if model.effects == NULL:
+        predict_table(chain, model, &chain.table, estimate, predictions)
+        sigma = draw_coefficients(chain, model, &factor, estimate, residual)
+    else:
+        sigma = draw_mixed(chain, model, &factor, loadings, residual, predictions)
     give_back(chain.arena, factor.lower)
     note_work(chain.arena, n * (10 + model.n_terms))
     return sigma
+
+
+cdef int draw_offsets_alone(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
+    """For a method that has no clusters of its own, and takes a linear model's as a predictor."""
+    cdef double* predictions = take_doubles(chain.arena, chain.plan.rows.n)
+    score_rows(chain, model, crossed, predictions)
+    return give_back(chain.arena, predictions)
 
 
 cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:

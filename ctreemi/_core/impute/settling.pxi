@@ -194,7 +194,11 @@ cdef int settle(
     cdef Py_ssize_t k, c
     for k in range(plan.n_groups):
         draw_group(chain, table, plan.groups + k, next_bits(&model_seed), next_bits(&stream))
+    for c in range(plan.p):
+        copy_from_speakers(table, c)
     compute_columns(chain, table)
+    for c in range(plan.p):
+        copy_from_speakers(table, c)
     for c in range(plan.p):
         show_holes(plan, table, c)
     return 0

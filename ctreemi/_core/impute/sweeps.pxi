@@ -1,5 +1,10 @@
 # Running chains: on the table itself, and on new rows with the models held fixed.
 
+cdef enum:
+    FIRST_ROUNDS = 2
+    ONLY_ROUNDS = 5  # for new rows, where no later sweep fits the model again
+
+
 cdef struct Runner:
     Chain chain
     Model* models  # one for each step
@@ -11,7 +16,6 @@ cdef Runner* new_runner(Arena* arena, const Plan* plan, uint8_t* events) except 
     cdef Runner* runner = <Runner*>allocate_zeroed(arena, sizeof(Runner))
     cdef Chain* chain = &runner.chain
     cdef Py_ssize_t s, depth = 0
-    cdef Model* model
     cdef const Program* program
     chain.arena, chain.plan = arena, plan
     init_completed(arena, plan, &plan.rows, &chain.table)
@@ -25,13 +29,39 @@ cdef Runner* new_runner(Arena* arena, const Plan* plan, uint8_t* events) except 
     runner.models = <Model*>allocate_zeroed(arena, plan.n_steps * sizeof(Model))
     runner.rooms = <void**>allocate_zeroed(arena, plan.n_steps * sizeof(void*))
     for s in range(plan.n_steps):
-        model = runner.models + s
-        model.step = plan.steps + s
-        model.target = plan.rows.fields + model.step.target
-        model.events = events + s * plan.p
-        model.terms = reserve_ints(arena, NULL, model.step.n_terms)
-        model.state = allocate_zeroed(arena, model.step.method.state_size)
+        init_model(arena, plan, plan.steps + s, events + s * plan.p, runner.models + s)
+    if plan.upper != NULL:
+        add_upper_level(runner)
     return runner
+
+
+cdef int init_model(
+    Arena* arena, const Plan* plan, const Step* step, uint8_t* events, Model* model
+) except -1 nogil:
+    model.step, model.target, model.events = step, plan.rows.fields + step.target, events
+    model.terms = reserve_ints(arena, NULL, step.n_terms)
+    model.state = allocate_zeroed(arena, step.method.state_size)
+    return 0
+
+
+cdef int add_upper_level(Runner* runner) except -1 nogil:
+    cdef Chain* chain = &runner.chain
+    cdef Arena* arena = chain.arena
+    cdef const Plan* plan = chain.plan
+    cdef Model* model
+    cdef Py_ssize_t s
+    chain.upper, chain.first_rounds = <Chain*>allocate_zeroed(arena, sizeof(Chain)), FIRST_ROUNDS
+    chain.upper.arena, chain.upper.plan = arena, plan.upper
+    chain.spreads = <TermSpread*>allocate_zeroed(arena, plan.layout.n_dense * sizeof(TermSpread))
+    init_clusters(arena, plan, &chain.table, &chain.upper.table)
+    for s in range(plan.n_steps):
+        model = runner.models + s
+        if model.target.cluster_level:
+            model.upper = <Model*>allocate_zeroed(arena, sizeof(Model))
+            init_model(arena, plan.upper, model.step, model.events, model.upper)
+        else:
+            model.effects = <Effects*>allocate_zeroed(arena, sizeof(Effects))
+    return 0
 
 
 cdef void start_at_random(Chain* chain, Completed* table, Random* random) noexcept nogil:
@@ -54,6 +84,8 @@ cdef void start_at_random(Chain* chain, Completed* table, Random* random) noexce
                 if plan.rows.fields[c].readers[i] == g:
                     start_within_gates(chain, table, c, next_bits(&random.state))
     for c in range(plan.p):
+        copy_from_speakers(table, c)
+    for c in range(plan.p):
         show_holes(plan, table, c)
 
 
@@ -65,6 +97,7 @@ cdef inline int start_models(Runner* runner) except -1 nogil:
 
 
 cdef inline int renew_gram(Chain* chain) except -1 nogil:
+    renew_sums(chain.plan, &chain.table)
     if chain.plan.keeps_gram:
         cross_rows(
             chain.arena, &chain.table, &chain.plan.layout, chain.plan.counting, chain.plan.rows.n,
@@ -77,6 +110,22 @@ cdef int redraw_holes(
     Chain* chain, Model* model, Completed* table, const Gathered* gathered, uint64_t stream
 ) except -1 nogil:
     """`gathered` has the terms of the rows with a hole, or is NULL."""
+    cdef Py_ssize_t c = model.step.target
+    if table.rows.known != NULL and model.effects != NULL and model.effects.family != NO_EFFECTS:
+        draw_new_offsets(chain, model, table, ~stream)
+    count_holes_in_sums(chain.plan, table, c, -1)
+    if model.upper == NULL:
+        redraw_rows(chain, model, table, gathered, stream)
+    else:
+        redraw_clusters(chain, model, table, stream)
+    show_holes(chain.plan, table, c)
+    count_holes_in_sums(chain.plan, table, c, 1)
+    return note_work(chain.arena, 100 + 20 * table.rows.fields[c].n_holes)
+
+
+cdef int redraw_rows(
+    Chain* chain, Model* model, Completed* table, const Gathered* gathered, uint64_t stream
+) except -1 nogil:
     cdef const Step* step = model.step
     cdef const Field* field = table.rows.fields + step.target
     cdef const int32_t* holes = holes_of(field)
@@ -95,9 +144,7 @@ cdef int redraw_holes(
         for i in range(count):
             if step_fills(step, table.rows, holes[i]):
                 put_value(table, step.target, holes[i], drawn[i])
-    show_holes(chain.plan, table, step.target)
-    give_back(chain.arena, seeds)
-    return note_work(chain.arena, 100 + 20 * count)
+    return give_back(chain.arena, seeds)
 
 
 cdef int run_step(Chain* chain, Model* model) except -1 nogil:
@@ -105,10 +152,10 @@ cdef int run_step(Chain* chain, Model* model) except -1 nogil:
     cdef Crossed crossed
     cdef Gathered holes
     if not chain.plan.keeps_gram:
-        model.step.method.fit(chain, model, NULL)
+        fit_model(chain, model, NULL)
         return redraw_holes(chain, model, &chain.table, NULL, next_bits(&chain.random.state))
     take_crossed_by_subtraction(chain, model.target, &crossed, &holes)
-    model.step.method.fit(chain, model, &crossed)
+    fit_model(chain, model, &crossed)
     redraw_holes(chain, model, &chain.table, &holes, next_bits(&chain.random.state))
     update_gram(chain, model, &crossed, &holes)
     return give_back(chain.arena, crossed.gram)
@@ -171,9 +218,9 @@ cdef int fit_to_keep(Chain* chain, Model* model) except -1 nogil:
     cdef Crossed crossed
     cdef Gathered holes
     if not chain.plan.keeps_gram:
-        return model.step.method.fit(chain, model, NULL)
+        return fit_model(chain, model, NULL)
     take_crossed_by_subtraction(chain, model.target, &crossed, &holes)
-    model.step.method.fit(chain, model, &crossed)
+    fit_model(chain, model, &crossed)
     return give_back(chain.arena, crossed.gram)
 
 
@@ -191,6 +238,9 @@ cdef int run_fixed_chain(
         for s in range(plan.p):
             show_holes(plan, &chain.table, s)
     start_models(runner)
+    if plan.upper != NULL:
+        chain.first_rounds = ONLY_ROUNDS
+        measure_spreads(chain)
     streams.state = seed
     for s in range(plan.n_steps):
         model = runner.models + s
@@ -204,6 +254,7 @@ cdef int run_fixed_chain(
     if has_rules(plan):
         settle(chain, new, seed, next_bits(&streams.state))
     for _ in range(sweeps):
+        renew_sums(plan, new)
         for s in range(plan.n_steps):
             stream = next_bits(&streams.state)
             chain.arena.progress += 1

@@ -38,6 +38,11 @@ cpdef enum RowState:
     FILLED_IN  # with a value that only closed rows have
 
 
+cdef enum Family:
+    # Of a two-level model.
+    NO_EFFECTS, LINEAR, AGAINST_FIRST, CUMULATIVE
+
+
 cdef struct Field:
     # A column of the table that is imputed.
     const double* values  # NaN at the holes, and where it is known not to apply
@@ -55,6 +60,8 @@ cdef struct Field:
     Py_ssize_t n_readers
     int32_t* readers  # the gates that read it
     bint read_through_formula  # by any of them
+    bint cluster_level  # it has one value in each cluster
+    int32_t* speakers  # if so, the row that holds each cluster's: an observed one, if there is any
 
 
 cdef struct Range:
@@ -121,6 +128,10 @@ cdef struct Rows:
     Py_ssize_t n
     Field* fields
     Findings* evidence  # for each gate
+    const int32_t* clusters  # of each row; or NULL, and then so is the rest
+    Py_ssize_t n_clusters
+    Rows* upper  # one for each cluster
+    const int32_t* known  # only for new rows: each cluster's number in the plan's own rows, or -1
 
 
 cdef struct Layout:
@@ -164,6 +175,7 @@ cdef struct Plan:
     Gate* gates  # each after those of the columns that it reads
     Computation* computations  # likewise
     Group* groups
+    Plan* upper  # for the table of clusters, or NULL
 
 
 cdef struct Completed:
@@ -173,6 +185,8 @@ cdef struct Completed:
     double* drawn  # likewise, with a draw where a hole does not apply; `values` if there is no gate
     double* terms  # n x the dense terms
     const uint64_t* keys  # from which each row's random numbers come; NULL for its position
+    double* sums  # for each cluster, those of the dense terms; the first is its size
+    Completed* upper  # the table of clusters, in which a step updates its predictors
 
 
 cdef struct Gathered:
@@ -198,6 +212,25 @@ cdef struct Factor:
     bint changed  # they differ from the terms of the model's last fit in this chain
 
 
+cdef struct TermSpread:
+    double mean, between, within  # the variances of the clusters' means, and about them
+
+
+cdef struct Effects:
+    # The clusters' part of a row-level model, which lasts from fit to fit. See effects.pxi.
+    Family family
+    Py_ssize_t n_vectors, n_means
+    int32_t* terms  # whose cluster means enter
+    double* slopes  # n_means x n_vectors
+    double* variances  # of each vector's effects; in a linear model, over the residual variance
+    double* offsets  # clusters x n_vectors
+    double* new_offsets  # likewise, for new rows
+    double sigma  # of a linear model
+    double* loadings  # that make its response from the target's terms
+    double* beliefs  # of a logistic one; see centring.pxi
+    double* held
+
+
 cdef struct Chain:
     Arena* arena
     const Plan* plan
@@ -206,6 +239,9 @@ cdef struct Chain:
     double* gram  # of all terms over all rows, if the plan keeps it; up to date between steps
     double* answer_rates  # for each gate, where its condition is missing
     double* stack  # for a formula's program
+    Chain* upper  # on the table of clusters, or NULL
+    TermSpread* spreads  # of the dense terms, for new rows
+    Py_ssize_t first_rounds  # of slopes and then offsets, in a two-level logistic model's first fit
 
 
 cdef struct Model:
@@ -222,6 +258,8 @@ cdef struct Model:
     # so models that are drawn from once, straight after their fit, all have the same room.
     void** room
     bint fitted  # in this chain
+    Effects* effects  # for a row-level column in a table with clusters, or NULL
+    Model* upper  # for a cluster-level column, the model that stands in for this one
 
 
 cdef struct Recipients:

@@ -250,7 +250,7 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "every_predictor": origin.every_predictor,
     } | {
         name: part
-        for name in ("computed", "unmixed", "only_if", "by")
+        for name in ("computed", "unmixed", "only_if", "by", "design", "two_level", "cluster_level")
         if (part := getattr(origin, name))
     }
 
@@ -267,6 +267,9 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         unmixed=saved.get("unmixed", ()),
         only_if=saved.get("only_if", {}),
         by=tuple(saved.get("by", ())),
+        design=saved.get("design", {}),
+        two_level=saved.get("two_level", False),
+        cluster_level=tuple(saved.get("cluster_level", ())),
     )
 
 

@@ -6,9 +6,10 @@ import pandas as pd
 
 from ctreemi._base.writing import PathLike
 from ctreemi._data.columns import Column
-from ctreemi._data.imputations import Imputations
+from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.tables import column_array, frame_of_arrays
 from ctreemi._impute.decisions import Decisions
+from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.groups import split_rows
 from ctreemi._impute.new_rows import plan_without_chains
 from ctreemi._impute.result import ChainedImputations, LoadedImputations, Run, origin_of
@@ -33,7 +34,13 @@ from ctreemi._io.saved.plans import (
     unpack_rules,
     unpack_steps,
 )
-from ctreemi._io.saved.soundness import check_columns, check_origin, check_plan, check_run
+from ctreemi._io.saved.soundness import (
+    check_columns,
+    check_design,
+    check_origin,
+    check_plan,
+    check_run,
+)
 
 
 def save_imputations(path: PathLike, imputations: Imputations, template: pd.DataFrame) -> None:
@@ -59,14 +66,42 @@ def _pack_models(imputations: Imputations) -> dict[str, Any]:
         runs = imputations.runs
         if not runs[0].plan.calls_functions:
             packed = [{"plan": pack_plan(run.plan), "run": _pack_run(run)} for run in runs]
-            return {"groups": packed} if imputations.origin.by else packed[0]
-    if imputations.origin.by:
+            models = {"groups": packed} if imputations.origin.by else packed[0]
+            design = imputations.design
+            return models if design is None else models | {"design": _pack_design(design)}
+    if imputations.origin.by or imputations.origin.design:
         return {"plan": None}
     try:
         plan = plan_without_chains(imputations)
     except ValueError:  # a table that `impute_new` refuses, as one with inf, is still worth saving
         return {"plan": None}
     return {"plan": pack_plan(plan)}
+
+
+def _pack_design(design: ImputerDesign) -> dict[str, Any]:
+    return {
+        "parts": {name: pack_array(part, name) for name, part in design.parts.items()},
+        "strata_are_terms": design.strata_are_terms,
+        "cluster_level": design.cluster_level,
+        "copied": design.copied,
+    }
+
+
+def _unpack_design(
+    saved: dict[str, Any], origin: Origin, columns: list[Column]
+) -> ImputerDesign | None:
+    if not origin.design:
+        return None
+    own = saved["design"]
+    design = ImputerDesign(
+        parts={name: unpack_array(part) for name, part in own["parts"].items()},
+        names=origin.design,
+        strata_are_terms=own["strata_are_terms"],
+        cluster_level=own["cluster_level"],
+        copied=own["copied"],
+    ).numbered()
+    check_design(design, columns)
+    return design
 
 
 def _pack_run(run: Run) -> dict[str, Any]:
@@ -128,10 +163,15 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
     elif "run" in saved or "groups" in saved:
         names = [column.variable.name for column in columns]
         groups, runs = split_rows([columns[names.index(name)] for name in origin.by]), []
+        design = _unpack_design(saved, origin, columns)
+        prepared = columns if design is None else design.prepared(columns)
         for group, own in zip(groups, saved.get("groups", [saved]), strict=True):
-            runs.append(_unpack_run(own["run"], _unpack_plan(own, group.part_of(columns))))
+            plan = _unpack_plan(own, group.part_of(prepared))
+            plan.nesting = None if design is None else design.nesting(group.rows)
+            runs.append(_unpack_run(own["run"], plan))
             check_run(runs[-1], m)
-        result = ChainedImputations(template, columns, runs, origin_of(runs, columns, origin.by))
+        origin = origin_of(runs, columns, origin.by)
+        result = ChainedImputations(template, columns, runs, origin, design)
     else:
         result = LoadedImputations(template, columns, m, origin, _unpack_plan(saved, columns))
     result[result.m - 1]  # fails now, and not later, if the parts do not fit together

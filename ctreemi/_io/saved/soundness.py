@@ -12,7 +12,9 @@ import numpy as np
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Kind, Variable
 from ctreemi._data.imputations import Origin
+from ctreemi._data.sampling import ARGUMENTS
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
+from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.methods import METHODS
 from ctreemi._impute.result import Run
 from ctreemi._impute.rules import Rules
@@ -57,9 +59,20 @@ def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
 def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
     _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
+    _check_types(origin, design=dict, two_level=bool, cluster_level=Sequence)
+    _expect(set(origin.design) <= set(ARGUMENTS), "design")
+    _expect(all(isinstance(name, str | None) for name in origin.design.values()), "design")
     known = {*METHODS, kernels.FUNCTION_METHOD.name}
     _expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
     _expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
+
+
+def check_design(design: ImputerDesign, columns: Sequence[Column]) -> None:
+    _check_types(design, strata_are_terms=bool, cluster_level=Sequence, copied=Sequence)
+    _expect(design.parts.keys() == design.names.keys(), "design")
+    _expect(all(len(part) == len(columns[0].values) for part in design.parts.values()), "design")
+    _expect(_are_indices(design.cluster_level, len(design.prepared(columns))), "design")
+    _expect(_are_indices(design.copied, len(columns)), "design")
 
 
 def check_plan(plan: Decisions, columns: Sequence[Column]) -> None:
