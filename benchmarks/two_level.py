@@ -56,15 +56,16 @@ def tables(
 def random_intercept_fit(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, float]:
     """The slopes, their variances and the intraclass correlation, by restricted likelihood."""
     site = table["site"].to_numpy()
-    terms = np.column_stack([np.ones(len(site)), *(table[name].astype(float) for name in "xwzy")])
+    terms = np.column_stack([np.ones(len(site)), *(np.asarray(table[name], float) for name in "xwzy")])
     sizes = np.bincount(site)
     sums = np.column_stack([np.bincount(site, term) for term in terms.T])
-    ratios = np.geomspace(0.01, 3, 150)
+    ratios = np.geomspace(0.03, 2, 60)
+    distinct, counts = np.unique(sizes, return_counts=True)
     shares = ratios[:, None] / (1 + ratios[:, None] * sizes)
     products = (sums[:, :, None] * sums[:, None]).reshape(len(sizes), -1)
     grams = terms.T @ terms - (shares @ products).reshape(-1, 5, 5)
     roots, df = np.linalg.cholesky(grams).diagonal(axis1=1, axis2=2), len(site) - 4
-    deviance = np.log1p(ratios[:, None] * sizes).sum(axis=1) + 2 * np.log(roots) @ [1, 1, 1, 1, df]
+    deviance = np.log1p(ratios[:, None] * distinct) @ counts + 2 * np.log(roots) @ [1, 1, 1, 1, df]
     best = deviance.argmin()
     inverse = np.linalg.inv(grams[best, :4, :4])
     variances = inverse.diagonal() * roots[best, 4] ** 2 / df
@@ -85,7 +86,7 @@ def our_errors(full: pd.DataFrame, holed: pd.DataFrame, seed: int, m: int = M) -
     return errors(full, list(ctreemi.impute(holed, m, cluster="site", seed=seed)))
 
 
-def in_clusters(replicates: int = 1000) -> None:
+def in_clusters(replicates: int = 500) -> None:
     header = ["x", "Holes", "Clusters", "slope of x", "slope of w", "correlation"]
     heading(f"Two levels, {replicates:,} replicates", header)
     rng = np.random.default_rng(2027)
@@ -111,7 +112,7 @@ def beside_pan(replicates: int = 15, m: int = 2) -> None:
         gaps, start = [], 0
         for r, (full, holed) in enumerate(pairs):
             own, start = theirs[start : start + m * len(full)], start + m * len(full)
-            plain = ctreemi.impute(holed.drop(columns="site"), M, seed=r)
+            plain = ctreemi.impute(holed.drop(columns="site"), M, only_if=False, seed=r)
             gaps.append(
                 [
                     our_errors(full, holed, r)[4],

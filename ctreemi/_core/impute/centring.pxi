@@ -94,16 +94,18 @@ cdef int change_footing(
 cdef int fit_likelihood(
     Chain* chain, Model* model, Family family, Likelihood* data, const Objective* objective
 ) except -1 nogil:
-    """Move the model's coefficients to the maximum, and draw its clusters' offsets if it has any."""
+    """Move the model's coefficients to the maximum, and draw any offsets of its clusters."""
     cdef Effects* effects = model.effects
     cdef Py_ssize_t count = chain.plan.rows.n_clusters, n = data.n_observed, k, i
+    cdef const double* held
     if effects != NULL:
         centre_likelihood(chain, model, family, data)
     for _ in range(1 if effects == NULL or model.fitted else chain.first_rounds):
         if effects != NULL:
             for k in range(data.n_vectors):
+                held = effects.held + k * count
                 for i in range(n):
-                    data.cluster_offsets[k * n + i] = <float>effects.held[k * count + data.clusters[i]]
+                    data.cluster_offsets[k * n + i] = <float>held[data.clusters[i]]
         if not minimise(chain.arena, objective, model.coefficients):
             note_event(model, NOT_CONVERGED)
         if effects != NULL:

@@ -7,8 +7,7 @@
 
 cdef enum:
     CLUSTERS_PER_MEAN = 4  # with more than these, the prior on the means' coefficients fades
-    FIRST_SLICES = 8
-    LATER_SLICES = 2
+    MOST_SCORING_STEPS = 20
 
 
 cdef double LOWEST_LOG_VARIANCE = -14
@@ -108,32 +107,28 @@ cdef void average_levels(
             averages[j * stride + place] += 1 / sizes[j]
 
 
-cdef double variance_among(
-    const double* values, Py_ssize_t stride, const double* sizes, Py_ssize_t count
-) noexcept nogil:
-    """Over the clusters that have an observed row."""
-    cdef double total = 0, squares = 0, n = 0, x
-    cdef Py_ssize_t j
-    for j in range(count):
-        if sizes[j] > 0:
-            x = values[j * stride]
-            total, squares, n = total + x, squares + x * x, n + 1
-    return max(squares / n - (total / n) ** 2, 0)
-
-
-cdef void find_ridges(
-    const Effects* effects, const double* means, Py_ssize_t stride, const double* sizes,
-    Py_ssize_t count, double between, double least, double* ridges,
-) noexcept nogil:
-    """The prior precisions of the means' coefficients. Where clusters are few, the means together
-    are expected to explain a variance of `between`, and no more.
+cdef double* take_ridges(
+    Arena* arena, const double* between, Py_ssize_t width, Py_ssize_t n_means,
+    const Estimates* estimates, double explained, double least,
+) except NULL nogil:
+    """The prior precisions of the coefficients of the means, which end each row of `between`.
+    Where clusters are few, the means together are expected to have `explained` so much variance.
     """
-    cdef Py_ssize_t n_means = effects.n_means, n_seen = 0, j, k
-    for j in range(count):
-        n_seen += sizes[j] > 0
-    cdef double strength = n_means / between * min(<double>CLUSTERS_PER_MEAN * n_means / n_seen, 1)
+    cdef double* ridges = take_zeros(arena, n_means)
+    cdef double* totals = take_zeros(arena, n_means)
+    cdef const double* means
+    cdef Py_ssize_t j, k
+    cdef double n_seen = 0
+    for j in range(estimates.count):
+        if estimates.precisions[j] > 0:
+            means, n_seen = between + (j + 1) * width - n_means, n_seen + 1
+            for k in range(n_means):
+                totals[k] += means[k]
+                ridges[k] += means[k] * means[k]
+    cdef double strength = n_means / explained * min(CLUSTERS_PER_MEAN * n_means / n_seen, 1)
     for k in range(n_means):
-        ridges[k] = least + strength * variance_among(means + k, stride, sizes, count)
+        ridges[k] = least + strength * max(ridges[k] / n_seen - (totals[k] / n_seen) ** 2, 0)
+    return ridges
 
 
 cdef int draw_from_equations(
@@ -165,38 +160,66 @@ cdef int draw_from_equations(
 
 
 cdef double log_posterior(const Estimates* estimates, double log_variance) noexcept nogil:
-    """Of the effects' variance. Its root has a half-t prior, of scale 1 and 2 degrees of freedom."""
-    cdef double variance = exp(log_variance), squares = 0, product = 1, logs = 0, inflation
+    """Of the effects' variance, whose root has a half-t prior: scale 1, 2 degrees of freedom."""
+    cdef double variance = exp(log_variance), squares = 0, product = 1, logs = 0
+    cdef const double* precisions = estimates.precisions
+    cdef const double* values = estimates.values
+    cdef double first, second
     cdef Py_ssize_t j
-    for j in range(estimates.count):
-        inflation = 1 + estimates.precisions[j] * variance
-        squares += estimates.precisions[j] * estimates.values[j] * estimates.values[j] / inflation
-        product *= inflation
+    for j in range(0, estimates.count - 1, 2):  # two clusters share a division
+        first, second = 1 + precisions[j] * variance, 1 + precisions[j + 1] * variance
+        squares += (
+            precisions[j] * values[j] * values[j] * second
+            + precisions[j + 1] * values[j + 1] * values[j + 1] * first
+        ) / (first * second)
+        product *= first * second
         if product > 1e200:
             logs, product = logs + log(product), 1
+    if estimates.count & 1:
+        j = estimates.count - 1
+        squares += precisions[j] * values[j] * values[j] / (1 + precisions[j] * variance)
+        product *= 1 + precisions[j] * variance
     if estimates.n_rows:
         squares = estimates.n_rows * log(estimates.squares_within + squares)
     return (log_variance - 3 * log1p(variance / 2) - logs - log(product) - squares) / 2
 
 
-cdef double draw_variance(
-    Random* random, const Estimates* estimates, double variance, bint is_first
-) noexcept nogil:
-    """By slice sampling (Neal 2003), from the last value."""
-    cdef double at = log(variance), height = log_posterior(estimates, at), level, low, high, trial
-    for _ in range(FIRST_SLICES if is_first else LATER_SLICES):
-        level = height - random_standard_exponential(&random.generator)
-        low, high = LOWEST_LOG_VARIANCE, estimates.highest_log_variance
-        while True:
-            trial = low + (high - low) * draw_uniform(random)
-            height = log_posterior(estimates, trial)
-            if height > level or high - low < 1e-9:
-                break
-            if trial < at:
-                low = trial
-            else:
-                high = trial
-        at = trial
+cdef double near_the_mode(const Estimates* estimates, double variance) noexcept nogil:
+    """Fisher scoring, while the mode is over three standard errors off, as when a chain starts."""
+    cdef double weight, total, information, pull, squares, part
+    cdef Py_ssize_t j
+    for _ in range(MOST_SCORING_STEPS):
+        total = information = pull = squares = 0
+        for j in range(estimates.count):
+            weight = estimates.precisions[j] / (1 + estimates.precisions[j] * variance)
+            part = weight * estimates.values[j] * estimates.values[j]
+            total, information = total + weight, information + weight * weight
+            pull, squares = pull + weight * part, squares + part
+        if estimates.n_rows:
+            pull *= estimates.n_rows / (estimates.squares_within + squares)
+        if not (pull - total) ** 2 > 18 * information:
+            break
+        variance = max(variance + (pull - total) / information, variance / 4)
+        variance = min(max(variance, exp(LOWEST_LOG_VARIANCE)), exp(estimates.highest_log_variance))
+    return variance
+
+
+cdef double draw_variance(Random* random, const Estimates* estimates, double last) noexcept nogil:
+    """By a step of slice sampling (Neal 2003), in a window of some standard errors."""
+    cdef double at = log(near_the_mode(estimates, last)), window = 30 / sqrt(estimates.count), trial
+    cdef double level = log_posterior(estimates, at)
+    level -= random_standard_exponential(&random.generator)
+    cdef double low = at - window * draw_uniform(random)
+    cdef double high = min(low + window, estimates.highest_log_variance)
+    low = max(low, LOWEST_LOG_VARIANCE)
+    while high - low > 1e-9:
+        trial = low + (high - low) * draw_uniform(random)
+        if log_posterior(estimates, trial) > level:
+            return exp(trial)
+        if trial < at:
+            low = trial
+        else:
+            high = trial
     return exp(at)
 
 

@@ -30,20 +30,24 @@ cdef int take_mixed(
     cdef double* between = take_doubles(chain.arena, count * width)
     cdef double* gram = take_zeros(chain.arena, width * width)
     cdef double* sizes = take_doubles(chain.arena, count)
-    cdef double* totals = take_zeros(chain.arena, count)
+    cdef double* residuals = take_doubles(chain.arena, count)
     mixed.n_terms, mixed.width, mixed.between, mixed.gram = d, width, between, gram
-    mixed.ridges = take_doubles(chain.arena, width)
     mixed.estimates = Estimates(
-        count=count, values=totals, precisions=sizes, squares_within=0, n_rows=n,
+        count=count, values=residuals, precisions=sizes, squares_within=0, n_rows=n,
         highest_log_variance=14,
     )
-    average_observed(chain, model, model.terms, d, between + 1, width, sizes)
+    cdef Py_ssize_t n_own = target.n_terms, n_means = model.effects.n_means
+    cdef int32_t* terms = take_ints(chain.arena, d + n_own)
+    cdef double* averages = take_doubles(chain.arena, count * (d + n_own))
+    cdef double total = 0, squares = 0, n_seen = 0, mean
+    memcpy(terms, model.terms, d * sizeof(int32_t))
+    list_terms(target, terms + d)
+    average_observed(chain, model, terms, d + n_own, averages, d + n_own, sizes)
     list_means(chain, model.effects, &chain.table, between + 1 + d, width)
-    for i in range(n):
-        j = target.rows[i]
-        totals[rows.clusters[j]] += response_of(target, loadings, target.values[j])
     for j in range(count):
-        between[j * width] = totals[j] / max(sizes[j], 1)
+        mean = between[j * width] = dot(averages + j * (d + n_own) + d, loadings, n_own)
+        copy_values(between + j * width + 1, averages + j * (d + n_own), d)
+        total, squares, n_seen = total + mean, squares + mean * mean, n_seen + (sizes[j] > 0)
     gram[0] = cross_response(chain, model, factor, loadings, gram + 1)
     for j in range(d):
         for i in range(d):
@@ -51,10 +55,9 @@ cdef int take_mixed(
                 factor.places[j] * size + factor.places[i]
             ]
     cdef double variance = max(gram[0] / n - (gram[1] / n) ** 2, 1e-12)
-    find_ridges(
-        model.effects, between + 1 + d, width, sizes, count,
-        variance_among(between, width, sizes, count) + 0.01 * variance, 0.25 / variance,
-        mixed.ridges,
+    cdef double explained = max(squares / n_seen - (total / n_seen) ** 2, 0) + 0.01 * variance
+    mixed.ridges = take_ridges(
+        chain.arena, between, width, n_means, &mixed.estimates, explained, 0.25 / variance
     )
     return 0
 
@@ -77,8 +80,13 @@ cdef int draw_fixed_part(
             weighted[j * width + t] = weight * mixed.between[j * width + t]
     copy_values(crossed, mixed.gram, width * width)
     multiply_add(
-        b"N", b"T", 1, weighted, width, mixed.between, width, crossed, width, width, width, count
+        b"N", b"T", 1, weighted, width, mixed.between, width, crossed, width, width, own, count
     )
+    if width > own:
+        multiply_add(
+            b"N", b"T", 1, weighted + own, width, mixed.between + own, width,
+            crossed + own * width + own, width, width - own, width - own, count,
+        )
     for t in range(own, width):
         crossed[t * width + t] += sigma * sigma * mixed.ridges[t - own]
     draw_from_equations(chain, crossed, width - 1, sigma, estimate, drawn)
@@ -132,7 +140,7 @@ cdef double draw_mixed(
     for _ in range(1 if model.fitted else 2):
         draw_fixed_part(chain, &mixed, ratio[0], effects.sigma, estimate, drawn)
         find_residuals(&mixed, drawn)
-        ratio[0] = draw_variance(&chain.random, estimates, ratio[0], not model.fitted)
+        ratio[0] = draw_variance(&chain.random, estimates, ratio[0])
         effects.sigma = draw_sigma(&chain.random, estimates, ratio[0])
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, d)
     effects.loadings = reserve_doubles(chain.arena, effects.loadings, model.target.n_terms)

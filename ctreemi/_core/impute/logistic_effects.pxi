@@ -38,7 +38,8 @@ cdef int weigh_trials(
     cdef double low, middle, high, pull, limit
     for j in range(trials.n_clusters):
         middle, high = bounded_exp(-belief.centres[j]), bounded_exp(sqrt(3) * belief.widths[j])
-        factors[3 * j], factors[3 * j + 1], factors[3 * j + 2] = middle * high, middle, middle / high
+        factors[3 * j], factors[3 * j + 1] = middle * high, middle
+        factors[3 * j + 2] = middle / high
         scores[j], precisions[j] = 6 * trials.successes[j], 0
     for i in range(trials.count):
         j = trials.clusters[i]
@@ -64,7 +65,8 @@ cdef void update_belief(const Estimates* estimates, double variance, Belief* bel
     for j in range(estimates.count):
         left = variance / (1 + estimates.precisions[j] * variance)
         belief.widths[j] = sqrt(left)
-        belief.centres[j] = belief.expected[j] + left * estimates.precisions[j] * estimates.values[j]
+        belief.centres[j] = left * estimates.precisions[j] * estimates.values[j]
+        belief.centres[j] += belief.expected[j]
 
 
 cdef int draw_prior(
@@ -85,15 +87,17 @@ cdef int draw_prior(
         between[j * width] = estimates.values[j]
         weight = estimates.precisions[j] / (1 + estimates.precisions[j] * effects.variances[k])
         add_scaled(weighted + j * width, weight, between + j * width, width)
-    multiply_add(b"N", b"T", 1, weighted, width, between, width, crossed, width, width, width, count)
-    find_ridges(effects, between + 1, width, estimates.precisions, count, 4, 0.1, scratch)
+    multiply_add(
+        b"N", b"T", 1, weighted, width, between, width, crossed, width, width, width, count
+    )
+    cdef double* ridges = take_ridges(chain.arena, between, width, n_means, estimates, 4, 0.1)
     for t in range(n_means):
-        crossed[(1 + t) * width + 1 + t] += scratch[t]
+        crossed[(1 + t) * width + 1 + t] += ridges[t]
     draw_from_equations(chain, crossed, n_means, 1, scratch, slopes)
     for j in range(count):
         expected[j] = dot(between + j * width + 1, slopes, n_means)
         estimates.values[j] -= expected[j]
-    effects.variances[k] = draw_variance(&chain.random, estimates, effects.variances[k], False)
+    effects.variances[k] = draw_variance(&chain.random, estimates, effects.variances[k])
     return give_back(chain.arena, crossed)
 
 
@@ -181,7 +185,8 @@ cdef int redraw_logistic_effects(
     cdef Arena* arena = chain.arena
     cdef const Rows* rows = table.rows
     cdef const Field* target = rows.fields + model.step.target
-    cdef Py_ssize_t n = rows.n, count = rows.n_clusters, vectors = model.effects.n_vectors, k, i, row
+    cdef Py_ssize_t n = rows.n, count = rows.n_clusters, vectors = model.effects.n_vectors
+    cdef Py_ssize_t k, i, row
     cdef double* odds = take_doubles(arena, n * vectors)
     cdef double* others = take_doubles(arena, n)  # the odds of the other levels together
     cdef Trials trials = Trials(

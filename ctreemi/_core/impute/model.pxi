@@ -31,8 +31,8 @@ cdef int predict_table(
 cdef inline double offset_of(
     const Model* model, const Completed* table, Py_ssize_t row, Py_ssize_t vector
 ) noexcept nogil:
-    cdef const Effects* effects = model.effects
-    cdef const double* offsets = effects.offsets if table.rows.known == NULL else effects.new_offsets
+    cdef const Effects* own = model.effects
+    cdef const double* offsets = own.offsets if table.rows.known == NULL else own.new_offsets
     return offsets[vector * table.rows.n_clusters + table.rows.clusters[row]]
 
 
