@@ -56,7 +56,9 @@ def tables(
 def random_intercept_fit(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, float]:
     """The slopes, their variances and the intraclass correlation, by restricted likelihood."""
     site = table["site"].to_numpy()
-    terms = np.column_stack([np.ones(len(site)), *(np.asarray(table[name], float) for name in "xwzy")])
+    terms = np.column_stack(
+        [np.ones(len(site)), *(np.asarray(table[name], float) for name in "xwzy")]
+    )
     sizes = np.bincount(site)
     sums = np.column_stack([np.bincount(site, term) for term in terms.T])
     ratios = np.geomspace(0.03, 2, 60)

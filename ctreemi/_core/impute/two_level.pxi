@@ -31,8 +31,10 @@ cdef inline Py_ssize_t trained_speaker(
 cdef int redraw_clusters(
     Chain* chain, Model* model, Completed* table, uint64_t stream
 ) except -1 nogil:
-    """A cluster draws again while its value contradicts the answers behind a gate."""
-    cdef Py_ssize_t c = model.step.target, i, j, row
+    """A cluster draws again while its value contradicts the answers behind a gate. If the model
+    offers nothing that fits, each level is tried, or observed values.
+    """
+    cdef Py_ssize_t c = model.step.target, attempt, i, j, row
     cdef const Field* field = table.rows.fields + c
     cdef const Field* upper = table.upper.rows.fields + c
     cdef uint64_t* seeds = <uint64_t*>take(chain.arena, upper.n_holes * sizeof(uint64_t))
@@ -43,15 +45,22 @@ cdef int redraw_clusters(
     )
     cdef double chance
     cdef uint64_t own
+    cdef Random random
     if table.rows.known != NULL:
         show_step_in_clusters(chain, model.step, table)
     fill_with(against, 1, table.rows.n_clusters)
-    copy_from_speakers(table, c)
-    for _ in range(MOST_PROPOSALS if upper.n_holes else 0):
+    for attempt in range(MOST_PROPOSALS + max(field.levels, MOST_PROPOSALS)):
         own = next_bits(&stream)
         for i in range(upper.n_holes):
             seeds[i] = seed_of_row(table.upper, own, recipients.rows[i])
-        draw_values(chain.upper, model.upper, &recipients, drawn)
+        if attempt >= MOST_PROPOSALS:
+            for i in range(upper.n_holes):
+                random.state = seeds[i]
+                drawn[i] = random_observed(model.upper.target, &random)
+                if field.levels:
+                    drawn[i] = attempt % field.levels
+        elif upper.n_holes:
+            draw_values(chain.upper, model.upper, &recipients, drawn)
         for i in range(upper.n_holes):
             j = recipients.rows[i]
             row = trained_speaker(chain, table, c, j)
@@ -64,7 +73,7 @@ cdef int redraw_clusters(
         for i in range(field.n_holes if field.n_readers else 0):
             row = holes_of(field)[i]
             against[table.rows.clusters[row]] += misfit(chain, table, c, row, &chance)
-        if total_of(against, table.rows.n_clusters) == 0:
+        if upper.n_holes == 0 or total_of(against, table.rows.n_clusters) == 0:
             break
     return give_back(chain.arena, seeds)
 
