@@ -45,18 +45,23 @@ def one_of_each(values: Floats, clusters: Indices) -> Floats:
     return found
 
 
+def siblings_agree(values: Floats, clusters: Indices) -> bool:
+    for rows in (slice(_FIRST_ROWS), slice(None)):
+        copies = one_of_each(values[rows], clusters[rows])[clusters[rows]]
+        if np.any(~np.isnan(values[rows]) & (copies != values[rows])):
+            return False
+    return True
+
+
 def is_cluster_level(values: Floats, clusters: Indices) -> bool:
     """Whether siblings always agree, and too often for chance.
 
     Agreeing on the commonest value is no evidence, or a rare column of 0 and 1 would pass.
     """
-    for rows in (slice(_FIRST_ROWS), slice(None)):
-        own = one_of_each(values[rows], clusters[rows])
-        seen = ~np.isnan(values[rows])
-        if not seen.any() and rows.stop is None:
-            return False
-        if np.any(seen & (own[clusters[rows]] != values[rows])):
-            return False
+    seen = ~np.isnan(values)
+    if not (seen.any() and siblings_agree(values, clusters)):
+        return False
+    own = one_of_each(values, clusters)
     sizes = np.bincount(clusters[seen])
     _, kinds = np.unique(own[: len(sizes)][sizes > 0], return_inverse=True)
     counts = np.bincount(kinds, sizes[sizes > 0])

@@ -13,7 +13,7 @@ from ctreemi._data.conditions import Condition
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import Event
 from ctreemi._impute.gates import Gating
-from ctreemi._impute.nesting import one_of_each
+from ctreemi._impute.nesting import one_of_each, siblings_agree
 from ctreemi._impute.settings import Settings
 from ctreemi._impute.skips import find_skips
 
@@ -55,10 +55,13 @@ def _find(
     a gate only on the evidence of many clusters, each counted once.
     """
     design, exempt = settings.design, set(settings.never_gates)
-    if design is None or design.clusters is None or not design.cluster_level:
+    if design is None or design.clusters is None:
         return find_skips(columns, targets, exempt, texts)
-    upper = set(design.cluster_level)
-    found = find_skips(columns, [i for i in targets if i not in upper], exempt | upper, texts)
+    upper = {i for i, x in enumerate(columns) if siblings_agree(x.values, design.clusters)}
+    lower = [i for i in targets if i not in design.cluster_level]
+    found = find_skips(columns, lower, exempt | upper, texts)
+    if upper <= exempt:
+        return found
     clusters = [Column(x.variable, one_of_each(x.values, design.clusters)) for x in columns]
     exempt |= set(range(len(columns))) - upper
     for i, text in find_skips(clusters, targets, exempt, texts).items():

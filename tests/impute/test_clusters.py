@@ -162,6 +162,13 @@ def test_a_site_that_lacks_a_column_is_no_gate_but_many_like_clusters_are():
         ctreemi.impute(table, 2, cluster="school", seed=1)
 
 
+def test_a_column_too_short_to_prove_cluster_level_is_no_gate_either():
+    table = without(schools(2, 10)[["school", "z", "y", "w"]], "y", [0])
+    with pytest.warns(ctreemi.SkippedWarning):
+        ctreemi.impute(table.drop(columns="school"), 2)
+    assert ctreemi.impute(table, 2, cluster="school", seed=1)[0]["y"].notna().all()
+
+
 def test_it_composes_with_totals_formulas_gates_and_groups():
     table = schools(80).assign(arm=np.arange(960) % 2)
     table["boys"], table["girls"] = np.random.default_rng(0).integers(9, 99, (2, 80))[
