@@ -15,6 +15,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import Event
 from ctreemi._impute.gates import Gating
+from ctreemi._impute.nesting import one_of_each, siblings_agree
 from ctreemi._impute.settings import Settings
 from ctreemi._impute.skips import find_skips
 
@@ -31,7 +32,7 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
     settled.update(i for i, formula in settings.derived.items() if formula is not None)
     settled.update(i for i, method in settings.methods.items() if method is None)
     targets = [i for i in range(len(columns)) if i not in settled]
-    found = find_skips(columns, targets, settings.never_gates, texts)
+    found = _find(columns, targets, settings, texts)
     texts |= found
     if texts and settings.derived:
         _pass_to_derived(columns, settings.derived, texts)
@@ -76,6 +77,27 @@ def _with_filler(column: Column, value: float) -> Column:
     filler = label(variable.levels[int(value)]) if variable.is_categorical else value
     description = variable.description._replace(fillers=(filler,))
     return column._replace(variable=variable._replace(description=description))
+
+
+def _find(
+    columns: Sequence[Column], targets: list[int], settings: Settings, texts: Mapping[int, str]
+) -> dict[int, str]:
+    """A cluster-level column could stand in for a site that did not measure something. So it is
+    a gate only on the evidence of many clusters, each counted once.
+    """
+    design, exempt = settings.design, set(settings.never_gates)
+    if design is None or design.clusters is None:
+        return find_skips(columns, targets, exempt, texts)
+    upper = {i for i, x in enumerate(columns) if siblings_agree(x.values, design.clusters)}
+    lower = [i for i in targets if i not in design.cluster_level]
+    found = find_skips(columns, lower, exempt | upper, texts)
+    if upper <= exempt:
+        return found
+    clusters = [Column(x.variable, one_of_each(x.values, design.clusters)) for x in columns]
+    exempt |= set(range(len(columns))) - upper
+    for i, text in find_skips(clusters, targets, exempt, texts).items():
+        found[i] = f"{text} & {found[i]}" if i in found else text
+    return found
 
 
 def _declared(columns: Sequence[Column], given: Mapping[int, str | None]) -> dict[int, str]:
