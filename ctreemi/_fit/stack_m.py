@@ -264,7 +264,7 @@ def prune_stack_m(tree: Tree, m: int | None = None, alpha: float | None = None) 
     corrected = _correct(tree.structure, info)
     if len(tree.structure.members):
         return corrected
-    merger = merger_of(tree.structure, corrected.structure)  # it was saved without its rows
+    merger = merger_of(tree.structure, corrected.structure, None)  # it was saved without its rows
     summaries = [summary.merged(merger) for summary in tree.summaries]
     return Tree(corrected.structure, corrected.info, summaries)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctreemi._core import kernels
 from ctreemi._data.imputations import Origin
+from ctreemi._impute.design import design_sentences
 from ctreemi._impute.methods import wording_of
 from ctreemi._tree.info import ConfirmationInfo, Info
 from ctreemi._tree.structure import Structure
@@ -176,6 +177,7 @@ def _imputation(origin: Origin, m: int) -> str:
         f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
         f"model held {among} variables among {_names(origin.columns)}."
     )
+    text += design_sentences(origin)
     if origin.by:
         text += f" Each group of {_names(origin.by)} had its own models."
     text += skipped
