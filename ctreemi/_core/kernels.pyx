@@ -74,7 +74,7 @@ include "scores/clustered_candidate.pxi"
 include "scores/candidate.pxi"
 include "scores/clustered_screen.pxi"
 include "scores/screen.pxi"
-include "scores/effects.pxi"
+include "scores/model_test.pxi"
 
 include "select/types.pxi"
 include "select/selector.pxi"

@@ -13,7 +13,7 @@ cdef class Follower:
     cdef Fitted fitted
     cdef Lineage lineage
     cdef Locale locale
-    cdef Effects effects
+    cdef LocalModel local
     cdef int32_t* n_entered  # children of each node
 
     def __cinit__(
@@ -42,7 +42,7 @@ cdef class Follower:
         if model is None:
             init_evidence(&self.evidence, sample, &controls, &kind.background)
         else:
-            self.effects.model = &model.model
+            self.local.model = &model.model
             init_model_evidence(&self.evidence, sample, &controls, &kind.background, &model.model)
 
     cdef Membership* enter(self, Py_ssize_t number) except NULL:
@@ -104,7 +104,7 @@ cdef class Follower:
         for number in range(self.fitted.n_records):
             membership = self.enter(number)
             split = self.fitted.records + number
-            if split.n_children and self.effects.model == NULL:
+            if split.n_children and self.local.model == NULL:
                 gather_locale(&self.locale, &self.evidence, membership, softness_for(membership))
                 found.append(self.outcome_scores(split))
             elif split.n_children:
@@ -136,9 +136,9 @@ cdef class Follower:
         cdef bint is_weighted
         found = None
         if total_of(x + locale.n, locale.n):
-            fit_shared_model(&self.effects, locale, &scores)
+            fit_shared_model(&self.local, locale, &scores)
             is_weighted = take_candidate_scores(
-                &self.effects, locale, split.variable, x + locale.n, &scores
+                &self.local, locale, split.variable, x + locale.n, &scores
             )
             found = self.export_scores(split, &scores, is_weighted)
         give_back(self.evidence.arena, x)

@@ -5,7 +5,7 @@
 # Between fits, the beliefs and the `held` offsets are on that footing.
 
 cdef int centre_likelihood(
-    Chain* chain, Model* model, Family family, Likelihood* data
+    Chain* chain, Model* model, Link family, Likelihood* data
 ) except -1 nogil:
     """It takes scratch, which goes back with the likelihood's."""
     cdef Effects* effects = model.effects
@@ -92,7 +92,7 @@ cdef int change_footing(
 
 
 cdef int fit_likelihood(
-    Chain* chain, Model* model, Family family, Likelihood* data, const Objective* objective
+    Chain* chain, Model* model, Link family, Likelihood* data, const Objective* objective
 ) except -1 nogil:
     """Move the model's coefficients to the maximum, and draw any offsets of its clusters."""
     cdef Effects* effects = model.effects

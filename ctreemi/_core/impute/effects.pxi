@@ -25,7 +25,7 @@ cdef struct Estimates:
 
 
 cdef int start_effects(
-    Chain* chain, Model* model, Family family, Py_ssize_t n_vectors
+    Chain* chain, Model* model, Link family, Py_ssize_t n_vectors
 ) except -1 nogil:
     """Make room, and list the terms whose cluster means enter. A linear model already has the
     intercept and the cluster-level columns among its own terms.

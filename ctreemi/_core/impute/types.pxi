@@ -38,7 +38,7 @@ cpdef enum RowState:
     FILLED_IN  # with a value that only closed rows have
 
 
-cdef enum Family:
+cdef enum Link:
     # Of a two-level model.
     NO_EFFECTS, LINEAR, AGAINST_FIRST, CUMULATIVE
 
@@ -218,7 +218,7 @@ cdef struct TermSpread:
 
 cdef struct Effects:
     # The clusters' part of a row-level model, which lasts from fit to fit. See effects.pxi.
-    Family family
+    Link family
     Py_ssize_t n_vectors, n_means
     int32_t* terms  # whose cluster means enter
     double* slopes  # n_means x n_vectors

@@ -246,7 +246,7 @@ cdef struct Finding:
     double strength  # the statistic beyond chance, for each row that it used
 
 
-cdef struct Effects:
+cdef struct LocalModel:
     # A model tree's model, on a Locale's rows.
     const Specification* model
     Cases cases  # after the model's own columns come the prognostic features, and the candidate's

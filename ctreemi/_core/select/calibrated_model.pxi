@@ -8,7 +8,7 @@ cdef double SCORE_LIMIT = 10  # in standard deviations; a rare event's score lie
 
 cdef struct CalibratedModel:
     Calibrated calibrated
-    Effects effects
+    LocalModel local
     NodeModel* stack
     double* prognosis  # for the table's rows: the prognostic features' part of the model
     double* limits  # of each score on the stack
@@ -25,7 +25,7 @@ cdef Selector* new_calibrated_model(
     cdef Calibrated* calibrated = &own.calibrated
     init_model_evidence(&calibrated.evidence, sample, controls, background, model)
     init_calibrated(calibrated, sample, controls)
-    own.effects.model, own.stack = model, new_node_model(arena, model, sample.table.n)
+    own.local.model, own.stack = model, new_node_model(arena, model, sample.table.n)
     own.stack.weights = background.sampling.weights
     own.prognosis = reserve_doubles(arena, NULL, sample.table.n)
     own.limits = reserve_doubles(arena, NULL, 2 * model.n_tested)
@@ -39,7 +39,7 @@ cdef Py_ssize_t share_model_scores(Calibrated* calibrated, SharedScores* shared)
     cdef CalibratedModel* own = <CalibratedModel*>calibrated
     cdef Scores scores
     gather_locale(&calibrated.locale, &calibrated.evidence, calibrated.membership, 0)
-    fit_shared_model(&own.effects, &calibrated.locale, &scores)
+    fit_shared_model(&own.local, &calibrated.locale, &scores)
     share_one_outcome(&calibrated.locale, &scores, shared)
     own.has_scores = False
     return 1
@@ -49,13 +49,13 @@ cdef int test_model_candidate(
     Calibrated* calibrated, Py_ssize_t v, Outlook* outlook, Finding* finding
 ) except -1 nogil:
     return test_effect(
-        &(<CalibratedModel*>calibrated).effects, &calibrated.locale, v, outlook, finding
+        &(<CalibratedModel*>calibrated).local, &calibrated.locale, v, outlook, finding
     )
 
 
 cdef int ready_model_guard(Calibrated* calibrated, const Contest* contest) except -1 nogil:
     cdef CalibratedModel* own = <CalibratedModel*>calibrated
-    cdef const Effects* effects = &own.effects
+    cdef const LocalModel* local = &own.local
     cdef const Evidence* evidence = &calibrated.evidence
     cdef const Node* node = contest.node
     cdef const Entry* entry
@@ -63,16 +63,16 @@ cdef int ready_model_guard(Calibrated* calibrated, const Contest* contest) excep
     cdef double squares
     if own.has_scores:
         return 0
-    own.stack.further_term = own.prognosis if effects.n_prognostic else NULL
+    own.stack.further_term = own.prognosis if local.n_prognostic else NULL
     for e in range(node.count):
         entry = node.entries + e
         own.prognosis[entry.row] = 0
-        for k in range(effects.n_prognostic):
-            own.prognosis[entry.row] += effects.prognostic_slopes[k] * (
-                evidence.features.values[effects.prognostic[k] * evidence.n + entry.row]
+        for k in range(local.n_prognostic):
+            own.prognosis[entry.row] += local.prognostic_slopes[k] * (
+                evidence.features.values[local.prognostic[k] * evidence.n + entry.row]
             )
     fill_model_scores(own.stack, node.entries, node.count)
-    for k in range(effects.model.n_tested):
+    for k in range(local.model.n_tested):
         squares = 0
         for e in range(node.count):
             entry = node.entries + e

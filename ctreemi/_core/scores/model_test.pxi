@@ -11,39 +11,39 @@ cdef enum:
 cdef double PROGNOSTIC_THRESHOLD = 4  # of a feature's score statistic
 
 
-cdef inline bint tests_some_terms(const Effects* effects) noexcept nogil:
-    return not effects.model.tested[0]
+cdef inline bint tests_some_terms(const LocalModel* local) noexcept nogil:
+    return not local.model.tested[0]
 
 
-cdef int fit_shared_model(Effects* effects, const Locale* locale, Scores* scores) except -1 nogil:
+cdef int fit_shared_model(LocalModel* local, const Locale* locale, Scores* scores) except -1 nogil:
     """Choose the node's prognostic features, and take the scores that the screen shares."""
     cdef Evidence* evidence = locale.evidence
-    cdef Py_ssize_t n = locale.n, n_own = 1 + effects.model.n_terms
-    cdef Cases* cases = &effects.cases
+    cdef Py_ssize_t n = locale.n, n_own = 1 + local.model.n_terms
+    cdef Cases* cases = &local.cases
     gather_cases(
-        evidence.arena, effects.model, locale.membership.rows, NULL, n,
+        evidence.arena, local.model, locale.membership.rows, NULL, n,
         MOST_PROGNOSTIC + MOST_LEVELS_AS_FEATURES, cases,
     )
     fill_with(cases.weights, 1, n)
     weigh_by_sampling(locale, cases.weights)
-    fit_cases(evidence.arena, cases, &effects.estimate)
-    effects.n_prognostic = 0
-    if tests_some_terms(effects) and not effects.estimate.separated:
-        choose_prognostic(effects, locale)
-    if effects.n_prognostic:
-        cases.size = n_own + effects.n_prognostic
-        fit_cases(evidence.arena, cases, &effects.estimate)
+    fit_cases(evidence.arena, cases, &local.estimate)
+    local.n_prognostic = 0
+    if tests_some_terms(local) and not local.estimate.separated:
+        choose_prognostic(local, locale)
+    if local.n_prognostic:
+        cases.size = n_own + local.n_prognostic
+        fit_cases(evidence.arena, cases, &local.estimate)
         copy_values(
-            effects.prognostic_slopes, effects.estimate.coefficients + n_own, effects.n_prognostic
+            local.prognostic_slopes, local.estimate.coefficients + n_own, local.n_prognostic
         )
-    return take_model_scores(effects, locale, scores)
+    return take_model_scores(local, locale, scores)
 
 
-cdef int choose_prognostic(Effects* effects, const Locale* locale) except -1 nogil:
+cdef int choose_prognostic(LocalModel* local, const Locale* locale) except -1 nogil:
     """Append them to the cases' columns. A hole is 0, so it must not depend on the outcome."""
     cdef Evidence* evidence = locale.evidence
     cdef const Features* features = &evidence.features
-    cdef Cases* cases = &effects.cases
+    cdef Cases* cases = &local.cases
     cdef Py_ssize_t n = locale.n, count = 0, f, k, i
     cdef double* pulls = take_doubles(evidence.arena, 3 * n + features.count)
     cdef double* squares = pulls + n
@@ -51,7 +51,7 @@ cdef int choose_prognostic(Effects* effects, const Locale* locale) except -1 nog
     cdef double* keys = values + n
     cdef int32_t* order = take_ints(evidence.arena, features.count)
     cdef double weight = total_of(cases.weights, n), mean
-    multiply(pulls, cases.weights, effects.estimate.residuals, n)
+    multiply(pulls, cases.weights, local.estimate.residuals, n)
     multiply(squares, pulls, pulls, n)
     for f in range(features.n_of_outcomes, features.count):
         if features.about[f].role != OF_PREDICTOR:
@@ -66,9 +66,9 @@ cdef int choose_prognostic(Effects* effects, const Locale* locale) except -1 nog
         ):
             order[count], count = f, count + 1
     sort_by_keys(evidence.arena, order, count, keys, 1)
-    effects.n_prognostic = min(count, MOST_PROGNOSTIC, n // ROWS_PER_FURTHER_TERM)
-    for k in range(effects.n_prognostic):
-        effects.prognostic[k] = order[k]
+    local.n_prognostic = min(count, MOST_PROGNOSTIC, n // ROWS_PER_FURTHER_TERM)
+    for k in range(local.n_prognostic):
+        local.prognostic[k] = order[k]
         gather_values(
             locale, features.values + order[k] * evidence.n, column_of_cases(cases, cases.size + k)
         )
@@ -85,33 +85,33 @@ cdef int needs_weights(Evidence* evidence, Py_ssize_t c) except -1 nogil:
 
 
 cdef int take_model_scores(
-    const Effects* effects, const Locale* locale, Scores* scores
+    const LocalModel* local, const Locale* locale, Scores* scores
 ) except -1 nogil:
     """From the cases and their estimate."""
     cdef Arena* arena = locale.evidence.arena
     cdef Py_ssize_t n = locale.n
-    scores.width = effects.model.n_tested
+    scores.width = local.model.n_tested
     scores.weights = take_doubles(arena, n * (1 + scores.width))
     scores.residuals = scores.weights + n
-    copy_values(scores.weights, effects.cases.weights, n)
-    take_efficient_scores(arena, effects.model, &effects.cases, &effects.estimate, scores.residuals)
+    copy_values(scores.weights, local.cases.weights, n)
+    take_efficient_scores(arena, local.model, &local.cases, &local.estimate, scores.residuals)
     return take_basis(locale, scores.weights, 0, &scores.basis)
 
 
 cdef int take_candidate_scores(
-    Effects* effects, const Locale* locale, Py_ssize_t v, const double* present, Scores* scores
+    LocalModel* local, const Locale* locale, Py_ssize_t v, const double* present, Scores* scores
 ) except -1 nogil:
     """Refit on the rows that have v, and return whether they needed weights for their holes."""
     cdef Evidence* evidence = locale.evidence
-    cdef Cases* cases = &effects.cases
+    cdef Cases* cases = &local.cases
     copy_values(cases.weights, present, locale.n)
     cdef bint is_weighted = undo_model_holes(locale, v, cases.weights)
     weigh_by_sampling(locale, cases.weights)
-    cases.size = 1 + effects.model.n_terms + effects.n_prognostic
-    if tests_some_terms(effects):
+    cases.size = 1 + local.model.n_terms + local.n_prognostic
+    if tests_some_terms(local):
         add_main_effect(locale, v, <Py_ssize_t>total_of(present, locale.n), cases)
-    fit_cases(evidence.arena, cases, &effects.estimate)
-    take_model_scores(effects, locale, scores)
+    fit_cases(evidence.arena, cases, &local.estimate)
+    take_model_scores(local, locale, scores)
     return is_weighted
 
 
@@ -160,7 +160,7 @@ cdef void add_main_effect(
 
 
 cdef int test_effect(
-    Effects* effects, const Locale* locale, Py_ssize_t v, Outlook* outlook, Finding* finding
+    LocalModel* local, const Locale* locale, Py_ssize_t v, Outlook* outlook, Finding* finding
 ) except -1 nogil:
     """As `test_candidate`, after `fit_shared_model`. Some row has the predictor."""
     cdef Arena* arena = locale.evidence.arena
@@ -173,7 +173,7 @@ cdef int test_effect(
     cdef ClusterTally tally
     memset(&total, 0, sizeof(Statistic))
     take_tally(locale, &tally)
-    cdef bint is_weighted = take_candidate_scores(effects, locale, v, x + n, &scores)
+    cdef bint is_weighted = take_candidate_scores(local, locale, v, x + n, &scores)
     take_standardised(locale, &scores, &own)
     if can_test(&own):
         if is_weighted:
@@ -183,7 +183,7 @@ cdef int test_effect(
             locale, v, x, &scores.basis, &dependence, &total, next_shares(&tally)
         )
         add_to_tally(locale, &dependence, &tally)
-        total.value *= max(1 - effects.estimate.n_used / own.n_used, 0)  # the fit shrank them
+        total.value *= max(1 - local.estimate.n_used / own.n_used, 0)  # the fit shrank them
     fill_zero(outlook.weights, n)
     add_to_outlook(&scores, 0, outlook)
     allow_for_correlations(arena, &tally, &total)
