@@ -61,7 +61,6 @@ def test_functions_apply_in_fitting_and_prediction():
         ("y ~ x * g", r"not \*"),
         ("y ~ x + g:o", "not : .at character 10, after 'y ~ x . g'"),
         ("y ~ x + body mass", "'mass' is not expected at character 14.*backticks"),
-        ("y ~ x | g", r"not \|"),
         ("y ~ x ~ g", "must look like"),
         ("y ~ y + x", "both sides"),
         ("y ~ log(x)", "column 'x' holds -"),

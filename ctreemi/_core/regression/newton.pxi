@@ -141,6 +141,7 @@ cdef int take_step(
     """Go back by halves while the likelihood falls steeply: it rose at the rate `gain` at first."""
     cdef Py_ssize_t n = cases.n, a
     cdef double* change = take_zeros(arena, n)
+    cdef double* coefficient
     cdef double move = 1, length = 1, slope
     for a in range(estimate.n_used):
         add_scaled(change, step[a], column_of_cases(cases, estimate.used[a]), n)
@@ -149,8 +150,9 @@ cdef int take_step(
         evaluate_cases(arena, cases, estimate)
         slope = weighted_dot(change, estimate.residuals, cases.weights, n)
         for a in range(estimate.n_used):
-            estimate.coefficients[estimate.used[a]] += move * step[a]
-            slope -= prior_precision(estimate, a) * step[a] * estimate.coefficients[estimate.used[a]]
+            coefficient = estimate.coefficients + estimate.used[a]
+            coefficient[0] += move * step[a]
+            slope -= prior_precision(estimate, a) * step[a] * coefficient[0]
         if slope > -gain / 2:
             break
         length /= 2
