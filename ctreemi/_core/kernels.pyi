@@ -234,3 +234,45 @@ class Chains:
         report: Callable[[int], None],
         clusters: Any = None,
     ) -> None: ...
+
+
+_Bags: TypeAlias = NDArray[np.uint8]
+_Sapling: TypeAlias = tuple[_Records, NDArray[np.uint8], _Floats]
+_Report: TypeAlias = Callable[[int], None] | None
+
+TWIG: np.dtype[Any]
+
+def draw_bags(units: NDArray[np.int32], n_units: int, wanted: int, seeds: _Seeds) -> _Bags: ...
+
+class SampledSelector(SelectorKind): ...
+
+class Planter(TreeGrower):
+    def plant(
+        self, chosen: Sequence[int], bags: _Bags, seeds: _Seeds, targets: _Floats, report: _Report
+    ) -> list[_Sapling]: ...
+
+class Grove:
+    count: int
+    p: int
+    width: int
+    def __init__(self, trees: Sequence[_Sapling], levels: NDArray[np.int32], width: int) -> None: ...
+    def votes(
+        self,
+        chosen: Sequence[int],
+        x: _Floats,
+        bags: _Bags | None = None,
+        rows: NDArray[np.intp] | None = None,
+        report: _Report = None,
+    ) -> _Floats: ...
+    def leaves(self, chosen: Sequence[int], x: _Floats) -> NDArray[np.int32]: ...
+    def rises(
+        self,
+        chosen: Sequence[int],
+        x: _Floats,
+        targets: _Floats,
+        known: NDArray[np.bool_],
+        bags: _Bags,
+        seeds: _Seeds,
+        related: NDArray[np.bool_] | None = None,
+        report: _Report = None,
+    ) -> tuple[_Floats, _Floats]: ...

@@ -8,7 +8,7 @@ import pytest
 CORE = Path(__file__).parents[2] / "ctreemi" / "_core"
 ORDER = [
     *("base", "table", "regression", "influence", "node", "tests", "split", "fitted", "scores"),
-    *("select", "grow", "impute", "api"),
+    *("select", "grow", "forest", "impute", "api"),
 ]
 pytestmark = pytest.mark.skipif(not CORE.is_dir(), reason="needs the sources")
 

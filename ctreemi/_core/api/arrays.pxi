@@ -41,3 +41,14 @@ cdef const int32_t* borrow_codes(
         if not 0 <= codes[i] < limit:
             raise ValueError(f"The code {codes[i]} is not below {limit}.")
     return codes
+
+
+cdef const Py_ssize_t* borrow_positions(
+    Workspace workspace, object positions, Py_ssize_t p
+) except? NULL:
+    cdef Py_ssize_t count = len(positions), i
+    cdef Py_ssize_t* found = <Py_ssize_t*>borrow(workspace, positions, cnp.NPY_INTP, count)
+    for i in range(count):
+        if not 0 <= found[i] < p:
+            raise ValueError(f"The position {found[i]} is not below {p}.")
+    return found

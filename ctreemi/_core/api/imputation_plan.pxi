@@ -28,17 +28,6 @@ cdef const Method* find_method(object method) except NULL:
     raise ValueError(f"There is no imputation method {method!r}.")
 
 
-cdef const Py_ssize_t* borrow_positions(
-    Workspace workspace, object positions, Py_ssize_t p
-) except? NULL:
-    cdef Py_ssize_t count = len(positions), i
-    cdef Py_ssize_t* found = <Py_ssize_t*>borrow(workspace, positions, cnp.NPY_INTP, count)
-    for i in range(count):
-        if not 0 <= found[i] < p:
-            raise ValueError(f"There is no column {found[i]}.")
-    return found
-
-
 cdef int read_cells(Workspace workspace, object source, Py_ssize_t n, Field* field) except -1:
     cdef const uint8_t* skipped = NULL
     if source.skipped is not None:

@@ -197,6 +197,16 @@ cdef void centre_outcome(const Sample* sample, Node* node) noexcept nogil:
             return
 
 
+cdef void renew_moments(const Sample* sample, Node* node) noexcept nogil:
+    """Sum those that its entries brought from their parent, unless they have become imprecise."""
+    if sample.q == 1:
+        sum_moments(<One*>NULL, sample, node)
+    else:
+        sum_moments(<Several*>NULL, sample, node)
+    if not outcome_is_precise(sample, node, node.sums):
+        centre_outcome(sample, node)
+
+
 cdef int keep_observed(
     const Sample* sample, const Node* node, const Column* column, Node* part
 ) except -1 nogil:

@@ -32,15 +32,17 @@ cdef int test_variables(
         return test_by_blocks(tester, node, wanted, tests)
     describe_node(node, tester.form, &tester.whole)
     for v in range(sample.table.p):
-        if not wanted[v]:
-            continue
-        if hole_moments(sample, node, v)[0] > 0 or tester.controls.mincatsize:
-            test_variable(tester, node, v, tests + v)
-        else:
-            size_test(
-                tester, node, v, &tester.whole, sample.table.predictors[v].levels, False, tests + v
-            )
+        if wanted[v]:
+            test_one(tester, node, v, tests + v)
     return 0
+
+
+cdef inline int test_one(Tester* tester, Node* node, Py_ssize_t v, Test* test) except -1 nogil:
+    """Without blocks. `whole` describes the node."""
+    cdef const Sample* sample = node.sample
+    if hole_moments(sample, node, v)[0] > 0 or tester.controls.mincatsize:
+        return test_variable(tester, node, v, test)
+    return size_test(tester, node, v, &tester.whole, sample.table.predictors[v].levels, False, test)
 
 
 cdef int test_by_blocks(

@@ -1,0 +1,199 @@
+# The rise in a tree's out-of-bag loss when a predictor is permuted.
+#
+# Only observed values are permuted, among the rows that have them. A row goes down again only from
+# the first split on its path that reads the predictor.
+
+cdef int add_rises(
+    Shuffler* own, const Sapling* tree, const uint8_t* bag, double* of_tree, double* of_rows
+) except -1 nogil:
+    """For each predictor: set the tree's mean rise, and add to each row's."""
+    cdef Arena* arena = own.arena
+    cdef Py_ssize_t n = own.plot.n, p = own.plot.p, v
+    own.rows = take_ints(arena, n)
+    own.count = list_out_of_bag(bag, NULL, 0, n, own.rows)
+    own.first_met, own.losses = take_ints(arena, p * own.count), take_doubles(arena, own.count)
+    own.used = <uint8_t*>memset(take(arena, p), 0, p)
+    for v in range(tree.n_twigs):
+        if tree.twigs[v].variable >= 0:
+            own.used[tree.twigs[v].variable] = True
+    trace_paths(own, tree)
+    if own.related != NULL:
+        own.bins = <uint64_t*>take(arena, p * own.count * sizeof(uint64_t))
+        bin_rows(own, tree)
+    for v in range(p):
+        of_tree[v] = 0
+        if own.used[v]:
+            permute_predictor(own, tree, v, of_tree + v, of_rows + v * n)
+    return give_back(arena, own.rows)
+
+
+cdef inline double loss_in(
+    const Shuffler* own, const Sapling* tree, Py_ssize_t leaf, Py_ssize_t row
+) noexcept nogil:
+    cdef double loss = 0
+    cdef Py_ssize_t k
+    for k in range(own.width):
+        loss += (own.targets[row * own.width + k] - tree.values[leaf * own.width + k]) ** 2
+    return loss
+
+
+cdef int trace_paths(Shuffler* own, const Sapling* tree) except -1 nogil:
+    cdef const Plot* plot = own.plot
+    cdef Walker* walkers = <Walker*>take(own.arena, own.count * sizeof(Walker))
+    cdef int32_t* leaves = take_ints(own.arena, own.count)
+    cdef Py_ssize_t count = own.count if tree.n_twigs > 1 else 0, left, i
+    cdef const Twig* twig
+    cdef uint32_t* met
+    cdef Walker walker
+    for i in range(plot.p):
+        if own.used[i]:
+            memset(own.first_met + i * own.count, 0xFF, own.count * sizeof(int32_t))
+    for i in range(own.count):
+        walkers[i], leaves[i] = Walker(i, 0), 0
+    while count:
+        left = 0
+        for i in range(count):
+            walker = walkers[i]
+            twig = tree.twigs + walker.twig
+            met = <uint32_t*>own.first_met + twig.variable * own.count + walker.row
+            met[0] = min(met[0], <uint32_t>walker.twig)
+            walker.twig = next_twig(
+                tree, plot, twig, plot.x[own.rows[walker.row] * plot.p + twig.variable]
+            )
+            walkers[left], leaves[walker.row] = walker, -1 - tree.twigs[walker.twig].variable
+            left += leaves[walker.row] < 0
+        count = left
+    for i in range(own.count):
+        own.losses[i] = loss_in(own, tree, leaves[i], own.rows[i])
+    return give_back(own.arena, walkers)
+
+
+cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
+    return next_bits(&number)
+
+
+cdef int bin_rows(Shuffler* own, const Sapling* tree) except -1 nogil:
+    cdef const Plot* plot = own.plot
+    cdef Py_ssize_t p = plot.p, v, t
+    cdef int32_t* starts = <int32_t*>memset(take_ints(own.arena, p + 2), 0, (p + 2) * 4)
+    cdef double* cuts = take_doubles(own.arena, tree.n_twigs)
+    for t in range(tree.n_twigs):
+        if tree.twigs[t].variable >= 0:
+            starts[tree.twigs[t].variable + 2] += 1
+    for v in range(p):
+        starts[v + 2] += starts[v + 1]
+    for t in range(tree.n_twigs):
+        v = tree.twigs[t].variable
+        if v >= 0:
+            cuts[starts[v + 1]] = tree.twigs[t].threshold
+            starts[v + 1] += 1
+    for v in range(p):
+        if own.used[v] and plot.levels[v]:
+            bin_levels(own, tree, v, cuts + starts[v], starts[v + 1] - starts[v])
+        elif own.used[v]:
+            bin_values(own, v, cuts + starts[v], starts[v + 1] - starts[v])
+    return give_back(own.arena, starts)
+
+
+cdef int bin_levels(
+    Shuffler* own, const Sapling* tree, Py_ssize_t v, const double* cuts, Py_ssize_t n_cuts
+) except -1 nogil:
+    cdef Py_ssize_t levels = own.plot.levels[v], k, at, i
+    cdef uint64_t* hashes = <uint64_t*>take_zeros(own.arena, levels)
+    for k in range(n_cuts):
+        at = <Py_ssize_t>cuts[k]
+        for i in range(levels):
+            hashes[i] += tree.sides[at + i] * hash_of(~<uint64_t>at)
+    for i in range(own.count):
+        own.bins[v * own.count + i] = hashes[<Py_ssize_t>own.plot.x[own.rows[i] * own.plot.p + v]]
+    return give_back(own.arena, hashes)
+
+
+cdef int bin_values(
+    Shuffler* own, Py_ssize_t v, const double* cuts, Py_ssize_t n_cuts
+) except -1 nogil:
+    cdef int32_t* order = take_ints(own.arena, n_cuts)
+    cdef double* in_order = take_doubles(own.arena, n_cuts)
+    cdef Py_ssize_t i, below, size, half
+    cdef double x
+    n_cuts = sort_observed(own.arena, cuts, n_cuts, order)
+    for i in range(n_cuts):
+        in_order[i] = cuts[order[i]]
+    for i in range(own.count):
+        x, below, size = own.plot.x[own.rows[i] * own.plot.p + v], 0, n_cuts + 1
+        while size > 1:
+            half = size // 2
+            below += half * (in_order[below + half - 1] < x)
+            size -= half
+        own.bins[v * own.count + i] = hash_of((<uint64_t>v << 32) + below)
+    return give_back(own.arena, order)
+
+
+cdef Py_ssize_t group_by_cell(
+    Shuffler* own, Py_ssize_t v, int32_t* places, Py_ssize_t count, int32_t* starts
+) except -1 nogil:
+    """Reorder these places by the cells that the related predictors' cuts make, and count those."""
+    cdef Py_ssize_t p = own.plot.p, size = 4, n_cells = 0, u, i, slot
+    while size < 4 * count:
+        size *= 2
+    cdef uint64_t* keys = <uint64_t*>take_zeros(own.arena, own.count + count)
+    cdef uint64_t* cell_keys = keys + own.count
+    cdef int32_t* table = <int32_t*>memset(take_ints(own.arena, size + 2 * count), 0xFF, size * 4)
+    cdef int32_t* cells = table + size
+    cdef int32_t* before = <int32_t*>memcpy(cells + count, places, count * sizeof(int32_t))
+    for u in range(p):
+        if u != v and own.used[u] and own.related[v * p + u]:
+            for i in range(own.count):
+                keys[i] += own.bins[u * own.count + i]
+    memset(starts, 0, (count + 2) * sizeof(int32_t))
+    for i in range(count):
+        slot = keys[places[i]] & (size - 1)
+        while table[slot] >= 0 and cell_keys[table[slot]] != keys[places[i]]:
+            slot = (slot + 1) & (size - 1)
+        cells[i] = table[slot] = n_cells if table[slot] < 0 else table[slot]
+        cell_keys[cells[i]] = keys[places[i]]
+        n_cells += cells[i] == n_cells
+        starts[cells[i] + 2] += 1
+    for i in range(n_cells):
+        starts[i + 2] += starts[i + 1]
+    for i in range(count):
+        places[starts[cells[i] + 1]] = before[i]
+        starts[cells[i] + 1] += 1
+    give_back(own.arena, keys)
+    return n_cells
+
+
+cdef int permute_predictor(
+    Shuffler* own, const Sapling* tree, Py_ssize_t v, double* of_tree, double* of_rows
+) except -1 nogil:
+    cdef const Plot* plot = own.plot
+    cdef const int32_t* first_met = own.first_met + v * own.count
+    cdef int32_t* places = take_ints(own.arena, 3 * own.count + 2)
+    cdef int32_t* leaves = places + own.count
+    cdef int32_t* starts = leaves + own.count
+    cdef double* values = take_doubles(own.arena, own.count)
+    cdef Walker* walkers = <Walker*>take(own.arena, own.count * sizeof(Walker))
+    cdef Py_ssize_t count = 0, n_cells = 1, n_moved = 0, cell, i, other
+    cdef double rise
+    for i in range(own.count):
+        places[count], values[i] = i, plot.x[own.rows[i] * plot.p + v]
+        count += own.known[v * plot.n + own.rows[i]] != 0
+    starts[0], starts[1] = 0, count
+    if own.related != NULL:
+        n_cells = group_by_cell(own, v, places, count, starts)
+    for cell in range(n_cells):
+        for i in range(starts[cell] + 1, starts[cell + 1]):
+            other = places[starts[cell] + draw_below(&own.random, i + 1 - starts[cell])]
+            values[places[i]], values[other] = values[other], values[places[i]]
+    for i in range(count):
+        other = places[i]
+        places[n_moved], walkers[n_moved] = other, Walker(other, first_met[other])
+        n_moved += (first_met[other] >= 0) & (values[other] != plot.x[own.rows[other] * plot.p + v])
+    walk_down(tree[0], plot[0], walkers, n_moved, own.rows, v, values, leaves)
+    for i in range(n_moved):
+        other = places[i]
+        rise = loss_in(own, tree, leaves[other], own.rows[other]) - own.losses[other]
+        of_rows[own.rows[other]] += rise
+        of_tree[0] += rise / count
+    give_back(own.arena, places)
+    return note_work(own.arena, own.count * (20 + plot.p))
