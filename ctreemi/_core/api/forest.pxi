@@ -121,6 +121,7 @@ cdef class Grove:
         cdef const Py_ssize_t* numbers = borrow_positions(workspace, chosen, self.count)
         cdef const uint8_t[:, ::1] bits = bags
         cdef const Py_ssize_t* in_table = NULL
+        cdef const uint8_t* bag = NULL
         if bags is not None:
             check_bags(bits, self.count, 8 * bits.shape[1])
             if len(rows) != plot.n:
@@ -136,10 +137,9 @@ cdef class Grove:
             while start < plot.n:
                 stop = min(start + size, plot.n)
                 for t in range(n_chosen):
-                    count = list_out_of_bag(
-                        NULL if in_table == NULL else &bits[numbers[t], 0], in_table, start, stop,
-                        own,
-                    )
+                    if in_table != NULL:
+                        bag = &bits[numbers[t], 0]
+                    count = list_out_of_bag(bag, in_table, start, stop, own)
                     add_votes(arena, self.trees + numbers[t], &plot, own, count, self.width, sums)
                 start = stop
         return votes

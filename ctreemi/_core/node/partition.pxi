@@ -72,6 +72,32 @@ cdef double move_copies(
     return weight
 
 
+cdef double move_entries(
+    Node* node, const double* values, Rule rule, int32_t which, int32_t also, Node* child
+) noexcept nogil:
+    """As move_copies, for q = 1 and a column with nothing imputed. Each entry is written to both
+    sides and kept in one, so that there is no branch to mispredict.
+    """
+    cdef Py_ssize_t count = node.count, moved = 0, e
+    cdef Entry* entries = node.entries
+    cdef Entry* taken = child.entries
+    cdef double* moments = node.moments
+    cdef double* taken_moments = child.moments
+    cdef double weight = 0
+    cdef int32_t found
+    for e in range(count):
+        found = child_of(&rule, values[entries[e].row])
+        memcpy(taken + moved, entries + e, sizeof(Entry))
+        memcpy(entries + e - moved, taken + moved, sizeof(Entry))
+        copy_values(taken_moments + 3 * moved, moments + 3 * e, 3)
+        copy_values(moments + 3 * (e - moved), taken_moments + 3 * moved, 3)
+        moved += (found == which) | (found == also)
+    child.count, node.count = moved, count - moved
+    for e in range(moved):
+        weight += taken[e].weight * count_bits(taken[e].mask)
+    return weight
+
+
 cdef double peel_child(
     Node* node, Py_ssize_t v, Rule rule, int32_t which, bint takes_unplaced, Node* child
 ) except -1 nogil:
@@ -79,11 +105,15 @@ cdef double peel_child(
     return their weight.
     """
     cdef const Sample* sample = node.sample
-    cdef uint64_t* moving = <uint64_t*>take(sample.arena, node.count * sizeof(uint64_t))
+    cdef const Column* column = sample.table.predictors + v
+    cdef int32_t also = -1 if takes_unplaced else which
     cdef double weight
     reserve_entries(sample, child, node.count)
     copy_values(child.origin, node.origin, reference_size(sample))
-    mark_copies(sample, node, sample.table.predictors + v, rule, which, takes_unplaced, moving)
+    if column.slots == NULL and sample.q == 1:
+        return move_entries(node, column.values, rule, which, also, child)
+    cdef uint64_t* moving = <uint64_t*>take(sample.arena, node.count * sizeof(uint64_t))
+    mark_copies(sample, node, column, rule, which, takes_unplaced, moving)
     if sample.q == 1:
         weight = move_copies(<One*>NULL, sample, node, moving, child)
     else:
