@@ -13,7 +13,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame, column_array, column_or_array
 from ctreemi._fit.case_weights import case_counts, has_fractions
 from ctreemi._fit.growth import grow
-from ctreemi._fit.independence import refuse_design, warn_of_groups_in
+from ctreemi._fit.independence import warn_of_groups_in
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info
@@ -84,7 +84,6 @@ def ctree(
 def fit_ctree(
     design: Design, control: dict[str, Any], counts: Floats | None = None, seed: Seed = None
 ) -> Tree:
-    refuse_design(control, "ctree")
     controls = read_controls(control)
     draws_cases = controls.nodesize or controls.splittest or "montecarlo" in controls.testtype
     if draws_cases and counts is not None and has_fractions(counts):

@@ -1,8 +1,7 @@
 """Guards of the assumption that rows are independent and equally likely to be sampled."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from scipy.special import fdtrc
 from ctreemi._base.checks import ClusterWarning, in_command_line, warn
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.design import Design
-from ctreemi._data.sampling import ARGUMENTS, FEWEST_CLUSTERS
+from ctreemi._data.sampling import FEWEST_CLUSTERS
 from ctreemi._data.screening import is_named_like_id
 from ctreemi._data.tables import Array, column_array, column_names
 from ctreemi._fit.influence import influence_columns
@@ -37,15 +36,6 @@ _GLANCE = 100  # rows, from which most columns are ruled out
 _MOST_ROWS = 50_000
 _LEVEL = 0.001
 _LEAST_RATIO = 1.5  # of the mean squares between and within groups
-
-
-def refuse_design(control: Mapping[str, Any], method: str) -> None:
-    for name in ARGUMENTS:
-        if name in control:
-            raise TypeError(
-                f"{method} takes its rows as a simple random sample, so it has no {name}. Call "
-                f"ctree_mi with {name}, for a table with or without holes."
-            )
 
 
 def warn_of_groups_in(frame: pd.DataFrame, design: Design) -> None:

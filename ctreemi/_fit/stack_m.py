@@ -24,7 +24,7 @@ from ctreemi._data.tables import Table, column_or_array
 from ctreemi._fit.centring import centred
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
-from ctreemi._fit.independence import refuse_design, warn_of_groups, warn_of_groups_in
+from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import UNNAMED_GROUPS, Info, StackedInfo, UncorrectedInfo, chi_square_p
@@ -98,7 +98,7 @@ def ctree_stacked(
     >>> ctreemi.ctree_stacked("Ozone ~ .", imputations, verbose=False).info.n_stacked
     765
     """
-    refuse_design(control, "ctree_stacked")
+    read_controls(control)  # a design is refused before any warning that asks for one
     source = imputations_or_table(data)
     reserved, labels = reserved_name(center_by), center_by
     if isinstance(source, pd.DataFrame):
