@@ -92,9 +92,9 @@ def read_sampling(
     by_row, labels = _numbered(*given["strata"]) if "strata" in given else (np.zeros(n, int), [])
     clusters = np.arange(n)
     if "cluster" in given:
-        # A label counts within its stratum, since surveys often number their clusters so.
         clusters = _numbered(*given["cluster"])[0]
-        clusters = pd.factorize(by_row * n + clusters)[0] if len(labels) else clusters
+        if len(labels):
+            clusters = within_strata(clusters, by_row, "survey_weights" in given)
     strata = np.zeros(clusters.max(initial=-1) + 1, np.int32)
     strata[clusters] = by_row
     if check_counts:
@@ -104,14 +104,35 @@ def read_sampling(
     return Sampling(clusters.astype(np.int32), strata, weights, names)
 
 
+def within_strata(labels: Indices, strata: Indices, is_weighted: bool) -> Indices:
+    """Each row's cluster, from the numbers of its label and its stratum.
+
+    Surveys often number their clusters afresh in each stratum. Elsewhere a label that recurs is as
+    likely one cluster that crosses the strata, and to part it would overstate the evidence.
+    """
+    n_labels, n_strata = labels.max(initial=-1) + 1, strata.max(initial=-1) + 1
+    clusters, pairs = pd.factorize(strata * n_labels + labels)
+    is_survey = is_weighted or n_labels < min(FEWEST_CLUSTERS, n_strata)
+    if len(pairs) > n_labels and not is_survey:
+        raise ValueError(
+            "Each cluster must lie within one of the strata. If the strata only reuse labels, "
+            "give each cluster its own."
+        )
+    return clusters
+
+
 def read_parts(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> dict[str, Array]:
     """By argument, the rows' values. They are checked, but any number of clusters will do."""
-    parts = {}
+    parts, numbers = {}, {}
     for argument, part in zip(ARGUMENTS, plan, strict=True):
         if part is not None:
-            parts[argument] = values_of(part, argument)
-            check = _scaled if argument == "survey_weights" else _numbered
-            check(parts[argument], _subject(argument, part))
+            parts[argument], subject = values_of(part, argument), _subject(argument, part)
+            if argument == "survey_weights":
+                _scaled(parts[argument], subject)
+            else:
+                numbers[argument] = _numbered(parts[argument], subject)[0]
+    if len(numbers) == 2:
+        within_strata(numbers["cluster"], numbers["strata"], "survey_weights" in parts)
     return parts
 
 
@@ -138,6 +159,8 @@ def _check_counts(strata: NDArray[np.int32], labels: Any, has_clusters: bool) ->
         )
     if len(strata) < FEWEST_CLUSTERS:
         advice = " To compare rows only within them, use blocks." if has_clusters else ""
+        if has_clusters and not len(labels):
+            advice += " If they are numbered afresh in each stratum, give strata too."
         raise ValueError(
             f"There are {len(strata)} {unit}s, and it takes {FEWEST_CLUSTERS} to show how they "
             f"vary.{advice}"

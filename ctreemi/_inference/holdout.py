@@ -12,7 +12,7 @@ from ctreemi._base.parallel import Seed, generator, task_seeds
 from ctreemi._data.columns import Flags, Indices
 from ctreemi._data.design import refuse_stack, reserved_name
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.sampling import FEWEST_CLUSTERS, NO_PLAN, SamplingPlan
+from ctreemi._data.sampling import FEWEST_CLUSTERS, NO_PLAN, SamplingPlan, within_strata
 from ctreemi._data.tables import Table, as_frame, column_names, column_or_array
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._inference.confirmation import (
@@ -196,18 +196,10 @@ def _units(frame: pd.DataFrame, plan: SamplingPlan) -> tuple[Indices, Indices]:
     by_row = _strata_numbers(frame, plan.strata)
     if plan.cluster is None:
         return np.arange(len(frame)), by_row
-    unit = _cluster_numbers(frame, plan.cluster)
-    # A survey numbers its two or three clusters afresh in each of its many strata.
-    n_labels, n_strata = unit.max(initial=-1) + 1, by_row.max(initial=-1) + 1
-    if plan.survey_weights is not None or n_labels < min(FEWEST_CLUSTERS, n_strata):
-        unit = pd.factorize(by_row * n_labels + unit)[0]
+    labels = _cluster_numbers(frame, plan.cluster)
+    unit = within_strata(labels, by_row, plan.survey_weights is not None)
     stratum = np.zeros(unit.max(initial=-1) + 1, np.intp)
     stratum[unit] = by_row
-    if np.any(stratum[unit] != by_row):
-        raise ValueError(
-            "Each cluster must lie within one of the strata. If the strata only reuse labels, "
-            "give each cluster its own."
-        )
     return unit, stratum
 
 
