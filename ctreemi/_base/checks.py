@@ -38,7 +38,7 @@ class SingleTableWarning(CtreemiWarning):
 
 
 class ClusterWarning(CtreemiWarning):
-    """A column that the fit ignores seems to group the rows into clusters."""
+    """The fit ignores a design, or a column that seems to group the rows into clusters."""
 
 
 class ReadingWarning(CtreemiWarning):

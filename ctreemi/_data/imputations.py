@@ -46,6 +46,10 @@ class Origin(NamedTuple):
     two_level: bool = False  # the models had random intercepts
     cluster_level: tuple[Hashable, ...] = ()  # the columns that were imputed once for each cluster
 
+    @property
+    def design_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in self.design.values() if name is not None)
+
 
 class Imputations:
     """M completed versions of one table, of which only the imputed cells are stored M times.

@@ -1,6 +1,6 @@
 """How a table's rows were sampled: in clusters, in strata, and with unequal chances."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from ctreemi._data.tables import Array
 
 FEWEST_CLUSTERS = 5
 ARGUMENTS = ("cluster", "survey_weights", "strata")
+NOUNS = {"cluster": "clusters", "survey_weights": "survey weights", "strata": "strata"}
 
 
 class SamplingPlan(NamedTuple):
@@ -35,6 +36,27 @@ class SamplingPlan(NamedTuple):
             for argument, part in zip(ARGUMENTS, self, strict=True)
             if part is not None and pd.api.types.is_scalar(part)
         }
+
+    def or_else(
+        self, design: Mapping[str, str | None], owner: str, columns: Collection[Any]
+    ) -> "SamplingPlan":
+        """With the columns of the `owner`'s design for the parts that are None. False stays."""
+        parts = self._asdict()
+        for argument, name in design.items():
+            if parts[argument] is not None:
+                continue
+            if name is None or name not in map(str, columns):
+                source = "an array" if name is None else f"the column {name!r}, which data lacks"
+                raise ValueError(
+                    f"The {owner} {NOUNS[argument]} came from {source}. Give these rows' own as "
+                    f"{argument}=, or pass {argument}=False if they have none."
+                )
+            parts[argument] = name
+        return SamplingPlan(**parts)
+
+    def without_declined(self) -> "SamplingPlan":
+        """None in place of False."""
+        return SamplingPlan(*(None if part is False else part for part in self))
 
     def of_rows(self, rows: Any) -> "SamplingPlan":
         """For part of the table."""
@@ -158,7 +180,11 @@ def _check_counts(strata: NDArray[np.int32], labels: Any, has_clusters: bool) ->
             f"in {listing(np.asarray(labels[alone]).tolist())}. Merge it with a stratum like it."
         )
     if len(strata) < FEWEST_CLUSTERS:
-        advice = " To compare rows only within them, use blocks." if has_clusters else ""
+        advice = (
+            " To compare rows only within them, use blocks, and cluster=False."
+            if has_clusters
+            else ""
+        )
         if has_clusters and not len(labels):
             advice += " If they are numbered afresh in each stratum, give strata too."
         raise ValueError(

@@ -16,7 +16,11 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
-from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in
+from ctreemi._fit.independence import (
+    refuse_design_for_imputer_alone,
+    warn_of_groups,
+    warn_of_groups_in,
+)
 from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
@@ -64,7 +68,8 @@ def ctree_mi(
     cluster, survey_weights, strata : column name or array, optional
         The design, if the rows are not a simple random sample: their sites, schools or persons;
         their sampling weights; and the strata within which the clusters were drawn. The imputer,
-        the tests, the cuts and the leaves all allow for it. See docs/clusters.md.
+        the tests, the cuts and the leaves all allow for it. Imputations that were made with a
+        design bring their own, and False declines a part of it. See docs/clusters.md.
     imputation : dict, optional
         Further keywords for `impute`.
     seed : int or Generator, optional
@@ -92,19 +97,24 @@ def ctree_mi(
     read_controls(control)  # a misspelt control should not wait for the imputation
     plan = SamplingPlan(cluster, survey_weights, strata)
     if isinstance(source, pd.DataFrame):
+        refuse_design_for_imputer_alone(plan, imputation)
+        plan = plan.without_declined()
         design, made = impute_for_formula(
             formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
         )
-        warn_of_groups_in(source, design)
+        if cluster is not False:
+            warn_of_groups_in(source, design)
         return fit_calibrated(design, alpha, control, seed, made)
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     columns = ImputedColumns(source, m)
+    plan = plan.or_else(columns.origin.design, "imputations'", columns.names).without_declined()
     sampling = read_sampling(plan, columns.labels)
-    reserved = (*auxiliary, *plan.names.values())
+    reserved = (*auxiliary, *plan.names.values(), *columns.origin.design_columns)
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
     design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
-    warn_of_groups(columns.names, columns.glance, design)
+    if cluster is not False:
+        warn_of_groups(columns.names, columns.glance, design)
     return fit_calibrated(design, alpha, control, seed)
 
 
@@ -159,7 +169,10 @@ def _fitted_to_sampling(design: Design, controls: Controls) -> Design:
         ("priors", controls.priors is not None),
     ):
         if is_set:
-            raise ValueError(f"{name} takes no account of {argument}, so they cannot go together.")
+            raise ValueError(
+                f"{name} takes no account of {argument}, so they cannot go together. Leave it out, "
+                f"or pass {argument}=False."
+            )
     for variable, *_ in design.predictors:
         if variable.n_nominal_levels > MOST_LEVELS_IN_CLUSTERS:
             raise ValueError(

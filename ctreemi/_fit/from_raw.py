@@ -12,6 +12,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import NO_PLAN, SamplingPlan
 from ctreemi._data.tables import as_names, column_or_array
 from ctreemi._fit.calibrated import fit_calibrated
+from ctreemi._fit.independence import refuse_design_for_imputer_alone
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.stack_m import fit_stacked
 from ctreemi._tree.controls import read_controls
@@ -42,6 +43,9 @@ def fit_raw(
     """`imputed_by` is a design for the imputer alone, if the tree has none."""
     stacked = one_of("method", method, ("calibrated", "stacked")) == "stacked"
     plan = SamplingPlan(cluster, survey_weights, strata)
+    if not stacked:
+        refuse_design_for_imputer_alone(plan, imputation)
+    plan = plan.without_declined()
     if stacked:  # which refuses any part of a design, and names the weights first
         given = {name: part for name, part in plan._asdict().items() if part is not None}
         read_controls({"survey_weights": None} if survey_weights is not None else given)

@@ -1,7 +1,8 @@
 """Guards of the assumption that rows are independent and equally likely to be sampled."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy.special import fdtrc
 from ctreemi._base.checks import ClusterWarning, in_command_line, warn
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.design import Design
-from ctreemi._data.sampling import FEWEST_CLUSTERS
+from ctreemi._data.sampling import FEWEST_CLUSTERS, SamplingPlan
 from ctreemi._data.screening import is_named_like_id
 from ctreemi._data.tables import Array, column_array, column_names
 from ctreemi._fit.influence import influence_columns
@@ -36,6 +37,26 @@ _GLANCE = 100  # rows, from which most columns are ruled out
 _MOST_ROWS = 50_000
 _LEVEL = 0.001
 _LEAST_RATIO = 1.5  # of the mean squares between and within groups
+
+
+def refuse_design_for_imputer_alone(
+    plan: SamplingPlan, imputation: Mapping[str, Any] | None
+) -> None:
+    for argument, part in plan._asdict().items():
+        if part is None and (imputation or {}).get(argument) is not None:
+            raise ValueError(
+                f"In imputation, {argument} would reach only the imputer. Give it as {argument}=, "
+                f"or add {argument}=False if the tree is to ignore it."
+            )
+
+
+def warn_of_ignored_design(design: Collection[str]) -> None:
+    warn(
+        f"The imputations were made with {' and '.join(design)}, but the stacked tree takes the "
+        "rows as a simple random sample, and so may split on noise. The calibrated tree, ctree_mi, "
+        "allows for the design.",
+        ClusterWarning,
+    )
 
 
 def warn_of_groups_in(frame: pd.DataFrame, design: Design) -> None:

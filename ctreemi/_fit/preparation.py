@@ -90,7 +90,8 @@ def impute_for_formula(
 ) -> tuple[Design, ChainedImputations]:
     """`.` leaves out the auxiliary, `reserved`, block and plan's columns. Blocks help to impute."""
     sampling = read_sampling(plan, partial(column_or_array, frame))
-    reserved += tuple(plan.names.values())
+    imputers_own = SamplingPlan(*map((imputation or {}).get, ARGUMENTS))
+    reserved += (*plan.names.values(), *imputers_own.names.values())
     raw = design_of_table(formula, frame, auxiliary + reserved, blocks)
     reserved += reserved_name(blocks)
     outcomes, others = (

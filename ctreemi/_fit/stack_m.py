@@ -24,7 +24,7 @@ from ctreemi._data.tables import Table, column_or_array
 from ctreemi._fit.centring import centred
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
-from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in
+from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in, warn_of_ignored_design
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import UNNAMED_GROUPS, Info, StackedInfo, UncorrectedInfo, chi_square_p
@@ -109,9 +109,15 @@ def ctree_stacked(
             warn_of_groups_in(source, design)
     else:
         columns = ImputedColumns(source, m)
-        design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+        left_out = reserved + columns.origin.design_columns
+        design = design_of_imputations(formula, columns, left_out, blocks=blocks)
         if reserved:
             labels = pd.Series(columns.labels(center_by, "center_by"), name=center_by)
+        ignored = list(columns.origin.design)
+        if center_by is not None or blocks is not None:  # these compare rows within groups
+            ignored = [argument for argument in ignored if argument == "survey_weights"]
+        if ignored:
+            warn_of_ignored_design(ignored)
         elif center_by is None:
             warn_of_groups(columns.names, columns.glance, design)
     tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed, labels)

@@ -98,8 +98,8 @@ def confirm(
     fewer than `min_node` rows makes its split untestable.
 
     `cluster`, `survey_weights` and `strata` are the rows' design, each a column's name or an array.
-    By default they are the tree's own columns; False says that these rows have none. With `fixed`,
-    given likewise, rows are compared only within its groups.
+    By default they are the tree's own columns, or else the imputations'; False says that these rows
+    have none. With `fixed`, given likewise, rows are compared only within its groups.
     """
     alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
     plan = SamplingPlan(cluster, survey_weights, strata)

@@ -16,7 +16,7 @@ from ctreemi._data.functions import matched
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.matching import recoded_table
-from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, Sampling, SamplingPlan
+from ctreemi._data.sampling import NO_PLAN, Sampling, SamplingPlan
 from ctreemi._data.skips import (
     explaining_holes,
     find_skipped,
@@ -37,7 +37,6 @@ from ctreemi._inference.fixed_tree import Holdout
 from ctreemi._inference.parts import as_plan, is_enough, read_part
 from ctreemi._tree.prediction.placement import imputed_predictors
 from ctreemi._tree.responses.kinds import responses_of
-from ctreemi._tree.sampled import for_other_rows
 from ctreemi._tree.structure import Structure
 from ctreemi._tree.tree import Tree
 
@@ -59,7 +58,7 @@ def other_rows(
     seed: Seed,
     n_jobs: int,
 ) -> OtherRows:
-    """Imputed, if need be. What `plan` does not say of their design is as it was for the tree."""
+    """Imputed, if need be. Where `plan` is silent, the design is the tree's or the imputations'."""
     if not isinstance(tree, Tree):
         raise TypeError(f"tree must be a fitted Tree, not {type(tree).__name__}.")
     structure, source, auxiliary = tree.structure, imputations_or_table(data), as_names(auxiliary)
@@ -73,8 +72,11 @@ def other_rows(
     predictors = usable_predictors(structure, present)
     if n == 0:
         raise ValueError("data has no rows.")
-    parts = zip(ARGUMENTS, plan, strict=True)
-    plan = SamplingPlan(*(for_other_rows(tree.info.sampled, *part, present) for part in parts))
+    if tree.info.sampled is not None:
+        plan = plan.or_else(tree.info.sampled.given, "tree's", present)
+    if isinstance(source, Imputations):
+        plan = plan.or_else(source.origin.design, "imputations'", present)
+    plan = plan.without_declined()
     sampling = read_part(plan, values_of)
     levels = None if fixed is None else label_numbers(values_of(fixed, "fixed"), "fixed")
     if isinstance(source, pd.DataFrame):

@@ -17,6 +17,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS, SamplingPlan, read_sampling
 from ctreemi._data.tables import Table, as_frame, column_or_array
 from ctreemi._fit.from_raw import fit_raw
+from ctreemi._fit.independence import warn_of_ignored_design
 from ctreemi._inference.parts import name_design, resampled
 from ctreemi._tree.render.conditions import edge_conditions
 from ctreemi._tree.structure import Records, Structure
@@ -72,7 +73,7 @@ def stability(
     are compared on one completed copy of the table. A bootstrap sample repeats rows, so its trees
     run larger than the table's own. With a design, it draws whole clusters within the strata.
     """
-    frame = _raw(data)
+    frame, options = _raw(data), _with_design_of(data, options)
     bootstrap = one_of("resample", resample, ("imputations", "bootstrap")) == "bootstrap"
     first, *seeds = task_seeds(seed, 1 + whole_number("replicates", replicates, 2, _MOST_REFITS))
     reference = fit_raw(formula, frame, int(first), **options)[1][0]
@@ -92,12 +93,12 @@ def stability(
 def _on_a_bootstrap_sample(
     formula: str, frame: pd.DataFrame, seed: int, options: dict[str, Any]
 ) -> Tree:
-    rng, plan = np.random.default_rng([seed, 1]), SamplingPlan(*map(options.get, ARGUMENTS))
+    rng, plan = np.random.default_rng([seed, 1]), _plan_in(options).without_declined()
     if (sampling := read_sampling(plan, partial(column_or_array, frame))) is None:
         rows, drawn = rng.integers(len(frame), size=len(frame)), plan
     else:
         rows, drawn = resampled(sampling, rng)
-    options = options | drawn._asdict()
+    options = options | {name: part for name, part in drawn._asdict().items() if part is not None}
     for name in ("blocks", "center_by"):
         if not pd.api.types.is_scalar(options.get(name)):
             options[name] = column_or_array(frame, options[name], name)[rows]
@@ -173,6 +174,8 @@ def sensitivity(
         raise ValueError("delta must map columns to lists of shifts, such as {'y': [-1, 0, 1]}.")
     if np.prod([len(shifts) for shifts in delta.values()], dtype=float) > _MOST_REFITS:
         raise ValueError(f"delta has more than {_MOST_REFITS:,} combinations of shifts.")
+    options = _with_design_of(data, options | {"imputation": imputation})
+    imputation = options.pop("imputation")
     baseline, imputations = fit_raw(formula, frame, common, imputation=imputation, **options)
     reference, shape = imputations[0], baseline.structure.own_variables.tolist()
     partition, trees, rows = baseline.apply(reference), [], []
@@ -192,6 +195,24 @@ def sensitivity(
             }
         )
     return Sensitivity(baseline, trees, pd.DataFrame(rows))
+
+
+def _plan_in(options: Mapping[str, Any]) -> SamplingPlan:
+    return SamplingPlan(*map(options.get, ARGUMENTS))
+
+
+def _with_design_of(data: Table, options: dict[str, Any]) -> dict[str, Any]:
+    """The imputer keeps the design of any imputations, and the tree takes what it can of it."""
+    if not isinstance(data, Imputations) or not (design := data.origin.design):
+        return options
+    plan = _plan_in(options)
+    if options.get("method") != "stacked":
+        plan = plan.or_else(design, "imputations'", data.names)
+    elif ignored := [argument for argument in design if options.get(argument) is None]:
+        warn_of_ignored_design(ignored)
+    taken = plan.without_declined()._asdict()
+    rest = {argument: name for argument, name in design.items() if taken[argument] is None}
+    return options | plan._asdict() | {"imputation": rest | dict(options.get("imputation") or {})}
 
 
 def _raw(data: Table) -> pd.DataFrame:

@@ -1,15 +1,13 @@
 """What a tree remembers of its sampling design, even without its rows, and how it says so."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ctreemi._data.columns import Floats
-from ctreemi._data.sampling import Sampling
+from ctreemi._data.sampling import NOUNS, Sampling
 from ctreemi._tree.leaf_rows import Merger
-
-_NOUNS = {"cluster": "clusters", "survey_weights": "survey weights", "strata": "strata"}
 
 
 class Sampled(NamedTuple):
@@ -29,29 +27,13 @@ class Sampled(NamedTuple):
         for argument, name in self.given.items():
             count = counts.get(argument)
             if count != 1:
-                words = _NOUNS[argument] if count is None else f"{count:,} {_NOUNS[argument]}"
+                words = NOUNS[argument] if count is None else f"{count:,} {NOUNS[argument]}"
                 parts.append(words if name is None else f"{words} ({name})")
         return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "one stratum"
 
     @property
     def unit(self) -> str:
         return "cluster" if "cluster" in self.given else "row"
-
-
-def for_other_rows(
-    sampled: Sampled | None, argument: str, given: Any, columns: Collection[Any]
-) -> Any:
-    """One part of other rows' design: as given, none for False, or else the tree's own column."""
-    if given is not None or sampled is None or argument not in sampled.given:
-        return None if given is False else given
-    name = sampled.given[argument]
-    if name is None or name not in map(str, columns):
-        source = "an array" if name is None else f"the column {name!r}, which data lacks"
-        raise ValueError(
-            f"The tree's {_NOUNS[argument]} came from {source}. Give these rows' own as "
-            f"{argument}=, or pass {argument}=False if they have none."
-        )
-    return name
 
 
 class LeafCoverage(NamedTuple):

@@ -27,7 +27,6 @@ from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import Response
-from ctreemi._tree.sampled import for_other_rows
 
 
 def permutation_importance(
@@ -82,7 +81,10 @@ def permutation_importance(
 
 
 def _survey_weights(info: Info, frame: pd.DataFrame, given: Any) -> Floats | None:
-    given = for_other_rows(info.sampled, "survey_weights", given, column_names(frame))
+    plan = SamplingPlan(cluster=False, survey_weights=given, strata=False)
+    if info.sampled is not None:
+        plan = plan.or_else(info.sampled.given, "tree's", column_names(frame))
+    given = plan.without_declined().survey_weights
     plan = SamplingPlan(survey_weights=given)
     sampling = read_sampling(plan, partial(column_or_array, frame), check_counts=False)
     return sampling and sampling.weights
