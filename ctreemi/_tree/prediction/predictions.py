@@ -183,10 +183,13 @@ def _averaged(
     rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
     outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
-    new = ImputedColumns(impute_new(imputer, frame.iloc[rows], outcome=unknown), None)
+    # A row's imputations depend on the others in its cluster, though those have no holes.
+    has_design = isinstance(imputer, Imputations) and imputer.origin.design
+    imputed = np.arange(len(frame)) if has_design and len(rows) else rows
+    new = ImputedColumns(impute_new(imputer, frame.iloc[imputed], outcome=unknown), None)
     columns = imputed_predictors(structure, new, values)
     total = sum(
         by_policy({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
     )
-    found[rows] = np.asarray(total) / new.m
+    found[rows] = np.asarray(total)[np.searchsorted(imputed, rows)] / new.m
     return _Averages(found, range(len(frame)) if is_matrix(data) else frame.index)
