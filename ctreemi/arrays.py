@@ -16,10 +16,11 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Variable
 from ctreemi._data.compacting import MOST_IMPUTATIONS
 from ctreemi._data.design import Design
-from ctreemi._data.encoding import encode
+from ctreemi._data.encoding import decode, encode
 from ctreemi._data.functions import as_nominal
+from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.tables import as_array
-from ctreemi._fit.calibrated import fit_calibrated
+from ctreemi._fit import calibrated
 from ctreemi._fit.case_weights import case_counts
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.stack_m import fit_stacked
@@ -149,6 +150,9 @@ def ctree_mi(
     *,
     nominal: Collection[int] = (),
     classes: bool = False,
+    cluster: ArrayLike | None = None,
+    survey_weights: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
     seed: Seed = None,
     **control: Any,
 ) -> Tree:
@@ -168,6 +172,8 @@ def ctree_mi(
         The columns of X whose values are labels.
     classes : bool
         Whether the values of y are labels.
+    cluster, survey_weights, strata : array-like, optional
+        The rows' design, as for `ctreemi.ctree_mi`.
     seed : int or Generator, optional
         Makes the imputations, and so the tree, repeatable.
     **control
@@ -189,6 +195,14 @@ def ctree_mi(
     """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
     columns = design.predictors + design.outcomes
+    if (plan := SamplingPlan(cluster, survey_weights, strata)).is_given:
+        parts = {
+            argument: as_array(part, design.n, argument)
+            for argument, part in plan._asdict().items()
+            if part is not None
+        }
+        table = {variable.name: decode(variable, values) for variable, values, *_ in columns}
+        return calibrated.ctree_mi(design.formula, table, m, alpha, seed=seed, **parts, **control)
     p, every = len(design.predictors), range(len(columns))
     settings = Settings(
         outcomes=every[p:], never_gates=every[p:], named=every, most_predictors=MOST_PREDICTORS
@@ -196,7 +210,7 @@ def ctree_mi(
     seeds = task_seeds(seed, whole_number("m", m, 2, MOST_IMPUTATIONS))
     imputed, _, origin = impute_columns(columns, settings, DEFAULT_SWEEPS, seeds, 1, None)
     design = design._replace(predictors=imputed[:p], outcomes=imputed[p:], m=m, origin=origin)
-    return fit_calibrated(design, alpha, control, seed)
+    return calibrated.fit_calibrated(design, alpha, control, seed)
 
 
 def _numbers(X: ArrayLike, shape: str) -> NDArray[Any]:
