@@ -158,7 +158,8 @@ class ImputedColumns:
     def labels(self, given: Any, argument: str) -> Array:
         """An argument that is a column's name or an array. An imputed cell counts as a hole."""
         if pd.api.types.is_scalar(given):
-            return self.named(given, argument).values
+            variable, values, *_ = self.named(given, argument)
+            return decode(variable, values)
         return as_array(given, self.n, argument)
 
     def warn_of_holes(self) -> None:

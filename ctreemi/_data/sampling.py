@@ -140,7 +140,7 @@ def within_strata(labels: Indices, strata: Indices, is_weighted: bool) -> Indice
             "Each cluster must lie within one of the strata. If the strata only reuse labels, "
             "give each cluster its own."
         )
-    return clusters
+    return np.asarray(clusters)
 
 
 def read_parts(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> dict[str, Array]:

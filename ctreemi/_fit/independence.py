@@ -50,13 +50,15 @@ def refuse_design_for_imputer_alone(
             )
 
 
-def warn_of_ignored_design(design: Collection[str]) -> None:
-    warn(
-        f"The imputations were made with {' and '.join(design)}, but the stacked tree takes the "
-        "rows as a simple random sample, and so may split on noise. The calibrated tree, ctree_mi, "
-        "allows for the design.",
-        ClusterWarning,
-    )
+def warn_of_ignored_design(design: Collection[str], within_groups: bool) -> None:
+    """A stacked tree that compares rows within groups ignores only the weights."""
+    if ignored := [part for part in design if part == "survey_weights" or not within_groups]:
+        warn(
+            f"The imputations were made with {' and '.join(ignored)}, but the stacked tree takes "
+            "the rows as a simple random sample, and so may split on noise. The calibrated tree, "
+            "ctree_mi, allows for the design.",
+            ClusterWarning,
+        )
 
 
 def warn_of_groups_in(frame: pd.DataFrame, design: Design) -> None:

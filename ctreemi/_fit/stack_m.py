@@ -113,11 +113,9 @@ def ctree_stacked(
         design = design_of_imputations(formula, columns, left_out, blocks=blocks)
         if reserved:
             labels = pd.Series(columns.labels(center_by, "center_by"), name=center_by)
-        ignored = list(columns.origin.design)
-        if center_by is not None or blocks is not None:  # these compare rows within groups
-            ignored = [argument for argument in ignored if argument == "survey_weights"]
-        if ignored:
-            warn_of_ignored_design(ignored)
+        if columns.origin.design:
+            within_groups = center_by is not None or blocks is not None
+            warn_of_ignored_design(columns.origin.design, within_groups)
         elif center_by is None:
             warn_of_groups(columns.names, columns.glance, design)
     tree = fit_stacked(design, alpha, scale_minsize, prune, control, seed, labels)

@@ -108,6 +108,7 @@ def discover_confirm(
         column_or_array(frame, survey_weights, "survey_weights")  # checks an array's length
     elif cluster is not None and unit.max() > _cluster_numbers(frame, cluster).max():
         plan = SamplingPlan(unit)  # the labels count within their strata
+        reserved += reserved_name(strata)
     else:
         plan = SamplingPlan(cluster)
     shared: Any = {

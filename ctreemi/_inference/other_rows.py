@@ -11,7 +11,6 @@ from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, describe, descriptions_of
 from ctreemi._data.design import ImputedColumns, imputations_or_table, reserved_name
-from ctreemi._data.encoding import decode
 from ctreemi._data.functions import matched
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations, Origin
@@ -68,7 +67,7 @@ def other_rows(
         values_of = partial(column_or_array, source)
     else:
         given = ImputedColumns(source, m)
-        present, n, values_of = list(given.names), given.n, partial(_labels, given)
+        present, n, values_of = list(given.names), given.n, given.labels
     predictors = usable_predictors(structure, present)
     if n == 0:
         raise ValueError("data has no rows.")
@@ -106,14 +105,6 @@ def label_numbers(labels: Array, argument: str) -> Indices:
     if np.any(numbers < 0):
         raise ValueError(f"{argument} must be known for every row.")
     return numbers
-
-
-def _labels(columns: ImputedColumns, given: Any, argument: str) -> Any:
-    """As the user wrote them, and not as codes."""
-    if not pd.api.types.is_scalar(given):
-        return columns.labels(given, argument)
-    variable, values, *_ = columns.named(given, argument)
-    return decode(variable, values)
 
 
 def _cluster_labels(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sequence[Any]:

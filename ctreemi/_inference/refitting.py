@@ -208,8 +208,9 @@ def _with_design_of(data: Table, options: dict[str, Any]) -> dict[str, Any]:
     plan = _plan_in(options)
     if options.get("method") != "stacked":
         plan = plan.or_else(design, "imputations'", data.names)
-    elif ignored := [argument for argument in design if options.get(argument) is None]:
-        warn_of_ignored_design(ignored)
+    else:
+        within_groups = any(options.get(name) is not None for name in ("blocks", "center_by"))
+        warn_of_ignored_design(design, within_groups)
     taken = plan.without_declined()._asdict()
     rest = {argument: name for argument, name in design.items() if taken[argument] is None}
     return options | plan._asdict() | {"imputation": rest | dict(options.get("imputation") or {})}

@@ -110,8 +110,8 @@ def read_controls(options: Mapping[str, Any]) -> Controls:
     for name in ARGUMENTS:
         if name in options:
             raise TypeError(
-                f"Only the calibrated tree allows for a sampling design. Call ctree_mi with {name}, "
-                "for a table with or without holes."
+                f"Only the calibrated tree allows for a sampling design. Call ctree_mi with "
+                f"{name}, for a table with or without holes."
             )
     for name in options:
         if name not in _CHECKS:

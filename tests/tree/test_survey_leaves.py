@@ -22,7 +22,8 @@ DESIGNS = {
 
 
 def grown(design, formula="y + k ~ x", table=TABLE, **options):
-    return ctreemi.ctree_mi(formula, table, 3, seed=1, **DESIGNS[design], **options)
+    parts = {"cluster": False} | DESIGNS[design]
+    return ctreemi.ctree_mi(formula, table, 3, seed=1, **parts, **options)
 
 
 @pytest.mark.parametrize("pooled", [False, True])
@@ -46,7 +47,7 @@ def test_a_confirmation_s_leaves_agree_with_survey(design):
 
 
 def test_without_a_design_the_error_is_the_usual_one():
-    leaves = ctreemi.ctree_mi("y ~ x", TABLE, 2).node_table()
+    leaves = ctreemi.ctree_mi("y ~ x", TABLE, 2, cluster=False).node_table()
     assert_allclose(leaves["std_error"], TABLE.groupby("x")["y"].sem())
     assert "n_clusters" not in leaves
 

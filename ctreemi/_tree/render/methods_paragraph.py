@@ -36,6 +36,9 @@ _REFERENCES = {
     "approach for handling missing data in classification and regression trees. Journal of "
     "Behavioral Data Science 1, 127-153.",
     "Rubin 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Schafer and Yucel 2002": "Schafer JL, Yucel RM (2002). Computational strategies for "
+    "multivariate linear mixed-effects models with missing values. Journal of Computational and "
+    "Graphical Statistics 11, 437-457.",
     "Sherlock et al. 2026": "Sherlock P, Mansolf M, Hofheimer J, Hockett CW, O'Connor TG, "
     "Roubinov D, Graff JC, Lai JS, Bush NR, Wright RJ, Chiu YHM (2026). Beyond linear risk: a "
     "machine learning approach to understanding perinatal depression in context. Multivariate "
