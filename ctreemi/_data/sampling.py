@@ -181,7 +181,7 @@ def _check_counts(strata: NDArray[np.int32], labels: Any, has_clusters: bool) ->
         )
     if len(strata) < FEWEST_CLUSTERS:
         advice = (
-            " To compare rows only within them, use blocks, and cluster=False."
+            " To compare rows only within them, use blocks, with cluster=False."
             if has_clusters
             else ""
         )
