@@ -161,7 +161,7 @@ def exercise(seed, path):
     return tree.n_leaves
 
 
-@pytest.mark.filterwarnings("ignore::ctreemi.IncompleteWarning")
+@pytest.mark.filterwarnings("ignore::ctreemi.IncompleteWarning", "ignore::ctreemi.ClusterWarning")
 @pytest.mark.parametrize("first", range(0, 100, 25))
 def test_odd_tables_give_sound_trees(first, tmp_path):
     n_leaves = [exercise(seed, tmp_path / "tree.json") for seed in range(first, first + 25)]

@@ -75,14 +75,15 @@ def statistic(table, name, is_weighted, strata, in_full):
         part = parts.sum() ** 2 / df
         value = df * (part + part**2 / 2 + part**3 / 3) / (1 + 1.5 / df)
         if in_full:
-            value = after_excess(value, parts, variances, same, is_weighted)
+            reaches = (w * g**2) @ member if is_weighted else variances
+            value = after_excess(value, parts, variances, reaches, same, is_weighted)
         total += weight * value
     return total
 
 
-def after_excess(value, parts, variances, same, is_weighted):
-    share = variances / (same @ variances)
-    squares, expected = (parts - share * (same @ parts)) ** 2, variances * (1 - share)
+def after_excess(value, parts, variances, reaches, same, is_weighted):
+    leaves = np.eye(len(parts)) - same * (reaches / (same @ reaches))[:, None]
+    squares, expected = (leaves @ parts) ** 2, leaves**2 @ variances
     ratio, df = squares.sum() / expected.sum(), expected.sum() ** 2 / (expected @ variances)
     trust = np.clip((ratio - 1) * np.sqrt(df / 2) - 0.75, 0, 1)
     if is_weighted:
@@ -147,6 +148,15 @@ def test_weights_undo_informative_sampling():
     assert ctreemi.ctree_mi("y ~ x", selected(0), 2).n_leaves > 1
     trees = [ctreemi.ctree_mi("y ~ .", selected(i), 2, survey_weights="w") for i in range(60)]
     assert sum(tree.n_leaves > 1 for tree in trees) <= 6
+
+
+def test_a_strong_effect_is_found_though_one_cluster_has_much_of_the_weight():
+    for seed in range(10):
+        table = clustered(seed, 40, 2, icc=0.5)
+        table["y"] += 3 * table["both"]
+        weights = np.where(table["site"] == 0, 25, 1 + 4 * (table["site"] < 5))
+        tree = ctreemi.ctree_mi("y ~ both", table, 2, cluster="site", survey_weights=weights)
+        assert tree.n_leaves > 1
 
 
 def test_the_cut_is_the_weighted_one():

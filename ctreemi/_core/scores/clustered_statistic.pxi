@@ -118,13 +118,19 @@ cdef int measure_direction(
     cdef const Clusters* clusters = &locale.clusters
     cdef Py_ssize_t n = locale.n, count = clusters.count, c
     cdef const double* g = found.columns + (found.count - 1) * found.length
-    cdef double* sums = take_doubles(locale.evidence.arena, 3 * count + n)
+    cdef double* sums = take_doubles(locale.evidence.arena, 4 * count + n)
     cdef double* variances = sums + count
     cdef double* loadings = variances + count  # on the clusters' standardised totals
-    cdef double* squares = loadings + count
+    cdef double* reaches = variances
+    cdef double* squares = loadings + 2 * count
     multiply(squares, g, g, n)
     sum_by_cluster(clusters, g, component.z, n, sums)
     sum_by_cluster(clusters, squares, found.metric, n, variances)
+    if locale.evidence.sampling.weights != NULL:  # a variance goes with their squares
+        reaches = loadings + count
+        for c in range(n):
+            squares[c] *= fabs(dependence.weights[c])
+        sum_by_cluster(clusters, squares, NULL, n, reaches)
     for c in range(count):
         variances[c] += g[n + c] * g[n + c] * component.between
         loadings[c] = g[n + c] * sqrt(component.variances[c]) / max(dependence.sizes[c], 1e-300)
@@ -132,7 +138,7 @@ cdef int measure_direction(
     cdef double share = min(long_dot(loadings, loadings, count), 1)
     found.share_between += share
     cdef double square = as_chi_square(total_of(sums, count) ** 2, dependence, share)
-    part.df, part.value = 1, allow_for_excess(locale, sums, variances, square)
+    part.df, part.value = 1, allow_for_excess(locale, sums, variances, reaches, square)
     if component.change != NULL:
         part.doubt = long_dot(g, component.change, n) ** 2
     cdef Shape shape = shape_of_values(loadings, count, dependence.n_used)
@@ -157,27 +163,28 @@ cdef double as_chi_square(double square, const Dependence* dependence, double sh
 
 
 cdef double allow_for_excess(
-    const Locale* locale, const double* sums, const double* variances, double value
+    const Locale* locale, const double* sums, const double* variances, const double* reaches,
+    double value,
 ) except -1 nogil:
     """Reduce a statistic if the clusters' parts of T vary more than their `variances` say.
 
-    Each stratum's total is shared among its clusters, so a true effect is no excess.
+    Each stratum's total is shared out by its clusters' `reaches`, as a true effect would be.
     """
     cdef const Clusters* clusters = &locale.clusters
-    cdef double* of_strata = take_zeros(locale.evidence.arena, 2 * clusters.n_strata)
-    cdef double found = 0, fourth = 0, expected = 0, unevenness = 0, share, square
-    cdef const double* own
+    cdef double* of_strata = take_zeros(locale.evidence.arena, 3 * clusters.n_strata)
+    cdef double found = 0, fourth = 0, expected = 0, unevenness = 0, share, square, usual
+    cdef double* own
     cdef Py_ssize_t c
     for c in range(clusters.count):
-        of_strata[2 * clusters.stratum[c]] += sums[c]
-        of_strata[2 * clusters.stratum[c] + 1] += variances[c]
+        own = of_strata + 3 * clusters.stratum[c]
+        own[0], own[1], own[2] = own[0] + sums[c], own[1] + variances[c], own[2] + reaches[c]
     for c in range(clusters.count):
-        own = of_strata + 2 * clusters.stratum[c]
-        share = variances[c] / max(own[1], 1e-300)
+        own = of_strata + 3 * clusters.stratum[c]
+        share = reaches[c] / max(own[2], 1e-300)
         square = (sums[c] - share * own[0]) ** 2
+        usual = variances[c] * (1 - 2 * share) + share * share * own[1]
         found, fourth = found + square, fourth + square * square
-        expected += variances[c] * (1 - share)
-        unevenness += variances[c] * variances[c] * (1 - share)
+        expected, unevenness = expected + usual, unevenness + usual * variances[c]
     give_back(locale.evidence.arena, of_strata)
     if not (expected > DUST and found > expected):
         return value
