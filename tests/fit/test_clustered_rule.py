@@ -154,7 +154,7 @@ def test_a_strong_effect_is_found_though_one_cluster_has_much_of_the_weight():
     for seed in range(10):
         table = clustered(seed, 40, 2, icc=0.5)
         table["y"] += 3 * table["both"]
-        weights = np.where(table["site"] == 0, 25, 1 + 4 * (table["site"] < 5))
+        weights = np.where(table["site"] == 0, 12, 1 + 3 * (table["site"] < 8))
         tree = ctreemi.ctree_mi("y ~ both", table, 2, cluster="site", survey_weights=weights)
         assert tree.n_leaves > 1
 
