@@ -21,6 +21,7 @@ from ctreemi._tree.structure import Records, Structure
 from ctreemi._tree.value_text import p_text, size_text
 from ctreemi._tree.weighted_rows import Observed, WeightedRows
 
+CONDITIONAL = "The 95% intervals are conditional on the tree; confirm tests it on other rows."
 UNNAMED_GROUPS = "<array>"  # stands for labels among the options, which hold no row's data
 
 
@@ -312,7 +313,7 @@ class _Calibrated(Info):
             *super().footnotes(),
             "A row counts as imputed if its outcome, or a value that leads it there, was.",
             "fmi is the fraction of missing information in the split's test.",
-            "The 95% intervals are conditional on the tree; confirm tests it on other rows.",
+            CONDITIONAL,
         ]
         if self.sampled is not None:
             notes.append(f"Tests, estimates and intervals allow for {self.sampled.text}.")

@@ -3,12 +3,14 @@
 A leaf is given by its number among the leaves. `members.py` has the rows that grew the tree.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from ctreemi._data.columns import Column, Floats, Indices
+from ctreemi._data.sampling import Sampling
+from ctreemi._tree.regressions import Cases
 
 # From the values of a sample, each quantity whose mean is wanted.
 Quantities: TypeAlias = Callable[[Floats], Iterable[Floats]]
@@ -47,6 +49,13 @@ class LeafRows(Protocol):
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
     ) -> Precision:
         """`means` are the quantities' means in `sample_for_means`, as leaves x quantities."""
+
+    def cases(self) -> Iterator[list[Cases]]:
+        """For each leaf's regression, its rows in each imputation."""
+
+    @property
+    def design_of_cases(self) -> Sampling | None:
+        """None if their weights are counts."""
 
 
 class Merger(NamedTuple):

@@ -1,6 +1,6 @@
 """The rows that grew a tree, in every imputation, as the source of its leaves' estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.design_precision import design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities
+from ctreemi._tree.regressions import Cases
 from ctreemi._tree.sampled import LeafCoverage
 from ctreemi._tree.structure import Records, Structure
 
@@ -73,6 +74,19 @@ class Members:
                 found.effective_n[i, k] = n.mean() * float(1 - pooled["lambda"])
                 found.std_error[i, k] = pooled["std_error"]
         return found
+
+    def cases(self) -> Iterator[list[Cases]]:
+        structure, leaves = self._structure, self._structure.nodes[self._structure.leaves]
+        for start, stop in zip(leaves["members_start"], leaves["members_stop"], strict=True):
+            members, weights = structure.members[start:stop], self._weights[start:stop]
+            rows, masks, firsts = (members[name].copy() for name in ("row", "mask", "first"))
+            shifts = ((j - firsts).astype(np.uint64) for j in range(structure.m))
+            there = (np.flatnonzero(masks >> shift & np.uint64(1)) for shift in shifts)
+            yield [Cases(rows[own], weights[own]) for own in there]
+
+    @property
+    def design_of_cases(self) -> Sampling | None:
+        return self._sampling
 
     def copies(
         self, columns: Sequence[Column], wanted: Flags

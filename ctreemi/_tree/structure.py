@@ -11,6 +11,7 @@ from ctreemi._data.node_model import NodeModel
 from ctreemi._data.skips import NO_SKIPS, Skips
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.responses.kinds import responses_of
+from ctreemi._tree.responses.modelled import Modelled
 
 Records: TypeAlias = NDArray[Any]
 
@@ -61,6 +62,11 @@ class Structure(NamedTuple):
     def responses(self) -> list[Response]:
         """The outcomes as a reader counts them: a time and its event are one."""
         return responses_of(self.outcomes, self.prior_factors)
+
+    @property
+    def leaf_responses(self) -> list[Response]:
+        """What the leaves describe: the outcomes, or the model of one."""
+        return self.responses if self.model is None else [Modelled(self.outcomes, self.model)]
 
     def surrogates_of(self, node: int) -> Records:
         start = self.nodes["surrogates"][node]

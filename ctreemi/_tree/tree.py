@@ -30,6 +30,7 @@ from ctreemi._tree.render.python_code import as_python
 from ctreemi._tree.render.sql import as_sql
 from ctreemi._tree.render.tree_plot import plot_tree
 from ctreemi._tree.responses.base import Summary
+from ctreemi._tree.responses.effects import Effects
 from ctreemi._tree.structure import Structure
 
 
@@ -105,6 +106,27 @@ class Tree:
         """
         return node_tables.surrogates_table(self.structure)
 
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A model tree's estimates, with a row for each leaf and coefficient.
+
+        `estimate` has its `std_error`, 95% interval, `p_value` and `fmi`. `effect` and its interval
+        are the same as a difference or a ratio, which `measure` names. `note` says why a value is
+        missing or was found in another way. See docs/model-trees.md.
+
+        Examples
+        --------
+        >>> slopes = ctreemi.ctree("Ozone ~ Wind | Temp", air).coefficients
+        >>> slopes["term"].tolist()[:2]
+        ['Intercept', 'Wind']
+        """
+        if self.structure.model is None or not isinstance(effects := self.summaries[0], Effects):
+            raise AttributeError(
+                "Only a tree with a model in each node has coefficients, as from the formula "
+                "'y ~ arm | x1 + x2'. See node_table for this one's leaves."
+            )
+        return effects.coefficients(self.structure.leaves + 1)
+
     def node_table(self) -> pd.DataFrame:
         """Describe each leaf.
 
@@ -177,6 +199,9 @@ class Tree:
         In a tree grown on imputations, a row that lacks a split's variable is shared between the
         sides by their chances, given whichever other predictors it has. In a tree from `ctree`, or
         one that was given `missing` or `maxsurrogate`, it follows those.
+
+        A model tree applies the leaf's regression to the row's own terms and offset, so `data` needs
+        those too: in an array, after the predictors. A hole in one counts as the leaf's mean.
 
         Parameters
         ----------
@@ -261,6 +286,8 @@ class Tree:
     ) -> pd.DataFrame:
         """The Kaplan-Meier chance of surviving past each time, in each row's leaf.
 
+        In a model tree it is the chance by the leaf's Cox model, for the row's own terms.
+
         Parameters
         ----------
         data : table or array
@@ -286,7 +313,7 @@ class Tree:
         return predictions.survival(self.router, self.summaries[0], data, times, imputer)
 
     def survival_curves(self) -> pd.DataFrame:
-        """Each leaf's Kaplan-Meier curve.
+        """Each leaf's Kaplan-Meier curve; in a model tree, its Cox model's at its mean terms.
 
         Returns
         -------
@@ -307,6 +334,7 @@ class Tree:
         """How much shuffling each predictor raises the squared error.
 
         The error is the Brier score for classes, and that of the log-rank scores for survival.
+        In a model tree it is that of the model's predictions, and only split variables are shuffled.
 
         Parameters
         ----------
@@ -329,8 +357,10 @@ class Tree:
         >>> tree.variable_importance(air, seed=1).index[0]
         'Temp'
         """
+        effects = self.summaries[0] if self.structure.model else None
+        models = effects.models if isinstance(effects, Effects) else None
         return permutation_importance(
-            self.router, self.info, data, permutations, seed, survey_weights
+            self.router, self.info, models, data, permutations, seed, survey_weights
         )
 
     def prune(self, node_ids: int | Iterable[int]) -> "Tree":
@@ -384,7 +414,8 @@ class Tree:
     def plot(self, path: PathLike | None = None) -> Any:
         """Draw the tree.
 
-        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean.
+        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean. A model tree's
+        leaves show their tested effects with 95% intervals, or their fitted lines.
 
         Parameters
         ----------
@@ -525,7 +556,7 @@ class Tree:
     @cached_property
     def summaries(self) -> list[Summary]:
         """Each outcome in every leaf. Like `structure`, it is for ctreemi's own use."""
-        return [response.summarise(self._rows) for response in self.structure.responses]
+        return [response.summarise(self._rows) for response in self.structure.leaf_responses]
 
     @cached_property
     def router(self) -> Router:

@@ -1,7 +1,7 @@
 """A calibrated tree's leaves, estimated from observed cells, which no imputer can bias."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ctreemi._data.sampling import Sampling
 from ctreemi._tree.design_precision import between_imputations, design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
 from ctreemi._tree.members import Members
+from ctreemi._tree.regressions import Cases
 from ctreemi._tree.structure import Records, Structure
 
 # Negative weights may cancel all but this share of a leaf's weights. If more, it uses none.
@@ -121,6 +122,13 @@ class WeightedRows:
             varies = (spread > 1e-12) & (variance > 0) & ~np.isnan(n)
             found.effective_n[:, k] = np.divide(spread, variance, out=n.copy(), where=varies)
         return found
+
+    def cases(self) -> Iterator[list[Cases]]:
+        return self._members.cases()
+
+    @property
+    def design_of_cases(self) -> Sampling | None:
+        return self._sampling
 
     @cached_property
     def _weights(self) -> list[_Weights]:

@@ -13,6 +13,7 @@ from ctreemi._base.writing import PathLike, replacing
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._impute.result import ChainedImputations
+from ctreemi._tree.render.text import footnotes
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import number_text
 
@@ -48,9 +49,10 @@ def write_report(tree: Tree, path: PathLike, data: Table | Imputations = None) -
     parts = [
         f"<h1>{heading}</h1>",
         _image(tree.plot(), "The tree") if tree.n_leaves <= 60 else "",
-        _paragraphs([" ".join(tree.info.footnotes())]),
+        _paragraphs([" ".join(footnotes(tree.structure, tree.info, tree.summaries))]),
         "<h2>Leaves</h2>",
         _table(tree.node_table(), index=False),
+        *(_coefficients(tree) if tree.structure.model else ()),
         f"<details><summary>The tree as text</summary><pre>{escape(str(tree))}</pre></details>",
         *(_missingness(data) if data is not None else ()),
         *(_imputation(data) if isinstance(data, Imputations) and data.m > 1 else ()),
@@ -67,6 +69,10 @@ def write_report(tree: Tree, path: PathLike, data: Table | Imputations = None) -
             f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
         )
         draft.write_text(page, "utf-8")
+
+
+def _coefficients(tree: Tree) -> list[str]:
+    return ["<h2>Coefficients</h2>", _table(tree.coefficients, index=False)]
 
 
 def _missingness(data: Table) -> list[str]:

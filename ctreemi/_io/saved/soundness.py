@@ -12,7 +12,9 @@ import numpy as np
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Kind, Variable
 from ctreemi._data.imputations import Origin
+from ctreemi._data.node_model import FAMILIES, NodeModel
 from ctreemi._data.sampling import ARGUMENTS
+from ctreemi._data.survival import is_survival
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step
 from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.methods import METHODS
@@ -25,6 +27,7 @@ from ctreemi._tree.prediction.guides import Guides
 from ctreemi._tree.prediction.side_models import MOST_TERMS, SideModel
 from ctreemi._tree.prediction.stand_ins import StandIn
 from ctreemi._tree.responses.base import Summary
+from ctreemi._tree.responses.effects import Effects
 from ctreemi._tree.structure import Records, Structure
 
 _NUMBER = int | float
@@ -37,6 +40,8 @@ def check_tree(structure: Structure, info: Info, summaries: Sequence[Summary]) -
     _check_nodes(structure)
     _check_ranges(structure)
     _check_members(structure)
+    if structure.model is not None:
+        _check_model(structure.model, structure.outcomes)
     _check_info(info, structure)
     _check_guides(info.saved_guides or {}, structure)
     for summary in summaries:
@@ -170,7 +175,8 @@ def _check_ranges(structure: Structure) -> None:
 def _check_members(structure: Structure) -> None:
     members, m = structure.members, structure.m
     n = len(structure.outcomes[0].values)
-    check_columns(structure.outcomes, n, m)
+    columns = [*structure.outcomes, *(structure.model.columns if structure.model else ())]
+    check_columns(columns, n, m)
     if not len(members):
         return
     _expect(structure.nodes["members_stop"][0] == len(members), "rows")
@@ -178,7 +184,7 @@ def _check_members(structure: Structure) -> None:
     _expect(np.all((members["weight"] > 0) & np.isfinite(members["weight"])), "rows")
     _expect(_are_indices(members["first"], m) and members["mask"].all(), "rows")
     _expect(not np.any(members["mask"] >> (m - members["first"]).astype(np.uint64)), "rows")
-    for column in structure.outcomes:
+    for column in columns:
         known = ~np.isnan(column.values)
         if column.rows is not None:
             known[column.rows] = True
@@ -272,10 +278,43 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         factors = summary.response.prior_factors
         _expect(factors is None or _is_array(factors, n_levels), "priors")
     if "curves" in saved:
-        _expect(len(saved["curves"]) == n_leaves, "curves")
-        for times, survival, events in saved["curves"]:
-            _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
-            _expect(len(times) and isinstance(events, _NUMBER), "curves")
+        _check_curves(saved["curves"], n_leaves)
+    if isinstance(summary, Effects):
+        _check_effects(summary, n_leaves)
+
+
+def _check_curves(curves: Sequence[Any], count: int) -> None:
+    _expect(len(curves) == count, "curves")
+    for times, survival, events in curves:
+        _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
+        _expect(len(times) and isinstance(events, _NUMBER), "curves")
+
+
+def _check_model(model: NodeModel, outcomes: Sequence[Column]) -> None:
+    is_cox, outcome = model.family == "cox", outcomes[0].variable
+    _expect(model.family in FAMILIES and is_cox == is_survival(outcomes), "model")
+    _expect(len(outcomes) == 1 + is_cox and len(outcome.levels) in (0, 2), "model")
+    _expect(model.parm != () and _are_indices(model.parm or (), len(model.terms)), "model")
+    _expect({one.term for one in model.coefficients} == set(range(len(model.terms))), "model")
+    for one in model.coefficients:
+        _check_types(one, term=int, level=int | None, centre=_NUMBER, scale=_NUMBER)
+        _expect(np.isfinite([one.centre, one.scale]).all() and one.scale > 0, "model")
+        _expect(one.level in (range(len(model.terms[one.term].variable.levels)) or [None]), "model")
+
+
+def _check_effects(effects: Effects, n_leaves: int) -> None:
+    model, working, means, seen, baselines = effects.models
+    size = 1 + len(model.coefficients)
+    n_levels = sum(len(term.variable.levels) for term in model.terms)
+    arrays = [working, means, *effects.table.values()]
+    _expect(all(_is_array(one, n_leaves, size) for one in arrays), "leaves")
+    _expect(np.isfinite([working, means]).all(), "leaves")
+    _expect(_is_array(seen, n_leaves, n_levels, kind="b"), "leaves")
+    _expect([list(map(type, own)) for own in effects.notes] == [[str] * size] * n_leaves, "leaves")
+    if effects.spans is not None:
+        _expect(_is_array(effects.spans, n_leaves, 2) and size > 1, "leaves")
+        _expect(np.isfinite(effects.spans).all(), "leaves")
+    _check_curves(baselines, n_leaves if model.family == "cox" else 0)
 
 
 def _fits_levels(values: Floats, variable: Variable) -> bool:

@@ -16,6 +16,7 @@ from ctreemi._data.columns import Column
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.guides import pack_guides, unpack_guides
+from ctreemi._io.saved.node_models import pack_model, unpack_model
 from ctreemi._io.saved.sampling import pack_design, pack_sampled, restore_design, unpack_sampled
 from ctreemi._io.saved.skips import check_skips, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_tree
@@ -189,7 +190,7 @@ def save_tree(
 
 def unpack_tree(saved: Saved) -> Tree:
     structure = _unpack_structure(saved["structure"])
-    responses, leaves = structure.responses, saved["leaves"]
+    responses, leaves = structure.leaf_responses, saved["leaves"]
     summaries = [one.read_summary(own) for one, own in zip(responses, leaves, strict=True)]
     info = _unpack_info(saved["info"], _METHODS[saved["method"]], structure)
     info.saved_guides = unpack_guides(saved.get("guides", []))  # tree 1 has none
@@ -216,6 +217,7 @@ def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
         "seed": structure.seed,
         "prior_factors": structure.prior_factors,
         "skips": pack_skips(structure.skips),
+        "model": pack_model(structure.model, with_rows),
     }
 
 
@@ -234,6 +236,7 @@ def _unpack_structure(saved: Saved) -> Structure:
         seed=saved["seed"],
         prior_factors=saved["prior_factors"],
         skips=unpack_skips(saved.get("skips")),  # trees 1 and 2 have none
+        model=unpack_model(saved.get("model")),
     )
 
 

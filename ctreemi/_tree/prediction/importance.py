@@ -1,8 +1,8 @@
 """How much each predictor adds to a tree's predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,18 +24,31 @@ from ctreemi._data.tables import (
 )
 from ctreemi._tree.info import Info
 from ctreemi._tree.members import Members
-from ctreemi._tree.prediction.placement import average_over_leaves, read_rows
+from ctreemi._tree.prediction.by_model import mixture_of
+from ctreemi._tree.prediction.placement import average_over_leaves, read_rows, read_terms
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import Response
+from ctreemi._tree.responses.leaf_models import LeafModels
+from ctreemi._tree.responses.survival import kaplan_meier
 from ctreemi._tree.sampled import for_other_rows
+from ctreemi._tree.structure import Structure
+
+# From the leaves that the rows reach, each row's squared errors.
+_Losses: TypeAlias = Callable[[Any], Floats]
 
 
 def permutation_importance(
-    router: Router, info: Info, data: Table, permutations: int, seed: Seed, survey_weights: Any
+    router: Router,
+    info: Info,
+    models: LeafModels | None,
+    data: Table,
+    permutations: int,
+    seed: Seed,
+    survey_weights: Any,
 ) -> "pd.Series[float]":
-    """How much the mean squared error of h rises when one predictor's values are shuffled."""
+    """How much the mean squared error rises when one predictor's values are shuffled."""
     structure = router.structure
-    frame, rng, responses = as_frame(data), generator(seed), structure.responses
+    frame, rng = as_frame(data), generator(seed)
     permutations = whole_number("permutations", permutations, 1)
     given = np.array(
         [_values_in(frame, outcome.variable, structure.skips) for outcome in structure.outcomes]
@@ -47,28 +60,25 @@ def permutation_importance(
         survey = survey[known]
     if not known.any():
         raise ValueError("data needs rows with an outcome.")
-    leaf, weight, trained = Members(structure, info.sampling).stacked(structure.outcomes)
-    h = _joint_h(responses, trained, weight)
-    means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
-    # Several outcomes count alike, whatever their units.
-    scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
-    truth = _joint_h(
-        responses, given[:, known], np.ones(known.sum()) if survey is None else survey
-    ).T
+    n = int(known.sum())
+    weights = np.ones(n) if survey is None else survey
+    if models is None:
+        losses = _losses_of_h(structure, info, given[:, known], weights)
+    else:
+        terms = [values[known] for values in read_terms(structure, frame)]
+        losses = _losses_of_model(structure, models, terms, given[:, known], weights)
     values = read_rows(structure, frame).values
     if router.unguided(values, len(frame)) is None:
         values = router.with_other_predictors(values, frame)
     values = {v: column[known] for v, column in values.items()}
 
     def error(columns: dict[int, Floats]) -> float:
-        found = router.unguided(columns, len(truth))
-        reached = router.mixture(columns, len(truth)) if found is None else found
-        predicted = average_over_leaves(structure, means, reached)
-        return float(np.average((predicted - truth) ** 2 / scale, 0, survey).sum())
+        found = router.unguided(columns, n)
+        reached = router.mixture(columns, n) if found is None else found
+        return float(np.average(losses(reached), 0, survey).sum())
 
     def donors() -> Any:
         """Under weights, a row's new value is drawn from the population's."""
-        n = len(truth)
         return rng.permutation(n) if survey is None else rng.choice(n, n, p=survey / survey.sum())
 
     rises, base = np.zeros(structure.n_candidates), error(values)
@@ -79,6 +89,34 @@ def permutation_importance(
         rises[own] = np.mean([error(columns) for columns in shuffled]) - base
     names = [variable.name for variable in structure.predictors[: len(rises)]]
     return pd.Series(rises, names, name="importance").sort_values(ascending=False, kind="stable")
+
+
+def _losses_of_h(structure: Structure, info: Info, given: Floats, weights: Floats) -> _Losses:
+    responses = structure.responses
+    leaf, weight, trained = Members(structure, info.sampling).stacked(structure.outcomes)
+    h = _joint_h(responses, trained, weight)
+    means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
+    # Several outcomes count alike, whatever their units.
+    scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
+    truth = _joint_h(responses, given, weights).T
+    return lambda reached: (average_over_leaves(structure, means, reached) - truth) ** 2 / scale
+
+
+def _losses_of_model(
+    structure: Structure, models: LeafModels, terms: list[Floats], given: Floats, weights: Floats
+) -> _Losses:
+    """For Cox, the Brier score at the quartiles of the events' times (Graf et al. 1999)."""
+    placed = partial(mixture_of, structure, models, terms=terms)
+    if not models.baselines:
+        return lambda reached: ((parts := placed(reached)).mean(parts.expected) - given[0]) ** 2
+    time, event = given
+    if not event.any():
+        raise ValueError("data needs rows with an event.")
+    grid = np.quantile(time[event > 0], [0.25, 0.5, 0.75])
+    survives, followed = time[:, None] > grid, kaplan_meier(time, 1 - event, weights)
+    until = np.where(survives, grid, np.nextafter(time, -np.inf)[:, None])
+    counts = (survives | (event[:, None] > 0)) / np.maximum(followed.at(until), 1e-12) / len(grid)
+    return lambda reached: counts * (placed(reached).survival(models, grid) - survives) ** 2
 
 
 def _survey_weights(info: Info, frame: pd.DataFrame, given: Any) -> Floats | None:

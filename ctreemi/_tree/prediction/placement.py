@@ -9,11 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ctreemi._base.checks import listing
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description, descriptions_of
 from ctreemi._data.design import ImputedColumns
 from ctreemi._data.functions import matched, new_values
+from ctreemi._data.imputations import Imputations
 from ctreemi._data.skips import coded_predictors, read_sources
 from ctreemi._data.tables import (
     Array,
@@ -24,6 +26,7 @@ from ctreemi._data.tables import (
     find_column,
     positions_by_name,
 )
+from ctreemi._impute.new_rows import impute_new
 from ctreemi._tree.structure import Structure
 
 # Each row's leaf, as a node counted from 0; or a PLACED record for each leaf that a row reaches.
@@ -51,16 +54,51 @@ def read_if_present(structure: Structure, data: Table, wanted: list[int]) -> dic
     return _read(structure, data, wanted).values
 
 
+def read_terms(structure: Structure, data: Table) -> list[Floats]:
+    """The values of the model's columns."""
+    variables = [column.variable for column in structure.model.columns] if structure.model else []
+    column_of, _ = _reader(structure, data, variables)
+    columns = [column for column in map(column_of, variables) if column is not None]
+    for variable, values, *_ in columns:
+        if np.isinf(values).any():
+            raise ValueError(
+                f"Column {variable.name!r} holds inf. Correct it, or mark it as missing."
+            )
+    return [column.values for column in columns]
+
+
 def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
     used = {v: structure.predictors[v] for v in wanted}
+    column_of, index = _reader(structure, data, list(used.values()))
+    columns = _predictors(structure, used, column_of, len(index))
+    return NewRows({v: column.values for v, column in columns.items()}, index)
+
+
+def _array_columns(
+    structure: Structure, shape: tuple[int, ...], needed: list[Variable]
+) -> list[Any]:
+    """The predictors, and then a model's further columns if they are needed or there."""
+    sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
+    names = (c.variable.column_name for c in (structure.model.columns if structure.model else ()))
+    further = [name for name in dict.fromkeys(names) if name not in sources]
+    if shape[1:] == (len(sources) + len(further),):
+        return sources + further
+    needs_further = any(variable.column_name in further for variable in needed)
+    if needs_further or shape[1:] != (len(sources),):
+        then = f" and then {listing(further)}" if needs_further else ""
+        raise ValueError(
+            f"An array must have the tree's {len(sources)} predictors{then} as its columns, "
+            f"not the shape {shape}."
+        )
+    return sources
+
+
+def _reader(
+    structure: Structure, data: Table, needed: list[Variable]
+) -> tuple[Callable[[Variable], Column | None], pd.Index | range]:
+    """What gives a variable's column if `data` has it, and the rows' labels."""
     if is_matrix(data):
-        sources = list(dict.fromkeys(variable.column_name for variable in structure.predictors))
-        if data.ndim != 2 or data.shape[1] != len(sources):
-            raise ValueError(
-                f"An array must have the tree's {len(sources)} predictors as its columns, "
-                f"not the shape {data.shape}."
-            )
-        positions = positions_by_name(sources)
+        positions = positions_by_name(_array_columns(structure, data.shape, needed))
         array_at: Callable[[int], Array] = data.T.__getitem__
         index: pd.Index | range = range(len(data))
         said: Mapping[str, Description] = {}
@@ -69,7 +107,7 @@ def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
         positions = positions_by_name(column_names(frame))
         array_at = partial(column_array, frame)
         index, said = frame.index, descriptions_of(frame)
-    for variable in used.values():
+    for variable in needed:
         find_column(variable.column_name, positions, "The tree")
 
     def column_of(variable: Variable) -> Column | None:
@@ -78,8 +116,14 @@ def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
         array = array_at(positions[name])
         return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
 
-    columns = _predictors(structure, used, column_of, len(index))
-    return NewRows({v: column.values for v, column in columns.items()}, index)
+    return column_of, index
+
+
+def imputed_rows(structure: Structure, imputer: Imputations, rows: pd.DataFrame) -> ImputedColumns:
+    """New rows, imputed without their outcome."""
+    outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
+    unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
+    return ImputedColumns(impute_new(imputer, rows, outcome=unknown), None)
 
 
 def imputed_predictors(

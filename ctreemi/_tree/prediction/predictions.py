@@ -11,16 +11,16 @@ from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
-from ctreemi._data.design import ImputedColumns
 from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame
-from ctreemi._impute.new_rows import impute_new
 from ctreemi._tree.leaf_rows import LeafRows
+from ctreemi._tree.prediction.by_model import place_with_terms
 from ctreemi._tree.prediction.placement import (
     Reached,
     average_over_leaves,
     imputed_predictors,
+    imputed_rows,
     is_matrix,
     leaf_shares,
     meets_a_hole,
@@ -28,6 +28,7 @@ from ctreemi._tree.prediction.placement import (
 )
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Summary
+from ctreemi._tree.responses.effects import Effects
 
 
 class _Averages(NamedTuple):
@@ -51,6 +52,8 @@ def leaf_probabilities(router: Router, data: Table, imputer: Imputations | None)
 def outcomes(
     router: Router, summaries: Sequence[Summary], data: Table, imputer: Imputations | None
 ) -> Any:
+    if isinstance(summaries[0], Effects):
+        return _outcome_by_model(router, summaries[0], data, imputer)
     structure = router.structure
     mixes_leaves = imputer is not None or kernels.Policy.DISTRIBUTE in structure.nodes["policy"]
     parts = [summary.to_average(mixes_leaves) for summary in summaries]
@@ -72,6 +75,17 @@ def outcomes(
     return _labelled(predictions, index)
 
 
+def _outcome_by_model(
+    router: Router, effects: Effects, data: Table, imputer: Imputations | None
+) -> Any:
+    models, variable = effects.models, effects.variable
+    parts, index = place_with_terms(router, models, data, imputer)
+    found = parts.medians(models) if models.baselines else parts.mean(parts.expected)
+    if variable.is_categorical:
+        found = decode(variable, (found > 0.5).astype(np.float64))
+    return _labelled({variable.name: found}, index)
+
+
 def _labelled(predictions: dict[Any, Any], index: Any) -> Any:
     (name, first), *others = predictions.items()
     if isinstance(index, range):
@@ -90,8 +104,12 @@ def class_probabilities(
             "predict_proba needs a categorical outcome. To treat numbers as classes, "
             "fit with factor(y) in the formula."
         )
-    by_leaf = np.transpose(list(shares.values()))
-    averages, index = _expected(router, by_leaf, data, imputer)
+    if isinstance(summaries[0], Effects):
+        parts, index = place_with_terms(router, summaries[0].models, data, imputer)
+        chances = parts.mean(parts.expected).clip(0, 1)
+        averages = np.column_stack([1 - chances, chances])
+    else:
+        averages, index = _expected(router, np.transpose(list(shares.values())), data, imputer)
     if isinstance(index, range):
         return averages
     columns: Any = pd.MultiIndex.from_tuples(list(shares))
@@ -104,7 +122,7 @@ def quantiles(
     router: Router, rows: LeafRows, data: Table, given: ArrayLike, imputer: Imputations | None
 ) -> pd.DataFrame:
     shares = np.atleast_1d(np.asarray(given, np.float64))
-    response, *others = router.structure.responses
+    response, *others = router.structure.leaf_responses
     if others:
         raise ValueError(NEEDS_A_QUANTITY)
     if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
@@ -123,6 +141,9 @@ def survival(
 ) -> pd.DataFrame:
     grid = np.atleast_1d(np.asarray(times, np.float64))
     by_leaf = np.array([curve.at(grid) for curve in summary.survival_curves()])
+    if isinstance(summary, Effects):
+        parts, index = place_with_terms(router, summary.models, data, imputer)
+        return pd.DataFrame(parts.survival(summary.models, grid), index, grid)
     averages, index = _expected(router, by_leaf, data, imputer)
     return pd.DataFrame(averages, index, grid)
 
@@ -181,9 +202,7 @@ def _averaged(
     values = read_rows(structure, frame).values
     found = by_policy(values, len(frame))
     rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
-    outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
-    unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
-    new = ImputedColumns(impute_new(imputer, frame.iloc[rows], outcome=unknown), None)
+    new = imputed_rows(structure, imputer, frame.iloc[rows])
     columns = imputed_predictors(structure, new, values)
     total = sum(
         by_policy({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)

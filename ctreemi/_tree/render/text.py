@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctreemi._tree.info import Info
+from ctreemi._tree.info import CONDITIONAL, Info
 from ctreemi._tree.render.conditions import edge_conditions, surrogate_texts
 from ctreemi._tree.render.node_tables import deciding_tests
 from ctreemi._tree.responses.base import Summary
@@ -28,7 +28,14 @@ def tree_text(
         lines.append(f"{indent}[{node + 1}] {edges.get(node, 'all rows')}: {content}")
         for text in surrogate_texts(structure, node) if surrogates else ():
             lines.append(f"{indent}    surrogate for the left: {text}")
-    return "\n".join([*lines, "", *info.footnotes()]).rstrip()
+    return "\n".join([*lines, "", *footnotes(structure, info, summaries)]).rstrip()
+
+
+def footnotes(structure: Structure, info: Info, summaries: Sequence[Summary]) -> list[str]:
+    notes = [*(note for summary in summaries for note in summary.footnotes()), *info.footnotes()]
+    if structure.model is not None and not info.has_intervals:
+        notes.append(CONDITIONAL)
+    return notes
 
 
 def split_texts(structure: Structure, info: Info) -> list[str]:

@@ -138,6 +138,9 @@ class Summary(ABC):
     def label_panels(self, panels: Sequence[Any]) -> None:
         panels[0].set_ylabel(literal(self.variable.name, 24, 2), fontsize=FONT_SIZE)
 
+    def footnotes(self) -> list[str]:
+        return []
+
     def with_intervals(self, rows: LeafRows) -> Self:
         """With 95% intervals, if the kind has any. They are conditional on the tree."""
         return self
