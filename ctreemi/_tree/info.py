@@ -11,6 +11,7 @@ import pandas as pd
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.leaf_rows import LeafRows
@@ -187,6 +188,17 @@ class Info:
             f"{self.threshold_text()}, {self._adjustment_text()}."
         ]
 
+    def model_sentences(self, model: NodeModel) -> list[str]:
+        """In place of `selection_sentences`, if each node has a model."""
+        return [*self.selection_sentences(), self._coefficients_sentence()]
+
+    def _coefficients_sentence(self) -> str:
+        pooled = " in each imputation and pooled (Rubin 1987; Barnard and Rubin 1999)"
+        return (
+            f"Each leaf's model was fitted{pooled if self.m > 1 else ' to its rows'}, and its "
+            "intervals are conditional on the tree."
+        )
+
     def _adjustment_text(self) -> str:
         is_adjusted = "bonferroni" in self.controls.testtype
         return "after Sidak's adjustment" if is_adjusted else "unadjusted"
@@ -336,9 +348,44 @@ class CalibratedInfo(_Calibrated):
 
     def leaf_rows(self, structure: Structure) -> LeafRows:
         """Shifted imputations say that the holes are not at random, so they are believed."""
-        if self.observed is None or self.origin.shifts:
+        if self.observed is None or self.origin.shifts or self._keeps_effects(structure.model):
             return Members(structure, self.sampling)
         return WeightedRows(structure, self.observed, self.sampling)
+
+    def _keeps_effects(self, model: NodeModel | None) -> bool:
+        """Whether each group of the tested terms was imputed by itself. If not, an imputed split
+        variable knows nothing of their effects, and would draw the leaves' together.
+        """
+        if model is None:
+            return False
+        tested = (model.terms[t] for t in model.parm or range(len(model.terms)))
+        return {str(term.variable.column_name) for term in tested} <= set(map(str, self.origin.by))
+
+    def model_sentences(self, model: NodeModel) -> list[str]:
+        adjusted = (
+            " Its model also held the most prognostic predictors, and the candidate's own main "
+            "effect."
+        )
+        sentences = [
+            f"A variable could split a node only if it was significant at {self.threshold_text()} "
+            f"in two tests. The first ({self._adjustment_text()}) used only rows in which the "
+            "model's columns, the variable and all split variables above the node were observed, "
+            "weighted where being observed depended on the outcome, and had a robust variance."
+            f"{adjusted if model.parm else ''} The second (unadjusted) was pooled over the "
+            "imputations (Rubin 1987; Li et al. 1991).",
+            self._coefficients_sentence(),
+        ]
+        if not (self.origin.shifts or self._keeps_effects(model)):
+            sentences.append(
+                "If a split variable had holes, those fits rested on the rows that had it, with "
+                "inverse probability weights (Robins et al. 1994) and sandwich variances."
+            )
+        if (sampled := self.sampled) is not None:
+            sentences.append(
+                f"The sampling design had {sampled.text}, for which the tests allowed. "
+                + self._design_of_leaves(sampled)
+            )
+        return sentences
 
     def selection_sentences(self) -> list[str]:
         leaves = (
@@ -360,9 +407,9 @@ class CalibratedInfo(_Calibrated):
     def _design_sentences(self) -> list[str]:
         if (sampled := self.sampled) is None:
             return []
-        scores, weighted = "plain scores", ""
+        scores = "plain scores"
         if self.has_survey_weights:
-            scores, weighted = "survey-weighted scores", "were survey-weighted, and "
+            scores = "survey-weighted scores"
         elif "cluster" in sampled.given:
             scores = "the scores of generalised least squares under a random intercept"
         centred = ", centred in their strata," if sampled.n_strata > 1 else ""
@@ -370,10 +417,16 @@ class CalibratedInfo(_Calibrated):
             f"The sampling design had {sampled.text}. Tests and cuts used {scores}, with the "
             f"working model's variance unless the {sampled.unit}s' own totals{centred} varied "
             "more.",
+            self._design_of_leaves(sampled),
+        ]
+
+    def _design_of_leaves(self, sampled: Sampled) -> str:
+        weighted = "were survey-weighted, and " if self.has_survey_weights else ""
+        return (
             f"Leaf estimates {weighted}had standard errors by linearisation, with each leaf as a "
             f"domain (Binder 1983). Their intervals were widened where a leaf's {sampled.unit}s "
-            "were few or unequal. Sizes count rows.",
-        ]
+            "were few or unequal. Sizes count rows."
+        )
 
 
 @dataclass(eq=False)

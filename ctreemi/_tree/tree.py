@@ -4,7 +4,7 @@ import dataclasses
 import html
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -120,12 +120,12 @@ class Tree:
         >>> slopes["term"].tolist()[:2]
         ['Intercept', 'Wind']
         """
-        if self.structure.model is None or not isinstance(effects := self.summaries[0], Effects):
+        if self._effects is None:
             raise AttributeError(
                 "Only a tree with a model in each node has coefficients, as from the formula "
                 "'y ~ arm | x1 + x2'. See node_table for this one's leaves."
             )
-        return effects.coefficients(self.structure.leaves + 1)
+        return self._effects.coefficients(self.structure.leaves + 1)
 
     def node_table(self) -> pd.DataFrame:
         """Describe each leaf.
@@ -357,8 +357,7 @@ class Tree:
         >>> tree.variable_importance(air, seed=1).index[0]
         'Temp'
         """
-        effects = self.summaries[0] if self.structure.model else None
-        models = effects.models if isinstance(effects, Effects) else None
+        models = self._effects.models if self._effects else None
         return permutation_importance(
             self.router, self.info, models, data, permutations, seed, survey_weights
         )
@@ -409,7 +408,8 @@ class Tree:
         >>> tree.report()[:36]
         'We grew a conditional inference tree'
         """
-        return tree_report(self.structure, self.info)
+        said = self._effects.methods_sentences() if self._effects else ()
+        return tree_report(self.structure, self.info, said)
 
     def plot(self, path: PathLike | None = None) -> Any:
         """Draw the tree.
@@ -569,6 +569,11 @@ class Tree:
         if not self.info.has_intervals:
             return self.summaries
         return [summary.with_intervals(self._rows) for summary in self.summaries]
+
+    @property
+    def _effects(self) -> Effects | None:
+        """A model tree's one summary."""
+        return None if self.structure.model is None else cast(Effects, self.summaries[0])
 
     @cached_property
     def _rows(self) -> LeafRows:

@@ -10,8 +10,8 @@ import scipy  # which loads `optimize`, a slow import, only if it is used
 from scipy import special
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats, Indices
-from ctreemi._data.sampling import Sampling
+from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
+from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._tree.design_precision import between_imputations, design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
 from ctreemi._tree.members import Members
@@ -124,25 +124,48 @@ class WeightedRows:
         return found
 
     def cases(self) -> Iterator[list[Cases]]:
-        return self._members.cases()
+        """The rows whose path is observed stand for those that an imputed value put in the leaf."""
+        structure, model = self._structure, self._structure.model
+        if model is None or not self._has_imputed_paths:
+            yield from self._members.cases()
+            return
+        (response,), n = structure.responses, len(structure.outcomes[0].values)
+        every_row = Column(Variable("row"), np.zeros(n))
+        causes = [response.influence(structure.m, None)[0], *model.columns, every_row]
+        follower, least_chance = self._follow(causes)
+        found, support = follower.leaf_weights(0)[-1], _support(least_chance)
+        inverse_chance = np.bincount(found["row"], found["weight"], n)
+        for cases in self._members.cases():
+            yield [_reweighted(own, inverse_chance[own.rows], support[own.rows]) for own in cases]
 
-    @property
+    @cached_property
     def design_of_cases(self) -> Sampling | None:
+        if self._sampling is None and self._has_imputed_paths:
+            return single_rows(len(self._structure.outcomes[0].values))
         return self._sampling
 
     @cached_property
-    def _weights(self) -> list[_Weights]:
-        """For each outcome."""
+    def _has_imputed_paths(self) -> bool:
+        return bool(np.isnan(self._observed.predictors[self._structure.split_predictors]).any())
+
+    def _follow(self, outcomes: Sequence[Column]) -> tuple[kernels.Follower, Floats]:
+        """With each row's least chance of having a variable that the tree splits on."""
         structure, observed = self._structure, self._observed
         predictors = dict(enumerate(map(Column, structure.predictors, observed.predictors)))
-        survey = self._sampling and self._sampling.weights
-        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
         follower = follow_splits(
             structure, predictors, outcomes, observed.auxiliaries, self._sampling
         )
         highest_odds = np.zeros(len(outcomes[0].values))
         for v in structure.split_predictors:
             np.maximum(highest_odds, follower.odds_of_holes(v), out=highest_odds)
+        return follower, 1 / (1 + highest_odds)
+
+    @cached_property
+    def _weights(self) -> list[_Weights]:
+        """For each outcome."""
+        structure, survey = self._structure, self._sampling and self._sampling.weights
+        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
+        follower, least = self._follow(outcomes)
         found, both = [], (follower.leaf_weights(0), follower.leaf_weights(1))
         for c, (positive, signed) in enumerate(zip(*both, strict=True)):
             for weights in () if survey is None else (positive, signed):
@@ -150,14 +173,13 @@ class WeightedRows:
             leaf, weight = signed["leaf"], signed["weight"]
             cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
             signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
-            least, known = 1 / (1 + highest_odds), ~np.isnan(outcomes[c].values)
+            known = ~np.isnan(outcomes[c].values)
             chance = np.ones(len(known))
             if not known.all():
-                odds = follower.odds_of_holes(len(predictors) + c)
+                odds = follower.odds_of_holes(len(structure.predictors) + c)
                 rows = slice(None) if survey is None else survey > 0
                 chance[rows] = _calibrated(odds[rows], known[rows])
-            full = min(_FULL_SUPPORT / math.sqrt(len(known)), 0.5)
-            support = np.minimum(np.minimum(least, chance) / full, 1)
+            support = _support(np.minimum(least, chance))
             for weights in (positive, signed):
                 weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
             found.append(_Weights(positive, signed, support))
@@ -196,6 +218,23 @@ class WeightedRows:
             np.append(own.weight * trust[own.leaf], prior),
             np.hstack([own.values, members.values]),
         )
+
+
+def _support(chance: Floats) -> Floats:
+    """The share of each row that observed values stand for, from its chance of having them."""
+    return np.minimum(chance / min(_FULL_SUPPORT / math.sqrt(len(chance)), 0.5), 1)
+
+
+def _reweighted(cases: Cases, inverse_chance: Floats, support: Floats) -> Cases:
+    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed path."""
+    rows, weights = cases
+    observed = weights * inverse_chance * support
+    if not observed.any():
+        return cases
+    n_observed = observed.sum() ** 2 / (observed @ observed)
+    trust = n_observed / (n_observed + _PRIOR_ROWS)
+    observed *= weights @ support / observed.sum()
+    return Cases(rows, trust * observed + weights * (1 - trust * support))
 
 
 def _calibrated(odds: Floats, known: Flags) -> Floats:

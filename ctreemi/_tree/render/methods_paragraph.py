@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctreemi._core import kernels
 from ctreemi._data.imputations import Origin
+from ctreemi._data.node_model import NodeModel
 from ctreemi._impute.design import design_sentences
 from ctreemi._impute.methods import wording_of
 from ctreemi._tree.info import ConfirmationInfo, Info
@@ -19,6 +20,9 @@ _REFERENCES = {
     "multiple imputation. Biometrika 86, 948-955.",
     "Binder 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
     "complex surveys. International Statistical Review 51, 279-292.",
+    "Gelman et al. 2008": "Gelman A, Jakulin A, Pittau MG, Su YS (2008). A weakly informative "
+    "default prior distribution for logistic and other regression models. Annals of Applied "
+    "Statistics 2, 1360-1383.",
     "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics 6, 65-70.",
     "Hothorn et al. 2006": "Hothorn T, Hornik K, Zeileis A (2006). Unbiased recursive "
@@ -36,6 +40,8 @@ _REFERENCES = {
     "approach for handling missing data in classification and regression trees. Journal of "
     "Behavioral Data Science 1, 127-153.",
     "Rubin 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Seibold et al. 2016": "Seibold H, Zeileis A, Hothorn T (2016). Model-based recursive "
+    "partitioning for subgroup analyses. International Journal of Biostatistics 12, 45-63.",
     "Sherlock et al. 2026": "Sherlock P, Mansolf M, Hofheimer J, Hockett CW, O'Connor TG, "
     "Roubinov D, Graff JC, Lai JS, Bush NR, Wright RJ, Chiu YHM (2026). Beyond linear risk: a "
     "machine learning approach to understanding perinatal depression in context. Multivariate "
@@ -51,9 +57,15 @@ _POLICIES = {
     kernels.Policy.DISTRIBUTE: "were shared among the children",
     kernels.Policy.SMALLRESIDUAL: "went to the child that predicted them best",
 }
+_REGRESSIONS = {
+    "gaussian": "a linear regression",
+    "binomial": "a logistic regression",
+    "poisson": "a Poisson regression",
+    "cox": "a Cox regression, with Breslow's rule for ties,",
+}
 
 
-def tree_report(structure: Structure, info: Info) -> str:
+def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] = ()) -> str:
     controls, n_leaves = info.controls, len(structure.leaves)
     outcomes = _names(response.variable.name for response in structure.responses)
     sentences = [
@@ -73,7 +85,10 @@ def tree_report(structure: Structure, info: Info) -> str:
     if info.m > 1:
         sentences.append(_imputation(info.origin, info.m))
     sentences += info.centring_sentences()
-    sentences += info.selection_sentences()
+    if (model := structure.model) is None:
+        sentences += info.selection_sentences()
+    else:
+        sentences += [_model(model), *info.model_sentences(model), *leaf_sentences]
     sentences.append(
         f"Cuts maximised the {controls.splitstat} criterion. A node needed {controls.minsplit:,} "
         f"{info.size_unit} to be split, and a child {controls.minbucket:,} and "
@@ -81,7 +96,7 @@ def tree_report(structure: Structure, info: Info) -> str:
         + ("." if controls.maxdepth is None else f"; the depth was at most {controls.maxdepth}.")
     )
     sentences += dict.fromkeys(
-        sentence for response in structure.responses for sentence in response.methods_sentences
+        sentence for response in structure.leaf_responses for sentence in response.methods_sentences
     )
     sentences += _options(structure, info)
     if info.confirmation is not None:
@@ -90,6 +105,19 @@ def tree_report(structure: Structure, info: Info) -> str:
         )
     sentences.append(f"The tree has {'1 leaf' if n_leaves == 1 else f'{n_leaves} leaves'}.")
     return _with_references(sentences)
+
+
+def _model(model: NodeModel) -> str:
+    names = [term.variable.name for term in model.terms]
+    offset = "" if model.offset is None else f", with {model.offset.variable.name} as its offset"
+    scores = "the scores of all its coefficients"
+    if model.parm is not None:
+        tested = _names(names[t] for t in model.parm)
+        scores = f"the efficient scores of {tested}, with the other coefficients' projected out"
+    return (
+        f"Each node held {_REGRESSIONS[model.family]} on {_names(names) or 'a constant'}{offset}, "
+        f"and the tests used {scores} (Seibold et al. 2016)."
+    )
 
 
 def _options(structure: Structure, info: Info) -> list[str]:

@@ -12,6 +12,7 @@ from ctreemi._base.checks import require
 from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.encoding import label
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
+from ctreemi._tree.regressions import PRIOR_SD
 from ctreemi._tree.responses.base import ClassShare, Curve, Summary
 from ctreemi._tree.responses.leaf_models import LeafModels
 from ctreemi._tree.value_text import number_text
@@ -23,6 +24,12 @@ _MEASURES = {
     "binomial": ("odds", "odds ratio"),
     "poisson": ("rate", "rate ratio"),
     "cox": ("", "hazard ratio"),
+}
+WEAK_PRIOR, OVERDISPERSED = "weak prior:", "overdispersed:"  # with which those notes start
+_REMEDIES = {
+    WEAK_PRIOR: f"A leaf with an infinite estimate was refitted under a normal prior with a standard "
+    f"deviation of {PRIOR_SD} on each slope, scaled as by Gelman et al. 2008.",
+    OVERDISPERSED: "Where counts were overdispersed, variances were multiplied by Pearson's ratio.",
 }
 
 
@@ -79,6 +86,11 @@ class Effects(Summary):
             notes.append(f"The model is for the chance that {self.variable.name} is {second}.")
         return notes
 
+    def methods_sentences(self) -> list[str]:
+        """Of what was done in only some leaves."""
+        said = " ".join(note for own in self.notes for note in own)
+        return [sentence for words, sentence in _REMEDIES.items() if words in said]
+
     def table_columns(self, suffix: str) -> dict[str, Any]:
         columns: dict[str, Any] = {}
         for k in self._tested:
@@ -132,7 +144,7 @@ class Effects(Summary):
         axes.vlines(places, lower, upper, color=COLOURS[0], lw=1.4)
         axes.plot(places, effect, "s", color=COLOURS[0], markersize=4)
         width, turn = (18, 0) if len(drawn) == 1 else (10, 35)
-        names = [literal(self._names[k], width, 1) for k in drawn]
+        names = [literal(_end_of(self._names[k], width), width, 1) for k in drawn]
         axes.set_xticks(places, names, rotation=turn, ha="right" if turn else "center")
         axes.set_xlim(-0.6, len(drawn) - 0.4)
         shown = np.array([self.table[name][:, drawn] for name in ("estimate", "lower", "upper")])
@@ -186,6 +198,11 @@ class Effects(Summary):
     def _notes_of(self, leaf: int) -> list[str]:
         notes = (note for k in self._tested for note in self.notes[leaf][k].split("; "))
         return list(filter(None, dict.fromkeys(notes)))
+
+
+def _end_of(name: str, width: int) -> str:
+    """A long name of a level loses its term first, since the level tells it from its neighbours."""
+    return name[name.index("[") :] if len(name) > width and "[" in name else name
 
 
 def _set_scale(axes: Any, values: Floats, are_logs: bool) -> None:

@@ -10,7 +10,7 @@ from ctreemi._data.node_model import NodeModel
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.regressions import Cases, GroupFit, fit_group, pooled, values_of
 from ctreemi._tree.responses.base import Curve, Response
-from ctreemi._tree.responses.effects import STATISTICS, Effects
+from ctreemi._tree.responses.effects import OVERDISPERSED, STATISTICS, WEAK_PRIOR, Effects
 from ctreemi._tree.responses.leaf_models import LeafModels
 
 _MANY_VALUES = 10  # a term with more is drawn as a line
@@ -117,9 +117,9 @@ def _notes(
     categorical = [t for t, term in enumerate(model.terms) if term.variable.is_categorical]
     levels, shared = dict(zip(categorical, seen, strict=True)), []
     if fit.has_prior:
-        shared.append("weak prior: without one, some estimate in this leaf is infinite")
+        shared.append(f"{WEAK_PRIOR} without one, some estimate in this leaf is infinite")
     if fit.dispersion > 1:
-        shared.append(f"overdispersed: variances were multiplied by {fit.dispersion:.1f}")
+        shared.append(f"{OVERDISPERSED} variances were multiplied by {fit.dispersion:.1f}")
     notes = []
     for k, one in enumerate([None, *model.coefficients]):
         is_lacking = np.isnan(fit.estimates[:, k])
