@@ -212,7 +212,7 @@ def _fit_once(
         return fit._replace(covariance=covariance * scale, df=np.full(size, max(df, 1)))
     if model.family == "poisson":
         means = np.maximum(y - found.residuals, 1e-12)
-        return fit._replace(pearson=(weights @ (found.residuals**2 / means), df))
+        return fit._replace(pearson=(float(weights @ (found.residuals**2 / means)), df))
     return fit
 
 

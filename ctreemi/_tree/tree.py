@@ -200,8 +200,8 @@ class Tree:
         sides by their chances, given whichever other predictors it has. In a tree from `ctree`, or
         one that was given `missing` or `maxsurrogate`, it follows those.
 
-        A model tree applies the leaf's regression to the row's own terms and offset, so `data` needs
-        those too: in an array, after the predictors. A hole in one counts as the leaf's mean.
+        A model tree applies the leaf's regression to the row's own terms and offset, so `data`
+        needs those too: in an array, after the predictors. A hole in one counts as the leaf's mean.
 
         Parameters
         ----------
@@ -334,7 +334,7 @@ class Tree:
         """How much shuffling each predictor raises the squared error.
 
         The error is the Brier score for classes, and that of the log-rank scores for survival.
-        In a model tree it is that of the model's predictions, and only split variables are shuffled.
+        In a model tree it is that of the model's predictions. Its terms are not shuffled.
 
         Parameters
         ----------
@@ -414,8 +414,8 @@ class Tree:
     def plot(self, path: PathLike | None = None) -> Any:
         """Draw the tree.
 
-        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean. A model tree's
-        leaves show their tested effects with 95% intervals, or their fitted lines.
+        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean. A model
+        tree's leaves show their tested effects with 95% intervals, or their fitted lines.
 
         Parameters
         ----------

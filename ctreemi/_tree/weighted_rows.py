@@ -134,7 +134,7 @@ class WeightedRows:
         causes = [response.influence(structure.m, None)[0], *model.columns, every_row]
         follower, least_chance = self._follow(causes)
         found, support = follower.leaf_weights(0)[-1], _support(least_chance)
-        inverse_chance = np.bincount(found["row"], found["weight"], n)
+        inverse_chance = np.bincount(found["row"], found["weight"], n).astype(np.float64)
         for cases in self._members.cases():
             yield [_reweighted(own, inverse_chance[own.rows], support[own.rows]) for own in cases]
 

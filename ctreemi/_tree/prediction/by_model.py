@@ -39,7 +39,10 @@ class Mixture(NamedTuple):
     def survival(self, models: LeafModels, times: Floats) -> Floats:
         """Rows x times."""
         by_time = np.transpose([curve.at(times) for curve in models.baselines])
-        return np.transpose([self.mean(one[self.leaves] ** self.expected) for one in by_time])
+        found = np.empty((self.rows.max(initial=-1) + 1, len(times)))
+        for k, by_leaf in enumerate(by_time):
+            found[:, k] = self.mean(by_leaf[self.leaves] ** self.expected)
+        return found
 
     def medians(self, models: LeafModels) -> Floats:
         """Of each row's mixed curve, by bisection; inf if it stays above a half."""
@@ -63,9 +66,11 @@ def mixture_of(
     found: Reached | sparse.csr_array,
     terms: Sequence[Floats],
 ) -> Mixture:
+    rows: Indices
+    leaves: Indices
     if isinstance(found, sparse.csr_array):
         parts = found.tocoo()
-        rows, leaves, shares = parts.row, parts.col, parts.data
+        rows, leaves, shares = parts.row.astype(np.intp), parts.col.astype(np.intp), parts.data
     elif found.dtype == kernels.PLACED:
         rows, shares = found["row"], found["weight"]
         leaves = np.searchsorted(structure.leaves, found["node"])

@@ -18,6 +18,7 @@ from ctreemi._tree.responses.leaf_models import LeafModels
 from ctreemi._tree.value_text import number_text
 
 STATISTICS = ("estimate", "std_error", "lower", "upper", "p_value", "fmi")  # a file format too
+_POINTS = 30  # on a fitted line
 # What the intercept and a slope are, on the scale of the outcome.
 _MEASURES = {
     "gaussian": ("mean", "difference"),
@@ -27,8 +28,8 @@ _MEASURES = {
 }
 WEAK_PRIOR, OVERDISPERSED = "weak prior:", "overdispersed:"  # with which those notes start
 _REMEDIES = {
-    WEAK_PRIOR: f"A leaf with an infinite estimate was refitted under a normal prior with a standard "
-    f"deviation of {PRIOR_SD} on each slope, scaled as by Gelman et al. 2008.",
+    WEAK_PRIOR: f"A leaf with an infinite estimate was refitted under a normal prior with a "
+    f"standard deviation of {PRIOR_SD} on each slope, scaled as by Gelman et al. 2008.",
     OVERDISPERSED: "Where counts were overdispersed, variances were multiplied by Pearson's ratio.",
 }
 
@@ -152,10 +153,10 @@ class Effects(Summary):
 
     def _draw_line(self, axes: Any, leaf: int, spans: Floats) -> None:
         """With the other terms at the leaf's means."""
-        models, leaves = self.models, np.repeat(np.arange(len(spans)), 30)
+        models, leaves = self.models, np.repeat(np.arange(len(spans)), _POINTS)
         term = models.model.coefficients[self._drawn[0] - 1].term
         values = np.full((len(models.model.columns), len(leaves)), np.nan)
-        values[term] = np.linspace(*spans.T, 30, axis=1).ravel()
+        values[term] = np.linspace(spans[:, 0], spans[:, 1], _POINTS, axis=1).ravel()
         heights = models.expected(leaves, models.distances(leaves, list(values)))
         if not np.isnan(self.table["estimate"][leaf, self._drawn[0]]):
             own = leaves == leaf

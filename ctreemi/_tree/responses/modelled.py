@@ -39,7 +39,7 @@ class Modelled(Response):
             fit = fit_group(self.model, self.columns, cases, rows.design_of_cases)
             leaves.append(self._leaf(fit, cases[: len(fit.working)], drawn))
 
-        def gathered(name: str) -> Floats:
+        def gathered(name: str) -> Any:
             return np.array([leaf[name] for leaf in leaves])
 
         models = LeafModels(
