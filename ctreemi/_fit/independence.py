@@ -1,7 +1,7 @@
 """Guards of the assumption that rows are independent and equally likely to be sampled."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from ctreemi._base.checks import ClusterWarning, in_command_line, warn
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.design import Design
-from ctreemi._data.sampling import ARGUMENTS, FEWEST_CLUSTERS
+from ctreemi._data.sampling import FEWEST_CLUSTERS, SamplingPlan
 from ctreemi._data.screening import is_named_like_id
 from ctreemi._data.tables import Array, column_array, column_names
 from ctreemi._fit.influence import influence_columns
@@ -39,13 +39,26 @@ _LEVEL = 0.001
 _LEAST_RATIO = 1.5  # of the mean squares between and within groups
 
 
-def refuse_design(control: Mapping[str, Any], method: str) -> None:
-    for name in ARGUMENTS:
-        if name in control:
-            raise TypeError(
-                f"{method} takes its rows as a simple random sample, so it has no {name}. Call "
-                f"ctree_mi with {name}, for a table with or without holes."
+def refuse_design_for_imputer_alone(
+    plan: SamplingPlan, imputation: Mapping[str, Any] | None
+) -> None:
+    for argument, part in plan._asdict().items():
+        if part is None and (imputation or {}).get(argument) is not None:
+            raise ValueError(
+                f"In imputation, {argument} would reach only the imputer. Give it as {argument}=, "
+                f"or add {argument}=False if the tree is to ignore it."
             )
+
+
+def warn_of_ignored_design(design: Collection[str], within_groups: bool) -> None:
+    """A stacked tree that compares rows within groups ignores only the weights."""
+    if ignored := [part for part in design if part == "survey_weights" or not within_groups]:
+        warn(
+            f"The imputations were made with {' and '.join(ignored)}, but the stacked tree takes "
+            "the rows as a simple random sample, and so may split on noise. The calibrated tree, "
+            "ctree_mi, allows for the design.",
+            ClusterWarning,
+        )
 
 
 def warn_of_groups_in(frame: pd.DataFrame, design: Design) -> None:

@@ -24,7 +24,7 @@ from ctreemi._data.tables import Table, column_or_array
 from ctreemi._fit.centring import centred
 from ctreemi._fit.ctree import fit_ctree
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
-from ctreemi._fit.independence import refuse_design, warn_of_groups, warn_of_groups_in
+from ctreemi._fit.independence import warn_of_groups, warn_of_groups_in, warn_of_ignored_design
 from ctreemi._fit.model_trees import controls_for, with_model
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
@@ -105,7 +105,7 @@ def ctree_stacked(
     >>> ctreemi.ctree_stacked("Ozone ~ .", imputations, verbose=False).info.n_stacked
     765
     """
-    refuse_design(control, "ctree_stacked")
+    read_controls(control)  # a design is refused before any warning that asks for one
     source = imputations_or_table(data)
     reserved, labels = reserved_name(center_by), center_by
     if isinstance(source, pd.DataFrame):
@@ -116,9 +116,13 @@ def ctree_stacked(
             warn_of_groups_in(source, design)
     else:
         columns = ImputedColumns(source, m)
-        design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+        left_out = reserved + columns.origin.design_columns
+        design = design_of_imputations(formula, columns, left_out, blocks=blocks)
         if reserved:
             labels = pd.Series(columns.labels(center_by, "center_by"), name=center_by)
+        if columns.origin.design:
+            within_groups = center_by is not None or blocks is not None
+            warn_of_ignored_design(columns.origin.design, within_groups)
         elif center_by is None:
             warn_of_groups(columns.names, columns.glance, design)
     tree = fit_stacked(
