@@ -22,6 +22,8 @@ from ctreemi._fit.stack_m import (
     rescale_statistic,
     stack_imputations,
 )
+from ctreemi._forest.forest import Forest
+from ctreemi._forest.growing import cforest
 from ctreemi._impute.chained import impute
 from ctreemi._impute.new_rows import impute_new
 from ctreemi._impute.quickpred import quickpred
@@ -43,6 +45,7 @@ __all__ = [
     "Confirmation",
     "ConvergenceWarning",
     "CtreemiWarning",
+    "Forest",
     "Imputations",
     "IncompleteWarning",
     "ReadingWarning",
@@ -52,6 +55,7 @@ __all__ = [
     "alternatives",
     "ampute",
     "arrays",
+    "cforest",
     "confirm",
     "confirm_within",
     "ctree",

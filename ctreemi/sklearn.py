@@ -8,9 +8,10 @@ import pandas as pd
 from ctreemi._base.checks import one_of, require
 from ctreemi._data.formula import quoted
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import as_array, as_frame
+from ctreemi._data.tables import as_array, as_frame, default_names
 from ctreemi._fit.ctree import ctree
 from ctreemi._fit.from_raw import fit_raw
+from ctreemi._forest.growing import cforest
 from ctreemi._impute.chained import impute
 from ctreemi._impute.new_rows import impute_new
 
@@ -20,7 +21,7 @@ if not TYPE_CHECKING:
 from sklearn import base, get_config
 from sklearn.utils import check_random_state, multiclass, validation
 
-__all__ = ["CTreeClassifier", "CTreeRegressor", "MICEImputer"]
+__all__ = ["CForestClassifier", "CForestRegressor", "CTreeClassifier", "CTreeRegressor", "MICEImputer"]
 
 
 class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
@@ -42,6 +43,29 @@ class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
+
+    def _outcome(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        y = validation.column_or_1d(y, warn=True)
+        validation.assert_all_finite(y, input_name="y")
+        return y
+
+    def _classes(self, y: Any) -> Any:
+        """y as categories. Sets `classes_`."""
+        y = self._outcome(y)
+        multiclass.check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return pd.Categorical.from_codes(codes, pd.Index(self.classes_))
+
+
+def _formula_and_table(frame: pd.DataFrame, y: Any) -> tuple[str, pd.DataFrame]:
+    validation.check_consistent_length(frame, y)
+    name = "y"
+    while name in frame:
+        name += "_"
+    table = pd.concat([frame.reset_index(drop=True), pd.Series(y, name=name)], axis=1)
+    return f"{quoted(name)} ~ .", table
 
 
 class _CTree(_TakesHoles):
@@ -68,12 +92,7 @@ class _CTree(_TakesHoles):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def _grow(self, frame: pd.DataFrame, y: Any, sample_weight: Any, groups: Any) -> Self:
-        validation.check_consistent_length(frame, y)
-        name = "y"
-        while name in frame:
-            name += "_"
-        table = pd.concat([frame.reset_index(drop=True), pd.Series(y, name=name)], axis=1)
-        formula = f"{quoted(name)} ~ ."
+        formula, table = _formula_and_table(frame, y)
         limits = ("alpha", "minsplit", "minbucket", "maxdepth")
         options = {key: getattr(self, key) for key in limits}
         if self.missing is not None:
@@ -99,13 +118,6 @@ class _CTree(_TakesHoles):
             options |= {"method": self.method, "m": self.m, "n_jobs": self.n_jobs or 1}
             self.tree_, self.imputations_ = fit_raw(formula, table, self._seed(), **options)
         return self
-
-    def _outcome(self, y: Any) -> Any:
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        y = validation.column_or_1d(y, warn=True)
-        validation.assert_all_finite(y, input_name="y")
-        return y
 
     def apply(self, X: Any) -> Any:
         """Each row's leaf id, as `Tree.apply` gives it."""
@@ -169,15 +181,102 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the tree. `sample_weight` and `groups` are as in `CTreeRegressor.fit`."""
-        frame, y = self._frame(X, reset=True), self._outcome(y)
-        multiclass.check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        classes = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
-        return self._grow(frame, classes, sample_weight, groups)
+        return self._grow(self._frame(X, reset=True), self._classes(y), sample_weight, groups)
 
     def predict_proba(self, X: Any) -> Any:
         frame = self._frame(X, reset=False)
         return np.array(self.tree_.predict_proba(frame))
+
+    def predict(self, X: Any) -> Any:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class _CForest(_TakesHoles):
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(
+        self,
+        ntree: int = 500,
+        *,
+        mtry: int | None = None,
+        m: int = 10,
+        minsplit: int = 20,
+        minbucket: int = 7,
+        maxdepth: int | None = None,
+        control: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.ntree, self.mtry, self.m, self.control = ntree, mtry, m, control
+        self.minsplit, self.minbucket, self.maxdepth = minsplit, minbucket, maxdepth
+        self.n_jobs, self.random_state = n_jobs, random_state
+
+    def _grow(self, frame: pd.DataFrame, y: Any, groups: Any) -> Self:
+        names = ("ntree", "mtry", "m", "minsplit", "minbucket", "maxdepth")
+        options = {name: getattr(self, name) for name in names} | (self.control or {})
+        if groups is not None:
+            options["cluster"] = as_array(np.asarray(groups), len(frame), "groups")
+        formula, table = _formula_and_table(frame, y)
+        self.forest_ = cforest(formula, table, seed=self._seed(), n_jobs=self.n_jobs or 1, **options)
+        return self
+
+    @property
+    def feature_importances_(self) -> Any:
+        """The permutation importance of X's columns. It is computed at each use."""
+        validation.check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", default_names(self.n_features_in_))
+        return self.forest_.variable_importance()["importance"].loc[names].to_numpy()
+
+
+class CForestRegressor(base.RegressorMixin, _CForest):  # type: ignore[misc]
+    """A forest of conditional inference trees for a numeric outcome, kept in `forest_`.
+
+    Parameters
+    ----------
+    ntree, mtry, m, minsplit, minbucket, maxdepth
+        As in `cforest`.
+    control
+        Any further keywords of `cforest`.
+    n_jobs
+        The number of threads.
+    random_state
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> from ctreemi.sklearn import CForestRegressor
+    >>> air = ctreemi.datasets.airquality()
+    >>> model = CForestRegressor(50, random_state=1).fit(air[["Ozone", "Wind"]], air["Temp"])
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Grow the forest. `groups` is `cforest`'s `cluster`."""
+        return self._grow(self._frame(X, reset=True), self._outcome(y).astype(np.float64), groups)
+
+    def predict(self, X: Any) -> Any:
+        frame = self._frame(X, reset=False)
+        return np.array(self.forest_.predict(frame))
+
+
+class CForestClassifier(base.ClassifierMixin, _CForest):  # type: ignore[misc]
+    """A forest for classes. Its parameters are those of `CForestRegressor`.
+
+    Examples
+    --------
+    >>> from ctreemi.sklearn import CForestClassifier
+    >>> air = ctreemi.datasets.airquality()
+    >>> CForestClassifier(50).fit(air[["Ozone", "Wind"]], air["Temp"] > 80).classes_.tolist()
+    [False, True]
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Grow the forest. `groups` is `cforest`'s `cluster`."""
+        return self._grow(self._frame(X, reset=True), self._classes(y), groups)
+
+    def predict_proba(self, X: Any) -> Any:
+        frame = self._frame(X, reset=False)
+        return np.array(self.forest_.predict_proba(frame))
 
     def predict(self, X: Any) -> Any:
         best = self.predict_proba(X).argmax(axis=1)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from ctreemi._base.checks import in_command_line
 from ctreemi._impute.methods import METHODS
 from ctreemi.cli import _commands as commands
+from ctreemi.cli._forest import forest
 
 _FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or R file"
 
@@ -99,6 +100,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_tree_outputs(fit)
     _add_reading(fit)
 
+    _add_forest(command(forest))
+
     impute = command(commands.impute)
     impute.add_argument("file", nargs=1, help=_FORMATS)
     impute.add_argument(
@@ -113,7 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reading(impute)
 
     predict = command(commands.predict)
-    predict.add_argument("tree", help="a tree from fit --save")
+    predict.add_argument("tree", help="from fit --save or forest --save")
     predict.add_argument("file", nargs=1, help=_FORMATS)
     predict.add_argument("--imputer", help="imputations of the training table, to fill holes by")
     predict.add_argument("-o", "--output", help="a table file (default: CSV on stdout)")
@@ -143,8 +146,26 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_imputing(parser: Any) -> None:
-    parser.add_argument("-m", "--m", type=int, help="the number of imputations (default: 30)")
+def _add_forest(parser: Any) -> None:
+    add = parser.add_argument
+    add("file", nargs="+", help=f"{_FORMATS}, with holes or with imputations")
+    add("-f", "--formula", required=True, help='such as "y ~ ." or "y ~ a + b"')
+    add("--ntree", type=int, default=500, help="the number of trees (default: 500)")
+    add("--mtry", type=int, help="the predictors that each node draws")
+    add("--conditional", action="store_true", help="importance given the related predictors")
+    add("--control", nargs="+", default=[], metavar="NAME=VALUE", help="such as minbucket=20")
+    add("--original", metavar="FILE", help="the table with holes, for imputations")
+    add("--auxiliary", nargs="+", default=[], metavar="COLUMN", help="only help to impute")
+    add("--plot", metavar="FILE", help="draw the importance: .pdf, .svg or .png")
+    add("--save", metavar="FILE", help="save the forest, without the table's rows")
+    add("--with-rows", action="store_true", help="save the rows too")
+    add("--json", action="store_true", help="print JSON instead of text")
+    _add_imputing(parser, 10)
+    _add_reading(parser)
+
+
+def _add_imputing(parser: Any, m: int = 30) -> None:
+    parser.add_argument("-m", "--m", type=int, help=f"the number of imputations (default: {m})")
     parser.add_argument("--seed", type=int, default=0, help="of the imputations (default: 0)")
     parser.add_argument("--jobs", type=int, default=1, help="threads; -1 for all (default: 1)")
     parser.add_argument(

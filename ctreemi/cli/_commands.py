@@ -19,6 +19,7 @@ from ctreemi._data.sampling import ARGUMENTS
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._fit.independence import warn_of_groups_in
 from ctreemi._fit.preparation import DEFAULT_M
+from ctreemi._forest.forest import Forest, flat_predictions
 from ctreemi._io.write import check_holes_stay_apart, delimited_text, format_of
 from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
@@ -109,11 +110,18 @@ def _warn_of_lost_order(imputations: Imputations) -> None:
 
 
 def predict(options: Namespace) -> str | None:
-    """Give each row of a file its leaf and its prediction, from a saved tree."""
-    tree = _load_tree(options.tree)
-    table = _one_table(read_for(tree, options))
-    imputer = options.imputer and ctreemi.read_imputations(options.imputer)
-    result = flat_table(tree.router, tree.summaries, table, imputer)
+    """Give each row of a file its prediction, from a saved tree or forest."""
+    model = ctreemi.load(options.tree)
+    if isinstance(model, Imputations):
+        raise ValueError(f"{options.tree} holds imputations, and not a tree or a forest.")
+    table = _one_table(read_for(model, options))
+    if isinstance(model, Tree):
+        imputer = options.imputer and ctreemi.read_imputations(options.imputer)
+        result = flat_table(model.router, model.summaries, table, imputer)
+    elif options.imputer:
+        raise ValueError("A forest fills holes by its own model: drop --imputer.")
+    else:
+        result = flat_predictions(model, table)
     if options.output is None:
         return delimited_text(result)
     ctreemi.write_table(result, options.output)
@@ -179,7 +187,8 @@ def _one_table(data: Imputations | pd.DataFrame) -> pd.DataFrame:
 def _load_tree(path: str) -> Tree:
     tree = ctreemi.load(path)
     if not isinstance(tree, Tree):
-        raise ValueError(f"{path} holds imputations, and not a tree.")
+        held = "a forest" if isinstance(tree, Forest) else "imputations"
+        raise ValueError(f"{path} holds {held}, and not a tree.")
     return tree
 
 

@@ -12,6 +12,7 @@ from ctreemi._data.applicability import condition_of
 from ctreemi._data.columns import Variable
 from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.imputations import Imputations
+from ctreemi._forest.forest import Forest
 from ctreemi._io.options import Reading
 from ctreemi._io.read_imputations import files_read, read_data
 from ctreemi._tree.tree import Tree
@@ -36,7 +37,7 @@ def read(
 
 
 def read_for(
-    tree: Tree, options: Namespace, wanted: Iterable[str] = ()
+    tree: Tree | Forest, options: Namespace, wanted: Iterable[str] = ()
 ) -> Imputations | pd.DataFrame:
     """Read new rows as the tree's own were read."""
     variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]

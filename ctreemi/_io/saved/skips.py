@@ -1,10 +1,12 @@
 """What a tree keeps of the cells that do not apply, in its saved form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ctreemi._data.applicability import does_not_apply
+from ctreemi._data.columns import Variable
 from ctreemi._data.skips import NO_SKIPS, Coding, Skips
 from ctreemi._io.saved.archive import pack_variable, unpack_variable
 from ctreemi._tree.structure import Structure
@@ -37,11 +39,14 @@ def unpack_skips(saved: dict[str, Any] | None) -> Skips:
 
 
 def check_skips(structure: Structure) -> None:
+    check_codings(structure.skips, structure.predictors, structure.n_candidates)
+
+
+def check_codings(skips: Skips, predictors: Sequence[Variable], n_candidates: int) -> None:
     """As in `soundness.py`, a badly wrong part may raise some other error."""
-    skips, predictors = structure.skips, structure.predictors
     for name in skips.sources:
         does_not_apply(name, skips.sources, lambda _: np.empty(0))
-    is_sound = sorted(skips.twins) == list(range(structure.n_candidates, len(predictors)))
+    is_sound = sorted(skips.twins) == list(range(n_candidates, len(predictors)))
     for v, (own, value, least, most) in skips.codings.items():
         variable = predictors[v]
         is_sound &= 0 <= own <= v and skips.codings[own].own == own

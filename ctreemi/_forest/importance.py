@@ -1,0 +1,107 @@
+"""Permutation importance, and its standard error."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ctreemi._base.parallel import Progress, Report, run_shares, single_threaded_blas
+from ctreemi._core import kernels
+from ctreemi._data.columns import Flags, Floats
+from ctreemi._forest.filling import DRAWS, Filler
+from ctreemi._forest.parts import Training
+
+
+def importance_table(
+    grove: kernels.Grove,
+    training: Training,
+    m: int,
+    filler: Filler | None,
+    related: Flags | None,
+    n_jobs: int,
+    progress: bool | None,
+) -> pd.DataFrame:
+    """`filler` is needed only if the rows have holes."""
+    x, ntree = training.observed(), grove.count
+    holes, fills = (np.isnan(x), np.empty((0, DRAWS))) if filler is None else filler.draw(x)
+    known, seeds = np.ascontiguousarray(~holes.T), ~training.seeds
+    by_tree = np.empty((ntree, grove.p))
+    # Whole multiples of this add without rounding, so their order cannot matter.
+    grain = (training.targets.var(axis=0).sum() or 1) / 2**20
+
+    def permute(share: range, report: Report) -> Floats:
+        table, total = x.copy(), np.zeros(known.shape)
+        for draw in share:
+            table[holes], trees = fills[:, draw], range(draw, ntree, DRAWS)
+            by_tree[draw::DRAWS], by_row = grove.rises(
+                trees, table, training.targets, known, training.bags, seeds, related, report
+            )
+            total += np.rint(by_row / grain)
+        return total
+
+    shares = run_shares(permute, min(DRAWS, ntree), n_jobs, Progress(ntree, "Permuting", progress))
+    times_out = np.full(len(x), ntree)
+    for tree in range(ntree):
+        times_out -= training.in_bag(tree)
+    if not times_out.any():
+        raise ValueError("Importance needs out-of-bag rows, but every tree grew on all of them.")
+    by_row = np.sum(shares, axis=0) * grain / times_out.clip(1)
+    judged = known & (times_out > 0)
+    variances = [
+        _variance_of_mean(rises[own], training.units[own])
+        for rises, own in zip(by_row, judged, strict=True)
+    ]
+    # A row has two parts, and its own rise shows one: it is judged, and it serves the others,
+    # as a training row and as a source of permuted values. That doubles its influence.
+    errors = np.sqrt(4 * np.array(variances) + _variance_from_trees(by_tree, m))
+    importance = by_tree.mean(axis=0)
+    margin = special.stdtrit(max(int(training.units.max()), 1), 0.975) * errors
+    table = pd.DataFrame(
+        {
+            "importance": importance,
+            "std_error": errors,
+            "lower": importance - margin,
+            "upper": importance + margin,
+            "observed": known.mean(axis=1),
+        },
+        pd.Index([x.variable.name for x in training.predictors], name="variable"),
+    )
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _variance_of_mean(values: Floats, units: np.ndarray) -> float:
+    """From the clusters' totals."""
+    count = np.count_nonzero(np.bincount(units))
+    if count < 2:
+        return np.nan
+    totals = np.bincount(units, values - values.mean())
+    return float(np.sum(totals**2) * count / (count - 1) / len(values) ** 2)
+
+
+def _variance_from_trees(by_tree: Floats, m: int) -> Floats:
+    """Chance in the trees; and by Rubin's rule, what the imputations differ by beyond that."""
+    ntree = len(by_tree)
+    if ntree < 2:
+        return np.full(by_tree.shape[1], np.nan)
+    if m == 1 or ntree < 2 * m:
+        return np.asarray(by_tree.var(axis=0, ddof=1) / ntree)
+    groups = [by_tree[j::m] for j in range(m)]
+    chance = np.mean([group.var(axis=0, ddof=1) / len(group) for group in groups], axis=0)
+    between = np.var([group.mean(axis=0) for group in groups], axis=0, ddof=1) - chance
+    return np.asarray(chance / m + (1 + 1 / m) * between.clip(0))
+
+
+def association_p_values(x: Floats, filler: Filler) -> Floats:
+    """Of each pair of predictors: the quadratic test of their codes, in the rows that have both."""
+    known, blocks = ~np.isnan(x), []
+    with single_threaded_blas:
+        for code, values, own in zip(filler.codes, x.T, known.T, strict=True):
+            coded, count = code.applied(values) * own[:, None], max(own.sum(), 1)
+            coded[own] -= coded.sum(axis=0) / count
+            variances, axes = np.linalg.eigh(coded.T @ coded / count)
+            kept = variances > 1e-9
+            blocks.append(coded @ (axes[:, kept] / np.sqrt(variances[kept])))
+        ranks, white = np.array([block.shape[1] for block in blocks]), np.hstack(blocks)
+        owners = np.repeat(np.eye(len(ranks)), ranks, axis=0)
+        pairs = known.T.astype(np.float64) @ known
+        statistics = owners.T @ (white.T @ white) ** 2 @ owners / pairs.clip(1)
+    return np.asarray(special.chdtrc(np.outer(ranks, ranks).clip(1), statistics))

@@ -1,0 +1,90 @@
+"""What a forest keeps: its trees, the meaning of their columns, and the training rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctreemi._base.checks import ReadingWarning, listing, warn
+from ctreemi._data.columns import Column, Flags, Floats, Variable
+from ctreemi._data.description import NO_DESCRIPTION, descriptions_of
+from ctreemi._data.functions import new_values
+from ctreemi._data.skips import Skips, coded_predictors, read_sources
+from ctreemi._data.tables import Table, as_frame, column_array, column_names, positions_by_name
+from ctreemi._tree.prediction.placement import is_matrix
+
+Sapling: TypeAlias = tuple[NDArray[Any], NDArray[np.uint8], Floats]  # twigs, sides, leaves' means
+
+
+class Woods(NamedTuple):
+    """The trees, which hold no rows."""
+
+    formula: str
+    predictors: Sequence[Variable]
+    outcomes: Sequence[Column]  # of no rows
+    skips: Skips  # with no high twins
+    trees: Sequence[Sapling]
+    n: int
+    m: int
+    mtry: int
+
+
+class Training(NamedTuple):
+    """The rows whose outcome was observed. Tree t grew on imputation t mod m."""
+
+    predictors: Sequence[Column]
+    outcomes: Sequence[Column]
+    targets: Floats  # rows x what the leaves average
+    units: NDArray[np.int32]  # each row's cluster, or its own number
+    bags: NDArray[np.uint8]  # for each tree, a bit for each row
+    seeds: NDArray[np.uint64]
+    labels: pd.Index
+
+    def observed(self) -> Floats:
+        """Rows x predictors, with NaN for what was imputed."""
+        return np.column_stack([column.values for column in self.predictors])
+
+    def completed(self, imputation: int) -> Floats:
+        return np.column_stack([column.completed(imputation) for column in self.predictors])
+
+    def in_bag(self, tree: int) -> Flags:
+        return np.unpackbits(self.bags[tree], count=len(self.units), bitorder="little").view(bool)
+
+
+def n_targets(outcome: Variable) -> int:
+    """Of two classes, the second's share says all."""
+    return len(outcome.levels) if len(outcome.levels) > 2 else 1
+
+
+def read_rows(woods: Woods, data: Table) -> tuple[Floats, pd.Index | range]:
+    """New rows x predictors, with NaN for holes; and their labels, a range for an array."""
+    names = list(dict.fromkeys(str(variable.column_name) for variable in woods.predictors))
+    if is_matrix(data) and data.shape[1:] != (len(names),):
+        raise ValueError(
+            f"An array must have the forest's {len(names)} predictors as its columns, not the "
+            f"shape {data.shape}."
+        )
+    frame = pd.DataFrame(data, columns=names, copy=False) if is_matrix(data) else as_frame(data)
+    positions, said = positions_by_name(column_names(frame)), descriptions_of(frame)
+    absent = [name for name in names if name not in positions]
+    if absent == names:
+        raise ValueError(f"The table has none of the forest's predictors: {listing(names)}.")
+    if absent:
+        warn(f"The table lacks {listing(absent)}, whose cells count as holes.", ReadingWarning)
+
+    def column_of(variable: Variable) -> Column | None:
+        if (name := str(variable.column_name)) not in positions:
+            return None
+        array = column_array(frame, positions[name])
+        return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
+
+    coded = {v: woods.predictors[v] for v in woods.skips.codings}
+    sources = read_sources(woods.skips.read_for(coded.values()), column_of, len(frame))
+    columns = coded_predictors(woods.skips, coded, sources)
+    x = np.empty((len(frame), len(woods.predictors)))
+    for v, variable in enumerate(woods.predictors):
+        column = columns.get(v) or column_of(variable)
+        x[:, v] = np.nan if column is None else column.values
+    return x, range(len(frame)) if is_matrix(data) else frame.index
