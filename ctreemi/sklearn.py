@@ -21,7 +21,13 @@ if not TYPE_CHECKING:
 from sklearn import base, get_config
 from sklearn.utils import check_random_state, multiclass, validation
 
-__all__ = ["CForestClassifier", "CForestRegressor", "CTreeClassifier", "CTreeRegressor", "MICEImputer"]
+__all__ = [
+    "CForestClassifier",
+    "CForestRegressor",
+    "CTreeClassifier",
+    "CTreeRegressor",
+    "MICEImputer",
+]
 
 
 class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
@@ -218,7 +224,9 @@ class _CForest(_TakesHoles):
         if groups is not None:
             options["cluster"] = as_array(np.asarray(groups), len(frame), "groups")
         formula, table = _formula_and_table(frame, y)
-        self.forest_ = cforest(formula, table, seed=self._seed(), n_jobs=self.n_jobs or 1, **options)
+        self.forest_ = cforest(
+            formula, table, seed=self._seed(), n_jobs=self.n_jobs or 1, **options
+        )
         return self
 
     @property

@@ -1,7 +1,7 @@
 """Draws for the holes of rows whose outcome is unknown, or must not be seen.
 
 The model is a normal one for the coded predictors. A quantity is coded by its normal score among
-a few of its quantiles, and a category by indicators.
+a few of its quantiles, and a category by indicators, whose chances are those of a discriminant.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,11 +13,12 @@ from scipy import special
 
 from ctreemi._base.parallel import single_threaded_blas
 from ctreemi._data.columns import Flags, Floats, Variable
-from ctreemi._forest.parts import Training
+from ctreemi._forest.parts import Training, Woods, was_asked
 
 DRAWS = 20  # tree t takes draw t mod DRAWS
 _KNOTS = 64
 _MOST_ROWS, _MOST_TABLES = 10_000, 5  # that the model is fitted on
+_MOST_COLUMNS = 10_000  # once coded; the model grows with their square
 _CELLS_AT_ONCE = 2**21
 
 
@@ -26,6 +27,7 @@ class Code(NamedTuple):
 
     knots: Floats  # its quantiles, or its commonest levels
     by_level: bool
+    skipped: float  # the value of a cell that does not apply, or NaN
 
     @property
     def width(self) -> int:
@@ -39,12 +41,29 @@ class Code(NamedTuple):
         scores: Floats = special.ndtri(np.arange(1, size) / size)
         return scores[ranks, None]
 
+    def levels_drawn(self, log_chances: Floats, uniforms: Floats, asked: Flags) -> Floats:
+        barred = asked[:, None] & (self.knots == self.skipped)
+        ends = special.softmax(np.where(barred, -1e300, log_chances), axis=1).cumsum(axis=1)
+        places = (uniforms[..., None] > ends[:, None]).sum(axis=2)
+        return np.asarray(self.knots.take(places, mode="clip"))
+
+    def quantiles_at(self, scores: Floats, asked: Flags) -> Floats:
+        """Skipped cells are the lowest, so the normal of a row that was asked is cut above them."""
+        size, n_skipped = len(self.knots), np.count_nonzero(self.knots == self.skipped)
+        if n_skipped:
+            centres, spreads = scores.mean(axis=1)[:, None], scores.std(axis=1)[:, None]
+            above = special.log_ndtr((centres - special.ndtri(n_skipped / size)) / spreads)
+            tails = above + special.log_ndtr((centres - scores) / spreads)
+            scores = np.where(asked[:, None], centres - spreads * special.ndtri_exp(tails), scores)
+        return self.knots.take((special.ndtr(scores) * size).astype(np.intp), mode="clip")
+
 
 class Filler(NamedTuple):
     codes: Sequence[Code]
     means: Floats  # of the coded columns
     scales: Floats
     precision: Floats  # the inverse of their shrunken correlations
+    offsets: Floats  # for Bayes's rule: a level's log share, less its log density given nothing
 
     def completions(self, x: Floats) -> Iterator[Floats]:
         """`x` with each draw in its holes. One array is used for all."""
@@ -63,6 +82,11 @@ class Filler(NamedTuple):
             parts = [self._fills(lacking[i : i + step]) for i in range(0, len(lacking), step)]
         return holes, np.vstack([np.empty((0, DRAWS)), *parts])
 
+    @property
+    def _is_score(self) -> Flags:
+        """For each coded column."""
+        return np.array([not code.by_level for code in self.codes for _ in range(code.width)])
+
     def _fills(self, x: Floats) -> Floats:
         holes, widths = np.isnan(x), [code.width for code in self.codes]
         starts = np.cumsum([0, *widths])
@@ -70,25 +94,26 @@ class Filler(NamedTuple):
         known = np.where(unknown, 0, (_coded(self.codes, x) - self.means) / self.scales)
         uniforms, noise = _uniforms(x, holes), np.zeros((*known.shape, DRAWS))
         rows, predictors = np.nonzero(holes)
-        is_score = ~np.array([code.by_level for code in self.codes])[predictors]
+        is_score = self._is_score[starts[predictors]]
         noise[rows[is_score], starts[predictors[is_score]]] = special.ndtri(uniforms[is_score])
-        centres, scores = self._conditional(known, unknown, noise)
+        log_chances, scores = self._conditional(known, unknown, noise)
         fills = np.empty(uniforms.shape)
         for v in np.unique(predictors).tolist():
-            own, knots, span = predictors == v, self.codes[v].knots, slice(*starts[v : v + 2])
-            if self.codes[v].by_level:
-                chances = self.means[span] + self.scales[span] * centres[rows[own], span]
-                ends = chances.clip(1e-9).cumsum(axis=1)[:, None]
-                places = (uniforms[own, :, None] > ends / ends[..., -1:]).sum(axis=2)
+            own, code = predictors == v, self.codes[v]
+            asked = was_asked(x[rows[own], v])
+            if code.by_level:
+                by_level = log_chances[rows[own], starts[v] : starts[v + 1]]
+                fills[own] = code.levels_drawn(by_level, uniforms[own], asked)
             else:
-                places = (special.ndtr(scores[rows[own], span.start]) * len(knots)).astype(np.intp)
-            fills[own] = knots.take(places, mode="clip")
+                fills[own] = code.quantiles_at(scores[rows[own], starts[v]], asked)
         return fills
 
     def _conditional(self, known: Floats, unknown: Flags, noise: Floats) -> tuple[Floats, Floats]:
-        """The unknown columns' means given the known ones, and their draws."""
+        """Given the known columns: the log chances of unknown levels, and draws of scores."""
         pulls, sizes = -known @ self.precision, unknown.sum(axis=1)
-        centres, draws = np.zeros(known.shape), np.zeros(noise.shape)
+        owners = np.repeat(np.arange(len(self.codes)), [code.width for code in self.codes])
+        groups = np.where(self._is_score, -1, owners)  # the scores, and each category
+        log_chances, draws = np.zeros(known.shape), np.zeros(noise.shape)
         for size in np.unique(sizes).tolist():
             alike, step = np.flatnonzero(sizes == size), max(_CELLS_AT_ONCE // size**2, 1)
             for rows in np.split(alike, range(step, len(alike), step)):
@@ -96,37 +121,63 @@ class Filler(NamedTuple):
                 patterns, which = np.unique(columns, axis=0, return_inverse=True)
                 spreads = np.linalg.inv(self.precision[patterns[:, :, None], patterns[:, None]])
                 cells, which = (rows[:, None], columns), which.ravel()
-                centres[cells] = (spreads[which] @ pulls[cells][..., None])[..., 0]
-                # The indicators take no noise here, so the scores' own block is the one to factor.
-                is_score = noise[cells].any(axis=2)[np.unique(which, return_index=True)[1]]
-                both = is_score[:, :, None] & is_score[:, None]
-                roots = np.linalg.cholesky(np.where(both, spreads, np.eye(size)))
-                draws[cells] = centres[cells][..., None] + roots[which] @ noise[cells]
-        return centres, draws
+                centres = spreads[which] @ pulls[cells][..., None]
+                spreads *= groups[patterns][:, :, None] == groups[patterns][:, None]
+                draws[cells] = centres + np.linalg.cholesky(spreads)[which] @ noise[cells]
+                means, scales = self.means[columns], self.scales[columns]
+                log_chances[cells] = self.offsets[columns] + _log_densities(
+                    means / scales + centres[..., 0], scales, np.linalg.inv(spreads)[which]
+                )
+        return log_chances, draws
 
 
-def fit_filler(training: Training, m: int) -> Filler:
-    n = len(training.units)
-    rows = np.argsort(_mixed(np.arange(n, dtype=np.uint64)))[:_MOST_ROWS]
-    x = np.vstack([training.completed(j)[rows] for j in range(min(m, _MOST_TABLES))])
-    pairs = zip(training.predictors, x.T, strict=True)
-    codes = [_code_of(column.variable, values) for column, values in pairs]
+def _log_densities(centres: Floats, scales: Floats, precision: Floats) -> Floats:
+    """Of a normal at each level, where its indicator is 1 / scale and the others are 0."""
+    own = np.diagonal(precision, axis1=-2, axis2=-1)
+    return np.asarray((precision @ centres[..., None])[..., 0] / scales - own / scales**2 / 2)
+
+
+def fit_filler(woods: Woods, training: Training) -> Filler:
+    rows = np.argsort(_mixed(np.arange(woods.n, dtype=np.uint64)))[:_MOST_ROWS]
+    n_tables = min(woods.m, _MOST_TABLES, _MOST_ROWS // len(rows))
+    x = np.vstack([training.completed(j)[rows] for j in range(n_tables)])
+    codes = [
+        Code(*_knots(variable, x[:, v]), skipped_value(woods, v))
+        for v, variable in enumerate(woods.predictors)
+    ]
+    if (width := sum(code.width for code in codes)) > _MOST_COLUMNS:
+        raise ValueError(
+            f"To fill holes, to be saved or for conditional importance, a forest may have "
+            f"{_MOST_COLUMNS:,} numeric predictors and levels in all. This one has {width:,}."
+        )
     coded = _coded(codes, x)
-    means, scales = coded.mean(axis=0), coded.std(axis=0).clip(1e-6)
+    means, scales = coded.mean(axis=0), coded.std(axis=0).clip(1e-3)
     coded = (coded - means) / scales
     shrinkage = len(means) / (len(means) + len(rows))
+    offsets, start = np.zeros(len(means)), 0
     with single_threaded_blas:
         correlations = coded.T @ coded * ((1 - shrinkage) / len(x))
         np.fill_diagonal(correlations, 1)
-        return Filler(codes, means, scales, np.asarray(np.linalg.inv(correlations), np.float64))
+        for code in codes:
+            own, start = slice(start, start + code.width), start + code.width
+            if code.by_level:
+                alone = np.linalg.inv(correlations[own, own])
+                offsets[own] = np.log(means[own])
+                offsets[own] -= _log_densities(means[own] / scales[own], scales[own], alone)
+        precision = np.asarray(np.linalg.inv(correlations), np.float64)
+    return Filler(codes, means, scales, precision, offsets)
 
 
-def _code_of(variable: Variable, values: Floats) -> Code:
+def skipped_value(woods: Woods, v: int) -> float:
+    return woods.skips.codings[v].value if v in woods.skips.codings else np.nan
+
+
+def _knots(variable: Variable, values: Floats) -> tuple[Floats, bool]:
     distinct, counts = np.unique(values, return_counts=True)
     if variable.kind == "nominal" or len(distinct) <= 2:
-        return Code(distinct[np.argsort(-counts, kind="stable")[:_KNOTS]], True)
+        return distinct[np.argsort(-counts, kind="stable")[:_KNOTS]], True
     middles = (np.arange(_KNOTS) + 0.5) / _KNOTS * len(values)
-    return Code(distinct[np.searchsorted(counts.cumsum(), middles)], False)
+    return distinct[np.searchsorted(counts.cumsum(), middles)], False
 
 
 def _coded(codes: Sequence[Code], x: Floats) -> Floats:
@@ -134,14 +185,14 @@ def _coded(codes: Sequence[Code], x: Floats) -> Floats:
 
 
 def _uniforms(x: Floats, holes: Flags) -> Floats:
-    """Holes x DRAWS: the middle of each equal part of (0, 1), in an order keyed by the row."""
+    """Holes x DRAWS: a number in each equal part of (0, 1), in an order keyed by the row."""
     salts = _mixed(np.arange(x.shape[1], dtype=np.uint64))
     # In single precision, so that a row keeps its key on its way through a text file.
     cells = np.where(holes, np.inf, x.clip(-1e38, 1e38) + 0.0).astype(np.float32).view(np.uint32)
     keys = _mixed(cells + salts).sum(axis=1)
     starts = _mixed((keys[:, None] + salts)[holes])
-    orders = _mixed(starts[:, None] + np.arange(DRAWS, dtype=np.uint64)).argsort(axis=1)
-    return np.asarray((orders + 0.5) / DRAWS, np.float64)
+    bits = _mixed(starts[:, None] + np.arange(DRAWS, dtype=np.uint64))
+    return np.asarray((bits.argsort(axis=1) + (bits % 4096 + 0.5) / 4096) / DRAWS, np.float64)
 
 
 def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
@@ -149,4 +200,4 @@ def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
     numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
-    return numbers
+    return np.asarray(numbers)

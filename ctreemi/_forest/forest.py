@@ -309,7 +309,7 @@ class Forest:
     @property
     def _fitted_filler(self) -> Filler:
         if self._filler is None:
-            self._filler = fit_filler(self._rows, self.structure.m)
+            self._filler = fit_filler(self.structure, self._rows)
         return self._filler
 
     @cached_property
@@ -388,7 +388,9 @@ class Forest:
     ) -> tuple[Floats, Any]:
         time, event = (column.values for column in self._rows.outcomes)
         return self._from_neighbours(
-            data, lambda rows, weights: measure(kaplan_meier(time[rows], event[rows], weights)), width
+            data,
+            lambda rows, weights: measure(kaplan_meier(time[rows], event[rows], weights)),
+            width,
         )
 
 
@@ -398,7 +400,8 @@ def _series(values: Any, labels: pd.Index | range, name: Any) -> Any:
 
 def flat_predictions(forest: Forest, data: pd.DataFrame) -> pd.DataFrame:
     """Each row's predictions, under names that suit a file."""
-    outcomes, parts = forest.structure.outcomes, []
+    outcomes = forest.structure.outcomes
+    parts: list[pd.DataFrame] = []
     if forest.has_rows or not is_survival(outcomes):
         parts.append(forest.predict(data).to_frame().add_prefix("predicted_"))
     if is_survival(outcomes):

@@ -29,7 +29,7 @@ from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.twins import with_twins
 from ctreemi._forest.forest import Forest
-from ctreemi._forest.parts import Sapling, Training, Woods, n_targets
+from ctreemi._forest.parts import Sapling, Training, Woods, n_targets, with_asked_marked
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.responses.kinds import responses_of
 
@@ -108,7 +108,10 @@ def cforest(
     'Temp'
     """
     controls = _read_controls(control, mtry)
-    ntree, fraction = whole_number("ntree", ntree, 1, MOST_TREES), number("fraction", fraction, 0, 1)
+    ntree, fraction = (
+        whole_number("ntree", ntree, 1, MOST_TREES),
+        number("fraction", fraction, 0, 1),
+    )
     source, auxiliary = imputations_or_table(data), as_names(auxiliary)
     if m is not None:
         whole_number("m", m, 1)
@@ -132,6 +135,7 @@ def cforest(
         design, _ = impute_for_formula(
             formula, source, auxiliary, m or DEFAULT_M, seed, n_jobs, imputation, plan=plan
         )
+    sources = design.sources
     design, rows = _with_observed_outcomes(with_twins(design))
     seeds = task_seeds(seed, ntree)
     units = np.arange(design.n, dtype=np.int32)
@@ -139,6 +143,8 @@ def cforest(
         units = pd.factorize(design.sampling.clusters)[0].astype(np.int32)
     bags = _bags(units, fraction, seeds, None if given is None else given[:, rows])
     predictors = [_without_holes(x, design.m, int(seeds[0])) for x in design.predictors]
+    for v in design.skips.codings:
+        predictors[v] = with_asked_marked(predictors[v], sources, rows)
     targets = targets_of(design.outcomes)
     training = Training(predictors, design.outcomes, targets, units, bags, seeds, labels[rows])
     return _grow(design, training, controls, n_jobs, progress)
@@ -203,7 +209,7 @@ def _refuse_too_many_nodes(design: Design, controls: Controls, ntree: int, fract
 
 def _with_observed_outcomes(design: Design) -> tuple[Design, NDArray[np.intp]]:
     """And those rows' places in the table. An imputed outcome may be an out-of-bag row's own."""
-    kept = ~np.isnan([y.values for y in design.outcomes]).any(axis=0)
+    kept = ~np.isnan(np.sum([y.values for y in design.outcomes], axis=0))
     if not kept.any():
         names = listing(y.variable.name for y in design.outcomes)
         raise ValueError(f"The table has no row with a value of {names}.")

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
-from ctreemi._base.parallel import Progress, Report, run_shares, single_threaded_blas
+from ctreemi._base.parallel import Progress, Report, run_shares, single_threaded_blas, task_seeds
 from ctreemi._core import kernels
 from ctreemi._data.columns import Flags, Floats
 from ctreemi._forest.filling import DRAWS, Filler
@@ -23,7 +24,8 @@ def importance_table(
     """`filler` is needed only if the rows have holes."""
     x, ntree = training.observed(), grove.count
     holes, fills = (np.isnan(x), np.empty((0, DRAWS))) if filler is None else filler.draw(x)
-    known, seeds = np.ascontiguousarray(~holes.T), ~training.seeds
+    known = np.ascontiguousarray(~holes.T)
+    seeds = task_seeds(int(training.seeds[0]), ntree)  # not those that drew the bags
     by_tree = np.empty((ntree, grove.p))
     # Whole multiples of this add without rounding, so their order cannot matter.
     grain = (training.targets.var(axis=0).sum() or 1) / 2**20
@@ -44,7 +46,7 @@ def importance_table(
         times_out -= training.in_bag(tree)
     if not times_out.any():
         raise ValueError("Importance needs out-of-bag rows, but every tree grew on all of them.")
-    by_row = np.sum(shares, axis=0) * grain / times_out.clip(1)
+    by_row = np.sum(shares, axis=0) / times_out.clip(1)
     judged = known & (times_out > 0)
     variances = [
         _variance_of_mean(rises[own], training.units[own])
@@ -52,7 +54,7 @@ def importance_table(
     ]
     # A row has two parts, and its own rise shows one: it is judged, and it serves the others,
     # as a training row and as a source of permuted values. That doubles its influence.
-    errors = np.sqrt(4 * np.array(variances) + _variance_from_trees(by_tree, m))
+    errors = grain * np.sqrt(4 * np.array(variances) + _variance_from_trees(by_tree / grain, m))
     importance = by_tree.mean(axis=0)
     margin = special.stdtrit(max(int(training.units.max()), 1), 0.975) * errors
     table = pd.DataFrame(
@@ -68,7 +70,7 @@ def importance_table(
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
-def _variance_of_mean(values: Floats, units: np.ndarray) -> float:
+def _variance_of_mean(values: Floats, units: NDArray[np.int32]) -> float:
     """From the clusters' totals."""
     count = np.count_nonzero(np.bincount(units))
     if count < 2:

@@ -22,7 +22,9 @@ class Neighbours:
                 rows = np.flatnonzero(training.in_bag(t)).astype(np.int32)
                 (leaves,) = grove.leaves([t], x[rows])
                 shape = (len(woods.trees[t][2]), woods.n)
-                parts[t] = sparse.csr_array((1 / np.bincount(leaves)[leaves], (leaves, rows)), shape)
+                parts[t] = sparse.csr_array(
+                    (1 / np.bincount(leaves)[leaves], (leaves, rows)), shape
+                )
         self._starts = np.cumsum([0, *(len(means) for _, _, means in woods.trees[:-1])])
         self._members = sparse.vstack([parts[t] for t in range(grove.count)], format="csr")
 
@@ -46,4 +48,5 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Float
     """The least value at or below which each share of the weight lies."""
     order = values.argsort()
     ends = weights[order].cumsum()
-    return values[order[ends.searchsorted(shares * ends[-1] * (1 - 1e-12))]]
+    places = ends.searchsorted(shares * ends[-1] * (1 - 1e-12))
+    return np.asarray(values[order[places]])

@@ -1,6 +1,6 @@
 """What a forest keeps: its trees, the meaning of their columns, and the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from ctreemi._base.checks import ReadingWarning, listing, warn
 from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.description import NO_DESCRIPTION, descriptions_of
 from ctreemi._data.functions import new_values
-from ctreemi._data.skips import Skips, coded_predictors, read_sources
+from ctreemi._data.skips import Skips, coded_predictors, gate_names, read_sources
 from ctreemi._data.tables import Table, as_frame, column_array, column_names, positions_by_name
 from ctreemi._tree.prediction.placement import is_matrix
 
@@ -58,6 +58,22 @@ def n_targets(outcome: Variable) -> int:
     return len(outcome.levels) if len(outcome.levels) > 2 else 1
 
 
+def with_asked_marked(column: Column, sources: Mapping[str, Column], rows: Any) -> Column:
+    """Give a hole the sign -1 if its condition is known to hold, and 1 if it might be a skip.
+
+    The column applies only in some rows, and has these `rows` of the sources.
+    """
+    asked = np.ones(len(column.values), bool)
+    for name in gate_names(sources[str(column.variable.column_name)].variable):
+        asked &= ~np.isnan(sources[name].values[rows])
+    holes = np.copysign(np.nan, np.where(asked, -1, 1))
+    return column._replace(values=np.where(np.isnan(column.values), holes, column.values))
+
+
+def was_asked(holes: Floats) -> Flags:
+    return np.asarray(np.signbit(holes))
+
+
 def read_rows(woods: Woods, data: Table) -> tuple[Floats, pd.Index | range]:
     """New rows x predictors, with NaN for holes; and their labels, a range for an array."""
     names = list(dict.fromkeys(str(variable.column_name) for variable in woods.predictors))
@@ -82,7 +98,10 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, pd.Index | range]:
 
     coded = {v: woods.predictors[v] for v in woods.skips.codings}
     sources = read_sources(woods.skips.read_for(coded.values()), column_of, len(frame))
-    columns = coded_predictors(woods.skips, coded, sources)
+    columns = {
+        v: with_asked_marked(column, sources, slice(None))
+        for v, column in coded_predictors(woods.skips, coded, sources).items()
+    }
     x = np.empty((len(frame), len(woods.predictors)))
     for v, variable in enumerate(woods.predictors):
         column = columns.get(v) or column_of(variable)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column
+from ctreemi._data.columns import Column, Variable
 from ctreemi._data.survival import is_survival
-from ctreemi._forest.filling import Code, Filler
+from ctreemi._forest.filling import Code, Filler, skipped_value
 from ctreemi._forest.forest import Forest
 from ctreemi._forest.growing import targets_of
 from ctreemi._forest.parts import Sapling, Training, Woods
@@ -44,6 +44,7 @@ def save_forest(
             "means": filler.means,
             "scales": filler.scales,
             "precision": filler.precision,
+            "offsets": filler.offsets,
         },
         "rows": None if training is None else _pack_training(training),
     }
@@ -51,6 +52,7 @@ def save_forest(
 
 
 def _pack_training(training: Training) -> dict[str, Any]:
+    """The signs of the holes are part of the format: see `with_asked_marked`."""
     return {
         "predictors": list(map(pack_column, training.predictors)),
         "outcomes": [y.values for y in training.outcomes],
@@ -78,7 +80,9 @@ def unpack_forest(saved: dict[str, Any]) -> Forest:
     _expect(len(woods.outcomes) == (2 if is_survival(woods.outcomes) else 1), "outcome")
     _expect(all(isinstance(x, int) and x > 0 for x in (woods.n, woods.m, woods.mtry)), "sizes")
     training = None if saved["rows"] is None else _unpack_training(saved["rows"], woods)
-    return Forest(woods, training, _unpack_filler(saved["filler"], woods), float(saved["oob_error"]))
+    return Forest(
+        woods, training, _unpack_filler(saved["filler"], woods), float(saved["oob_error"])
+    )
 
 
 def _unpack_trees(saved: dict[str, Any]) -> list[Sapling]:
@@ -95,17 +99,19 @@ def _unpack_trees(saved: dict[str, Any]) -> list[Sapling]:
 
 def _unpack_filler(saved: dict[str, Any], woods: Woods) -> Filler:
     sizes, by_level = zip(*saved["codes"], strict=True)
-    codes = list(map(Code, _parts(saved["knots"], sizes), map(bool, by_level)))
-    for (knots, is_by_level), variable in zip(codes, woods.predictors, strict=True):
+    skipped = [skipped_value(woods, v) for v in range(len(sizes))]
+    codes = list(map(Code, _parts(saved["knots"], sizes), map(bool, by_level), skipped))
+    for (knots, is_by_level, _), variable in zip(codes, woods.predictors, strict=True):
         _expect(len(knots) and _is_array(knots, "<f8", len(knots)), "model for holes")
         _expect(is_by_level or np.all(np.diff(knots) >= 0), "model for holes")
         if variable.kind == "nominal":
             check_columns([Column(variable, knots)], len(knots), 1)
-    filler = Filler(codes, saved["means"], saved["scales"], saved["precision"])
+    filler = Filler(codes, saved["means"], saved["scales"], saved["precision"], saved["offsets"])
     width = sum(code.width for code in codes)
     _expect(
         _is_array(filler.means, "<f8", width)
         and _is_array(filler.scales, "<f8", width)
+        and _is_array(filler.offsets, "<f8", width)
         and _is_array(filler.precision, "<f8", width, width)
         and filler.scales.min() > 0,
         "model for holes",
@@ -119,7 +125,14 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
     predictors = list(map(unpack_column, saved["predictors"]))
     pairs = zip(woods.outcomes, saved["outcomes"], strict=True)
     outcomes = [Column(y.variable, values) for y, values in pairs]
-    check_columns(predictors + outcomes, n, woods.m)
+    # An ordered predictor's skipped cells lie below its levels, so it is checked as a number.
+    plain = [
+        x
+        if x.variable.kind == "nominal"
+        else x._replace(variable=Variable(x.variable.name, levels=[]))
+        for x in predictors
+    ]
+    check_columns(plain + outcomes, n, woods.m)
     units, bags, seeds = saved["units"], saved["bags"], saved["seeds"]
     labels = pd.Index(archive.unpack_array(saved["labels"]))
     _expect(
