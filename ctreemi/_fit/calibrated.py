@@ -101,7 +101,7 @@ def ctree_mi(
     plan = SamplingPlan(cluster, survey_weights, strata)
     if isinstance(source, pd.DataFrame):
         design, made = impute_for_formula(
-            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
+            formula, source, auxiliary, m, seed, n_jobs, imputation, (), blocks, plan, family, parm
         )
         warn_of_groups_in(source, design)
         return fit_calibrated(with_model(design, family, parm), alpha, control, seed, made)

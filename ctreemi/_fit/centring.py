@@ -14,6 +14,11 @@ from ctreemi._tree.responses.base import derived_columns
 
 def centred(design: Design, labels: Any) -> Design:
     """Each imputation has its own means, over the rows that have every outcome."""
+    if design.model is not None:
+        raise ValueError(
+            "center_by would centre the outcome but not the model's terms, which biases their "
+            "effects. Make the groups a term, as in 'y ~ arm + factor(site) | x' with parm='arm'."
+        )
     if is_survival(design.outcomes):
         raise ValueError(
             "center_by cannot centre a censored time, which has no mean. To compare rows only "

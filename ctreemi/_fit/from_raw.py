@@ -64,6 +64,8 @@ def fit_raw(
         reserved,
         groups,
         plan if plan.is_given else imputed_by,
+        family,
+        parm,
     )
     design = design._replace(
         blocks=None if blocks is None else design.blocks,

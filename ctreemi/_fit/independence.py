@@ -78,7 +78,8 @@ def warn_of_groups(
 
 
 def _used(design: Design) -> set[Hashable]:
-    return {column.variable.column_name for column in (*design.outcomes, *design.predictors)}
+    columns = [*design.outcomes, *design.predictors, *(design.model.columns if design.model else ())]
+    return {column.variable.column_name for column in columns}
 
 
 def _message(name: Hashable) -> str:

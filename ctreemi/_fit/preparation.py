@@ -1,6 +1,6 @@
 """Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,8 @@ from ctreemi._data.design import (
     design_of_table,
     reserved_name,
 )
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.node_model import NodeModel, settled
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
@@ -24,10 +26,9 @@ from ctreemi._data.tables import (
     find_columns,
     positions_by_name,
 )
-from ctreemi._impute.chained import impute
 from ctreemi._impute.derived import columns_of
 from ctreemi._impute.gate_columns import with_gate_columns
-from ctreemi._impute.result import ChainedImputations
+from ctreemi._impute.interactions import impute_with_interactions
 from ctreemi._tree.responses.kinds import imputation_options
 
 DEFAULT_M = 30
@@ -43,7 +44,11 @@ def impute_variables(
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
     plan: SamplingPlan = NO_PLAN,
-) -> ChainedImputations:
+    model: NodeModel | None = None,
+) -> Imputations:
+    """A settled `model` has its columns imputed too, and its tested terms keep their interactions."""
+    if model is not None:
+        predictors = [*predictors, *(column.variable for column in model.columns)]
     positions = positions_by_name(column_names(frame))
     sources = [
         (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
@@ -73,7 +78,14 @@ def impute_variables(
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
     options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
-    return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
+    m, options = DEFAULT_M if m is None else m, {"n_jobs": n_jobs, **options}
+    return impute_with_interactions(table, tested_columns(model), m, seed, options)
+
+
+def tested_columns(model: NodeModel | None) -> list[Hashable]:
+    if model is None:
+        return []
+    return [model.terms[t].variable.column_name for t in model.parm or range(len(model.terms))]
 
 
 def impute_for_formula(
@@ -87,7 +99,9 @@ def impute_for_formula(
     reserved: tuple[str, ...] = (),
     blocks: Any = None,
     plan: SamplingPlan = NO_PLAN,
-) -> tuple[Design, ChainedImputations]:
+    family: Any = None,
+    parm: Any = None,
+) -> tuple[Design, Imputations]:
     """`.` leaves out the auxiliary, `reserved`, block and plan's columns. Blocks help to impute."""
     sampling = read_sampling(plan, partial(column_or_array, frame))
     reserved += tuple(plan.names.values())
@@ -96,10 +110,10 @@ def impute_for_formula(
     outcomes, others = (
         [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
     )
-    others += [column.variable for column in raw.model.columns] if raw.model else []
+    model = settled(raw.model, raw.outcomes, family, parm)
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(
-        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan
+        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan, model
     )
     source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)

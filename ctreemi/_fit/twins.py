@@ -32,6 +32,14 @@ def with_twins(design: Design) -> Design:
     kept, n_skipped = where_outcomes_apply(by_outcome, design.n, design.m)
     if design.n and not kept.any():
         raise ValueError(f"There is no row to which {listing(y.name for y in outcomes)} applies.")
+    for variable, *_ in model.columns if model else ():
+        name = str(variable.column_name)
+        if skips.has_condition(variable) and find_skipped(name, sources).rows[kept].any():
+            raise ValueError(
+                f"Column {name!r} applies only if {sources[name].variable.description.only_if}, "
+                "but the model needs it in every row. Give it a value elsewhere, such as a dose "
+                "of 0; move it to the right of |; or keep only the rows to which it applies."
+            )
     predictors, codings = list(design.predictors), {}
     for v, column in enumerate(design.predictors):
         if not skips.has_condition(column.variable):

@@ -21,7 +21,7 @@ from ctreemi._impute.derived import Formula
 from ctreemi._impute.design import ImputerDesign, read_design
 from ctreemi._impute.fields import Event, names_of
 from ctreemi._impute.gates import Gating
-from ctreemi._impute.groups import Group, joined, split_rows
+from ctreemi._impute.groups import Group, GroupError, joined, split_rows
 from ctreemi._impute.methods import Method
 from ctreemi._impute.mixing import WATCHED_CHAINS, feedback, unmixed
 from ctreemi._impute.only_if import with_conditions
@@ -225,7 +225,7 @@ def _agreed_across_groups(
     for i in sorted(read.intersection(design.cluster_level)):
         before, after = columns[i].every_value(), agreed[i].every_value()
         if not np.array_equal(before, after):
-            raise ValueError(
+            raise GroupError(
                 f"Column {columns[i].variable.name!r} is missing for a whole cluster that lies in "
                 "several groups of by, and only_if or derived reads it. Leave out one of these."
             )
@@ -240,12 +240,12 @@ def _plan_of(group: Group, columns: Sequence[Column], settings: Settings, whole:
     try:
         plan = Plan(part, settings._replace(where=where), Gating(part), nesting)
     except ValueError as error:
-        raise ValueError(f"Where {group.name}: {error}") from None
+        raise GroupError(f"Where {group.name}: {error}") from None
     for i, column in enumerate(plan.gating.for_models()[: len(columns)]):
         observed = np.count_nonzero(~np.isnan(column.values))
         wanted = i not in plan.left_alone and plan.gating.holes(i).any()
         if 0 < observed < _FEWEST_IN_GROUP and wanted:
-            raise ValueError(
+            raise GroupError(
                 f"The group {group.name} is too small for its own models: column "
                 f"{column.variable.name!r} is observed in {observed} of its rows, and needs "
                 f"{_FEWEST_IN_GROUP}. Merge groups, or leave out by."

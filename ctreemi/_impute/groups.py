@@ -9,6 +9,10 @@ from ctreemi._data.columns import Column, Indices
 from ctreemi._data.encoding import decode, label
 
 
+class GroupError(ValueError):
+    """The groups cannot have their own models, though the whole table may."""
+
+
 class Group(NamedTuple):
     key: tuple[float, ...]  # its values in the columns of `by`
     name: str  # such as "arm = control"; empty for a whole table
