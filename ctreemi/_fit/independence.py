@@ -78,7 +78,11 @@ def warn_of_groups(
 
 
 def _used(design: Design) -> set[Hashable]:
-    columns = [*design.outcomes, *design.predictors, *(design.model.columns if design.model else ())]
+    columns = [
+        *design.outcomes,
+        *design.predictors,
+        *(design.model.columns if design.model else ()),
+    ]
     return {column.variable.column_name for column in columns}
 
 

@@ -125,7 +125,9 @@ class _Imputer:
             for i in places:
                 table.isetitem(i, column_array(completed, i))
             draws.append(self.run(table, by, 1, own_seed))
-        columns = [x if i in places else _side_by_side(draws, i) for i, x in enumerate(first.columns)]
+        columns = [
+            x if i in places else _side_by_side(draws, i) for i, x in enumerate(first.columns)
+        ]
         origin = first.origin._replace(by=tuple(by))
         return Imputations(self._table.copy(), columns, m, origin)
 

@@ -13,7 +13,8 @@ from ctreemi._data.columns import Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.tables import Table
-from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
+from ctreemi._inference.effects import BASELINE, MEASURES
+from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
 from ctreemi._inference.other_rows import other_rows
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import confirmation_report
@@ -32,6 +33,7 @@ class Confirmation:
     contrasts: pd.DataFrame  # the first child less each other, for each class
     leaves: pd.DataFrame
     omnibus: pd.DataFrame  # for each outcome, the D1 test that all leaves are alike
+    effects: pd.DataFrame  # in a model tree, the tested coefficients in each split's children
 
     @property
     def confirmed(self) -> list[int]:
@@ -40,7 +42,19 @@ class Confirmation:
 
     def report(self) -> str:
         """A methods paragraph with the true settings, and its references."""
-        return confirmation_report(self.info, self.splits)
+        return confirmation_report(self.info, self.splits, self._model_sentences())
+
+    def _model_sentences(self) -> list[str]:
+        model = self.tree.structure.model
+        if model is not None:
+            return [
+                f"The contrasts were of the tested coefficients, from a {model.family} regression "
+                "in each child, and their variances were sandwiches. The test without imputed "
+                "values compared the children's efficient scores."
+            ]
+        if "ratio" in self.splits:
+            return ["The tests were of log-rank scores, and hazard ratios came from Cox models."]
+        return []
 
     def __str__(self) -> str:
         info, several = self.info, len(self.omnibus) > 1
@@ -59,20 +73,42 @@ class Confirmation:
             if several:
                 subject += f" for {split['outcome']}"
             if not split["testable"]:
-                lines.append(f"{subject}: untestable, as a child has too few {lacking}")
+                reason = split.get("note") or f"a child has too few {lacking}"
+                lines.append(f"{subject}: untestable, as {reason}")
                 continue
-            estimate, lower, upper = (
-                number_text(split[k], 3) for k in ("estimate", "lower", "upper")
-            )
-            level = "" if pd.isna(split["level"]) else f" in the share of {split['level']}"
             lines.append(
                 f"{subject}: {'confirmed' if split['confirmed'] else 'not confirmed'}, "
-                f"{p_text(split['p_adjusted'])}; "
-                f"left less right{level} {estimate} [{lower}, {upper}]"
+                f"{p_text(split['p_adjusted'])}; {self._contrast_text(split)}"
             )
+            if split.get("note"):
+                lines.append(f"    Note: {split['note']}.")
         return "\n".join(lines if len(self.splits) else [*lines, "The tree has no split."])
 
     __repr__ = __str__
+
+    def _contrast_text(self, split: Mapping[Any, Any]) -> str:
+        model, level, is_ratio = self.tree.structure.model, split["level"], _is_ratio(split)
+        contrast = "left over right" if is_ratio else "left less right"
+        if model is None:
+            share = "" if pd.isna(level) else f" in the share of {level}"
+            return f"{'hazard ratio of ' * is_ratio}{contrast}{share} {_interval_text(split)}"
+        own = (self.effects["node_id"] == split["node_id"]) & (self.effects["level"] == level)
+        children = ", ".join(
+            f"{_interval_text(child)} in node {child['child']}"
+            for child in self.effects[own].to_dict("records")
+        )
+        subject = "baseline" if level == BASELINE else f"{MEASURES[model.family]} for {level}"
+        return f"{subject} {children}; {contrast} {_interval_text(split)}"
+
+
+def _is_ratio(row: Mapping[Any, Any]) -> bool:
+    return not pd.isna(row.get("ratio"))
+
+
+def _interval_text(row: Mapping[Any, Any]) -> str:
+    keys = RATIOS if _is_ratio(row) else ("estimate", "lower", "upper")
+    estimate, lower, upper = (number_text(row[key], 3) for key in keys)
+    return f"{estimate} [{lower}, {upper}]"
 
 
 def confirm(
@@ -95,7 +131,8 @@ def confirm(
 
     `data` is as for `ctree_mi`. A split is confirmed if its children differ both in the pooled
     imputations and in the observed rows, after Holm's adjustment over the splits. A child with
-    fewer than `min_node` rows makes its split untestable.
+    fewer than `min_node` rows makes its split untestable. A model tree's children are compared in
+    their tested coefficients, and a survival tree's get a hazard ratio.
 
     `cluster`, `survey_weights` and `strata` are the rows' design, each a column's name or an array.
     By default they are the tree's own columns; False says that these rows have none. With `fixed`,
@@ -116,16 +153,33 @@ def confirm_on(
     info = ConfirmationInfo(
         holdout.n, holdout.m, alpha, min_node, n_clusters, origin, sampled, n_fixed
     )
-    return _assemble(tree, info, FixedTree(tree.structure, holdout, min_node, 1 - alpha))
+    return _assemble(tree, info, holdout)
 
 
-def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmation:
-    split_rows, contrast_rows = [], []
-    for row, contrasts in fixed.splits():
-        split_rows.append(max(contrasts, key=lambda one: abs(one["estimate"]), default={}) | row)
+def _assemble(tree: Tree, info: ConfirmationInfo, holdout: Holdout) -> Confirmation:
+    fixed = FixedTree(tree.structure, holdout, info.min_node, 1 - info.alpha)
+    ratios = RATIOS if holdout.has_ratios else ()
+    notes = ["note"] if ratios or holdout.model else []
+    reference = ["reference"] if ratios and not holdout.model else []
+
+    def size(contrast: Row) -> float:
+        """Coefficients have different units."""
+        unit = max(contrast["std_error"], 1e-100) if holdout.model else 1
+        return float(abs(contrast["estimate"]) / unit)
+
+    def table(rows: list[Row], keys: list[str], further: list[str]) -> pd.DataFrame:
+        found = pd.DataFrame(rows, columns=[*keys, *ESTIMATES, *ratios, *further])
+        return (
+            found.assign(note=[row.get("note") or "" for row in rows]) if "note" in found else found
+        )
+
+    split_rows, contrast_rows, effect_rows = [], [], []
+    for row, contrasts, effects in fixed.splits():
+        split_rows.append(max(contrasts, key=size, default={}) | row)
         contrast_rows += contrasts
-    described = ["node_id", "variable", "outcome", "level", "n_left", "n_right", *ESTIMATES]
-    splits = pd.DataFrame(split_rows, columns=[*described, "p_pooled", "p_observed", "testable"])
+        effect_rows += effects
+    described = ["node_id", "variable", "outcome", "level", "n_left", "n_right"]
+    splits = table(split_rows, described, ["p_pooled", "p_observed", "testable", *notes])
     splits["p_value"] = np.maximum(splits["p_pooled"], splits["p_observed"]).astype(float)
     # The observed rows hold the level, and the pooled test is only a guard.
     splits["p_adjusted"] = np.maximum(holm(splits["p_observed"].to_numpy(float)), splits["p_value"])
@@ -136,12 +190,14 @@ def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmat
         tree,
         info,
         splits,
-        pd.DataFrame(contrast_rows, columns=["node_id", "outcome", "child", "level", *ESTIMATES]),
-        pd.DataFrame(
+        table(contrast_rows, ["node_id", "outcome", "child", "level"], []),
+        table(
             [row for rows in leaves for row in rows],
-            columns=["node_id", "outcome", "level", "n", *ESTIMATES],
+            ["node_id", "outcome", "level", "n"],
+            [*reference, *notes],
         ),
         pd.DataFrame(list(omnibus), columns=tests),
+        table(effect_rows, ["node_id", "child", "level"], []),
     )
 
 

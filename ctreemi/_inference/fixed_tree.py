@@ -8,8 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._base.pooling import rubin_table
-from ctreemi._data.columns import Column, Floats, Indices
-from ctreemi._data.sampling import Sampling
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.node_model import NodeModel, kernel_model
+from ctreemi._data.sampling import Sampling, single_rows
+from ctreemi._data.survival import is_survival
+from ctreemi._inference.effects import Effects, PseudoValues
 from ctreemi._inference.equal_means import Covariance, differences
 from ctreemi._inference.fixed_effects import adjusted_means, comparable
 from ctreemi._inference.groups import (
@@ -20,6 +24,7 @@ from ctreemi._inference.groups import (
     test_equal_means,
     welch_df,
 )
+from ctreemi._inference.hazard_ratios import as_ratio, hazard_ratio
 from ctreemi._tree.prediction.placement import place_imputed
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.structure import Structure
@@ -27,6 +32,7 @@ from ctreemi._tree.weighted_rows import follow_splits
 
 Row = dict[str, Any]
 ESTIMATES = ("estimate", "std_error", "lower", "upper", "df", "fmi")
+RATIOS = ("ratio", "ratio_lower", "ratio_upper")
 
 
 class Holdout(NamedTuple):
@@ -39,10 +45,21 @@ class Holdout(NamedTuple):
     fixed: Indices | None  # each row's level, if rows are compared only within those
     n: int
     m: int
+    given: list[Column]  # the outcomes as the formula has them
+    model: NodeModel | None  # the tree's, on these rows
 
     @property
     def h(self) -> list[Column]:
         return [column for _, column in self.outcomes]
+
+    @property
+    def needed(self) -> list[Column]:
+        """A row takes part only where it has all of these."""
+        return [*self.h, *(self.model.columns if self.model else ())]
+
+    @property
+    def has_ratios(self) -> bool:
+        return self.model.family != "gaussian" if self.model else is_survival(self.given)
 
     def alone(self, rows: Indices) -> "Holdout":
         """These rows as independent ones, with any weights that they have."""
@@ -59,6 +76,8 @@ class Holdout(NamedTuple):
             None,
             n,
             self.m,
+            [column.on_rows(rows) for column in self.given],
+            self.model and self.model.with_columns([x.on_rows(rows) for x in self.model.columns]),
         )
 
     def sampling_of(self, rows: Any) -> Sampling | None:
@@ -66,6 +85,26 @@ class Holdout(NamedTuple):
 
     def estimator_for(self, rows: Any) -> Callable[..., GroupMeans]:
         return group_means if self.fixed is None else partial(adjusted_means, self.fixed[rows])
+
+    def follower(self, structure: Structure) -> kernels.Follower:
+        """Of the observed cells."""
+        if self.model is None:
+            return follow_splits(
+                structure, self.predictors, self.h, self.auxiliaries, self.sampling
+            )
+        given, terms, predictors, helping = (
+            [Column(column.variable, column.values) for column in part]
+            for part in (self.given, self.model.columns, self.predictors.values(), self.auxiliaries)
+        )
+        model, marker = kernel_model(self.model.with_columns(terms), given, self.n, 1)
+        nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
+        places[list(self.predictors)] = np.arange(len(predictors))
+        nodes["variable"] = places[nodes["variable"]]
+        divided, known, others = (
+            kernels.Columns(part, self.n, 1) for part in (predictors, [marker], helping)
+        )
+        arrays = (self.sampling or single_rows(self.n)).arrays
+        return kernels.Follower(nodes, structure.routes, divided, known, others, arrays, model)
 
 
 class Outcome:
@@ -82,6 +121,9 @@ class Outcome:
 
     def h(self, imputation: int, rows: NDArray[np.integer]) -> Floats:
         return self._response.compared(self._values[imputation, rows])
+
+    def observed(self, scores: kernels.SplitScores) -> Floats:
+        return self.h(0, scores.rows)
 
 
 class Groups(NamedTuple):
@@ -101,10 +143,24 @@ class Groups(NamedTuple):
         bounds = np.searchsorted(cells, np.arange(1, self.n_groups) * n)
         return np.split(cells % max(n, 1), bounds)
 
-    def means(self, outcome: Outcome, estimate: Callable[..., GroupMeans]) -> list[GroupMeans]:
+    def only(self, kept: Flags) -> "Groups":
+        places = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+        return self._replace(number=places[self.number], n_groups=int(kept.sum()))
+
+    def values_of(self, outcome: Outcome | Effects) -> Outcome | PseudoValues:
+        if isinstance(outcome, Outcome):
+            return outcome
+        return outcome.in_groups(self.rows, self.number, self.n_groups)
+
+    def means(
+        self, outcome: Outcome | PseudoValues, estimate: Callable[..., GroupMeans]
+    ) -> list[GroupMeans]:
         def in_imputation(j: int) -> GroupMeans:
             h, survey = outcome.h(j, self.rows), self.sampling and self.sampling.weights
-            return estimate(self.number[j], h, self.n_groups, self.sampling, survey)
+            found = estimate(self.number[j], h, self.n_groups, self.sampling, survey)
+            if isinstance(outcome, Outcome):
+                return found
+            return found._replace(df=np.minimum(found.df, outcome.most_df))
 
         m = len(self.number)
         if outcome.varies(self.rows) or np.any(self.number != self.number[0]):
@@ -112,22 +168,31 @@ class Groups(NamedTuple):
         return [in_imputation(0)] * m
 
 
+class SplitRows(NamedTuple):
+    tests: Row
+    contrasts: list[Row]
+    effects: list[Row]  # a model's, in each child
+
+
 class FixedTree:
     def __init__(self, structure: Structure, data: Holdout, min_node: int, level: float) -> None:
         self._structure, self._data, self._min_node, self._level = structure, data, min_node, level
-        self._outcomes = [Outcome(response, column, data.m) for response, column in data.outcomes]
+        self._outcomes: list[Outcome | Effects] = (
+            [Outcome(response, column, data.m) for response, column in data.outcomes]
+            if data.model is None
+            else [Effects(data.model, data.given, data.sampling, min_node)]
+        )
+        self._has_hazards = data.model is None and is_survival(data.given)
         self._nodes = np.array(list(place_imputed(structure, data.predictors, data.n, data.m)))
-        for column in data.h:
+        for column in data.needed:
             self._nodes[np.isnan(column.copies(data.m))] = -1
         if data.sampling is not None and data.sampling.weights is not None:
             self._nodes[:, data.sampling.weights == 0] = -1
 
-    def splits(self) -> Iterator[tuple[Row, list[Row]]]:
+    def splits(self) -> Iterator[SplitRows]:
         """For each split and outcome: its tests, and the contrasts of its children."""
         data, structure = self._data, self._structure
-        follower = follow_splits(
-            structure, data.predictors, data.h, data.auxiliaries, data.sampling
-        )
+        follower = data.follower(structure)
         pending = {0: np.arange(data.n)}
         for node, scores in zip(
             structure.inner_nodes.tolist(), follower.split_scores(), strict=True
@@ -150,28 +215,51 @@ class FixedTree:
                     "n_right": sizes[1:].sum(),
                     "testable": bool(testable.all()),
                 }
-                if not row["testable"]:
-                    yield row, []
-                    continue
-                found = groups.means(outcome, data.estimator_for(rows))
-                row["p_pooled"] = test_equal_means(each_once(GroupMeans.widened, found)).p_value
-                scored = own_scores.rows
-                row["p_observed"] = observed_p_value(
-                    own_scores,
-                    outcome.h(0, scored),
-                    len(children),
-                    data.sampling_of(scored),
-                    data.estimator_for(scored),
-                )
-                yield row, self._contrasts(outcome, found, children)
+                if row["testable"]:
+                    yield self._tested(row, outcome, groups, children, own_scores)
+                else:
+                    yield SplitRows(row, [], [])
+
+    def _tested(
+        self,
+        row: Row,
+        outcome: Outcome | Effects,
+        groups: Groups,
+        children: list[int],
+        scores: kernels.SplitScores | None,
+    ) -> SplitRows:
+        data, values, effects = self._data, groups.values_of(outcome), []
+        if isinstance(values, PseudoValues):
+            notes = zip(children, values.notes, strict=True)
+            row["note"] = "; ".join(f"in node {child + 1}, {note}" for child, note in notes if note)
+            if not values.usable.all():
+                return SplitRows(row | {"testable": False}, [], [])
+            each = self._estimates(outcome, groups.means(values, group_means), children)
+            effects = [
+                {"node_id": children[0], "child": child + 1, "level": level} | one
+                for (child, level), one in each.items()
+            ]
+        found = groups.means(values, data.estimator_for(groups.rows))
+        row["p_pooled"] = test_equal_means(each_once(GroupMeans.widened, found)).p_value
+        row["p_observed"] = 1.0
+        if scores is not None:
+            row["p_observed"] = observed_p_value(
+                scores,
+                outcome.observed(scores),
+                len(children),
+                data.sampling_of(scores.rows),
+                data.estimator_for(scores.rows),
+            )
+        contrasts = self._contrasts(outcome, found, children)
+        for k, contrast in enumerate(contrasts if self._has_hazards else (), 1):
+            contrast |= self._hazard_ratio(groups, 0, k, data.fixed)
+        return SplitRows(row, contrasts, effects)
 
     def leaves(self) -> Iterator[tuple[Row, list[Row]]]:
         """For each outcome: the omnibus test, and the estimate in each leaf."""
         leaves, every_row = self._structure.leaves, np.arange(self._data.n)
         sizes, testable = self._sizes(self._groups(leaves.tolist(), every_row))
-        tested = leaves[testable].tolist()
         for outcome in self._outcomes:
-            omnibus: Row = {"outcome": outcome.name, "n_leaves": len(tested)}
             rows = {
                 (leaf, level): {
                     "node_id": leaf + 1,
@@ -182,21 +270,54 @@ class FixedTree:
                 for leaf, n in zip(leaves.tolist(), sizes, strict=True)
                 for level in outcome.levels
             }
+            tested = leaves[testable].tolist()
             if tested:
-                groups, k = self._groups(tested, every_row), len(outcome.levels)
-                found = groups.means(outcome, group_means)
-                df = np.repeat(np.mean([one.df for one in found], axis=0), k)
-                keys = [(leaf, level) for leaf in tested for level in outcome.levels]
-                estimates = self._pool(
-                    [one.means for one in found], found, Covariance.variances, df
-                )
-                for key, pooled in zip(keys, estimates, strict=True):
+                groups = self._groups(tested, every_row)
+                values = groups.values_of(outcome)
+                if isinstance(values, PseudoValues):
+                    notes = dict(zip(tested, values.notes, strict=True))
+                    for (leaf, _), row in rows.items():
+                        row["note"] = notes.get(leaf)
+                    tested = np.compress(values.usable, tested).tolist()
+                    groups = groups.only(values.usable)
+                    values = values._replace(most_df=values.most_df[values.usable])
+            omnibus: Row = {"outcome": outcome.name, "n_leaves": len(tested)}
+            if tested:
+                found = groups.means(values, group_means)
+                for key, pooled in self._estimates(outcome, found, tested).items():
                     rows[key] |= pooled
+                if self._has_hazards:
+                    for leaf, ratio in self._against_largest(groups, tested, sizes[testable]):
+                        rows[leaf, outcome.levels[0]] |= ratio
             if len(tested) > 1:
                 if self._data.fixed is not None:
-                    found = groups.means(outcome, self._data.estimator_for(every_row))
+                    found = groups.means(values, self._data.estimator_for(every_row))
                 omnibus |= test_equal_means(found)._asdict()
             yield omnibus, list(rows.values())
+
+    def _estimates(
+        self, outcome: Outcome | Effects, found: list[GroupMeans], nodes: list[int]
+    ) -> dict[tuple[int, Any], Row]:
+        df = np.repeat(np.mean([one.df for one in found], axis=0), len(outcome.levels))
+        keys = [(node, level) for node in nodes for level in outcome.levels]
+        estimates = self._pool([one.means for one in found], found, Covariance.variances, df)
+        return dict(zip(keys, estimates, strict=True))
+
+    def _against_largest(
+        self, groups: Groups, leaves: list[int], sizes: Floats
+    ) -> Iterator[tuple[int, Row]]:
+        largest, places = int(sizes.argmax()), groups.positions()
+        for k, leaf in enumerate(leaves):
+            ratio: Row = {"ratio": 1.0}
+            if k != largest:
+                own = np.union1d(places[k], places[largest])
+                pair = groups._replace(rows=groups.rows[own], number=groups.number[:, own])
+                ratio = self._hazard_ratio(pair, k, largest, None)
+            yield leaf, ratio | {"reference": leaves[largest] + 1}
+
+    def _hazard_ratio(self, groups: Groups, first: int, second: int, fixed: Indices | None) -> Row:
+        data, sides = self._data, (groups.number == first, groups.number == second)
+        return hazard_ratio(data.given, groups.rows, *sides, data.sampling, fixed, self._level)
 
     def _groups(self, subtrees: list[int], rows: Indices) -> Groups:
         nodes = self._nodes[:, rows]
@@ -217,7 +338,7 @@ class FixedTree:
         return counts.mean(axis=0), testable
 
     def _contrasts(
-        self, outcome: Outcome, found: list[GroupMeans], children: list[int]
+        self, outcome: Outcome | Effects, found: list[GroupMeans], children: list[int]
     ) -> list[Row]:
         keys = [(child + 1, level) for child in children[1:] for level in outcome.levels]
         gaps = [differences(one.means) for one in found]
@@ -243,4 +364,6 @@ class FixedTree:
         table = pooled(GroupMeans.widened)
         if self._data.sampling is not None:
             table["std_error"] = pooled(GroupMeans.by_design)["std_error"]
-        return [{name: table[name][i] for name in ESTIMATES} for i in range(flat.shape[1])]
+        rows = [{name: table[name][i] for name in ESTIMATES} for i in range(flat.shape[1])]
+        are_logs = self._data.model is not None and self._data.has_ratios
+        return [row | as_ratio(row) for row in rows] if are_logs else rows

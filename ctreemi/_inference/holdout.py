@@ -11,6 +11,7 @@ from ctreemi._base.checks import CtreemiWarning, flag, proportion, warn
 from ctreemi._base.parallel import Seed, generator, task_seeds
 from ctreemi._data.columns import Flags, Indices
 from ctreemi._data.design import refuse_stack, reserved_name
+from ctreemi._data.formula import read_formula
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import FEWEST_CLUSTERS, NO_PLAN, SamplingPlan
 from ctreemi._data.tables import Table, as_frame, column_names, column_or_array
@@ -147,21 +148,25 @@ def _discover(
     sampling = read_part(plan, partial(column_or_array, frame))
     arrays, imputed_by = as_plan(sampling), NO_PLAN
     is_stacked, is_blocked = options["method"] == "stacked", options.get("blocks") is not None
+    # A model goes with neither blocks nor centring.
+    is_plain = (
+        not within or read_formula(str(formula), tuple(column_names(frame)), ()).model is None
+    )
     if plan.survey_weights is not None or (is_enough(sampling) and not (is_stacked or is_blocked)):
         options |= arrays._asdict()
     elif is_enough(sampling):
         imputed_by = arrays
     elif sampling is not None and not (is_stacked or is_blocked):
-        if within:
+        if within and is_plain:
             options["blocks"] = plan.cluster
-        else:
+        elif not within:
             warn(
                 f"The tree was grown as if its rows were independent, since its part has only "
                 f"{sampling.n_clusters} clusters, and it takes {FEWEST_CLUSTERS}. The confirmation "
                 "allows for them. With so few, within=True has more power.",
                 CtreemiWarning,
             )
-    if within and is_stacked:
+    if within and is_stacked and is_plain:
         options["center_by"] = plan.cluster
     tree, _ = fit_raw(
         formula, frame, seed, (*reserved, *plan.names.values()), imputed_by, **options

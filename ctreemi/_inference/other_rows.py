@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._base.parallel import Seed
-from ctreemi._data.columns import Indices, Variable
+from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, describe, descriptions_of
 from ctreemi._data.design import ImputedColumns, imputations_or_table, reserved_name
 from ctreemi._data.encoding import decode
@@ -16,6 +16,7 @@ from ctreemi._data.functions import matched
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.matching import recoded_table
+from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, Sampling, SamplingPlan
 from ctreemi._data.skips import (
     explaining_holes,
@@ -83,19 +84,31 @@ def other_rows(
         # These help to impute as factors, unless the imputer has them as its clusters.
         factors = {*reserved_name(fixed), *reserved_name(plan.cluster)}
         factors -= {*reserved_name(plan.cluster if is_enough(sampling) else None)}
-        factors -= {str(variable.column_name) for variable in (*outcomes, *variables)}
+        factors -= {
+            str(variable.column_name) for variable in (*outcomes, *_terms(structure), *variables)
+        }
         variables += [Variable(name, function="factor", source=name) for name in sorted(factors)]
         known = as_plan(sampling) if is_enough(sampling) else NO_PLAN
         source = impute_variables(
-            source, outcomes, variables, auxiliary, m, seed, n_jobs, imputation, known
+            source,
+            outcomes,
+            variables,
+            auxiliary,
+            m,
+            seed,
+            n_jobs,
+            imputation,
+            known,
+            structure.model,
         )
     columns = ImputedColumns(source, m)
     holdout = read_holdout(structure, columns, predictors, auxiliary, sampling, levels)
     columns.warn_of_holes()
-    if holdout.m < 2 and any(c.n_imputed for c in [*holdout.h, *holdout.predictors.values()]):
+    used = [*holdout.needed, *holdout.predictors.values()]
+    if holdout.m < 2 and any(column.n_imputed for column in used):
         raise ValueError("confirm needs m of 2 or more, to measure how the imputations vary.")
     if not columns.origin.holes_known:
-        refuse_hidden_holes([*holdout.h, *holdout.predictors.values()], "confirm")
+        refuse_hidden_holes(used, "confirm")
     return OtherRows(holdout, columns.origin, partial(_cluster_labels, plan, values_of))
 
 
@@ -135,6 +148,10 @@ def usable_predictors(structure: Structure, names: Sequence[Hashable]) -> list[i
     ]
 
 
+def _terms(structure: Structure) -> list[Variable]:
+    return [column.variable for column in structure.model.columns] if structure.model else []
+
+
 def _sources(structure: Structure, predictors: list[int]) -> dict[str, Variable]:
     outcomes = [y.variable for y in structure.outcomes]
     return structure.skips.read_for([*outcomes, *(structure.predictors[v] for v in predictors)])
@@ -146,8 +163,8 @@ def ready_to_impute(
     """The table with the tree's codes and conditions, and what to impute besides the outcomes."""
     sources = _sources(structure, predictors)
     plain = [structure.predictors[v] for v in predictors if v not in structure.skips.codings]
-    variables = [*plain, *sources.values()]
-    frame = recoded_table(frame, [*(y.variable for y in structure.outcomes), *variables])
+    variables, outcomes = [*plain, *sources.values()], [y.variable for y in structure.outcomes]
+    frame = recoded_table(frame, [*outcomes, *_terms(structure), *variables])
     said = dict(descriptions_of(frame))
     for name, source in sources.items():
         said[name] = said.get(name, NO_DESCRIPTION)._replace(only_if=source.description.only_if)
@@ -179,17 +196,36 @@ def read_holdout(
             skipped.append(find_skipped(str(variable.column_name), sources))
             column = skipped[-1].column
         outcomes.append(matched(variable, column))
+    terms = [matched(x, columns.named(x.column_name, "The tree")) for x in _terms(structure)]
     auxiliaries = [columns.named(name, "auxiliary") for name in auxiliary]
     if sources:
-        auxiliaries = explaining_holes(auxiliaries, sources, [*outcomes, *placed_by.values()])
+        auxiliaries = explaining_holes(
+            auxiliaries, sources, [*outcomes, *terms, *placed_by.values()]
+        )
     if skipped:
         kept, _ = where_outcomes_apply(skipped, n, m)
         if not (n := int(kept.sum())):
             raise ValueError("data has no row to which the tree's outcome applies.")
         placed_by = {v: in_rows(column, kept) for v, column in placed_by.items()}
-        outcomes, auxiliaries = ([in_rows(c, kept) for c in own] for own in (outcomes, auxiliaries))
+        outcomes, terms, auxiliaries = (
+            [in_rows(c, kept) for c in own] for own in (outcomes, terms, auxiliaries)
+        )
         sampling = sampling and sampling.of_rows(kept)
         fixed = None if fixed is None else fixed[kept]
     weights = None if sampling is None or sampling.weights is None else np.tile(sampling.weights, m)
     h = [(one, column) for one in responses_of(outcomes) for column in one.influence(m, weights)]
-    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m)
+    model = structure.model and _on_other_rows(structure.model, terms)
+    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model)
+
+
+def _on_other_rows(model: NodeModel, columns: list[Column]) -> NodeModel:
+    """A level after the reference that has no coefficient would pass for that, so it is a hole."""
+    for t, column in enumerate(columns):
+        if levels := [x.level for x in model.coefficients if x.term == t and x.level is not None]:
+            known = [*range(levels[0]), *levels]
+            columns[t] = column.mapped(partial(_only, known))
+    return model.with_columns(columns)
+
+
+def _only(known: list[int], codes: Floats) -> Floats:
+    return np.where(np.isin(codes, known), codes, np.nan)

@@ -33,7 +33,7 @@ class WithinConfirmation(Confirmation):
             "The rows came from the clusters that grew the tree, so a split also had to pass both "
             "tests with a fixed effect for each cluster."
         ]
-        return confirmation_report(self.info, self.splits, further)
+        return confirmation_report(self.info, self.splits, [*self._model_sentences(), *further])
 
     def __str__(self) -> str:
         heading = str(self.robust).partition("\n")[0]
@@ -120,11 +120,10 @@ def _side_by_side(
 ) -> pd.DataFrame:
     splits = robust.splits
     keys = ["node_id", "outcome", "child", "level"]
-    # The contrast that `robust` shows for each split: its largest.
-    sizes = robust.contrasts["estimate"].abs()
-    largest = robust.contrasts.loc[sizes.sort_values(ascending=False, kind="stable").index, keys]
-    shown = {(key[0], key[1]): key for key in reversed(_tuples(largest))}
-    wanted = [shown.get((key[0], key[1])) for key in _tuples(splits[keys[:2]])]
+    # The contrast that `robust` shows for each split.
+    marks, contrasts = ["node_id", "outcome", "estimate"], robust.contrasts[::-1]
+    shown = dict(zip(_tuples(contrasts[marks]), _tuples(contrasts[keys]), strict=True))
+    wanted = [shown.get(mark) for mark in _tuples(splits[marks])]
 
     def estimates(one: Confirmation) -> list[float]:
         known: dict[Any, float] = dict(
@@ -136,6 +135,7 @@ def _side_by_side(
     passed = splits["confirmed"].to_numpy(bool)
     return splits[["node_id", "variable", "outcome", "level"]].assign(
         estimate=splits["estimate"],
+        **{name: splits[name] for name in ["ratio"] if name in splits},
         p_robust=splits["p_adjusted"],
         estimate_within=estimates(within),
         p_within=within.splits["p_adjusted"],

@@ -11,6 +11,7 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from ctreemi._base.checks import in_command_line
+from ctreemi._data.node_model import FAMILIES
 from ctreemi._impute.methods import METHODS
 from ctreemi.cli import _commands as commands
 
@@ -78,7 +79,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command(commands.fit)
     fit.add_argument("file", nargs="+", help=f"{_FORMATS}, with holes or with imputations")
-    fit.add_argument("-f", "--formula", required=True, help='such as "y ~ ." or "y ~ a + b"')
+    fit.add_argument(
+        "-f", "--formula", required=True, help='such as "y ~ a + b", "y ~ ." or "y ~ arm | ."'
+    )
     fit.add_argument(
         "--method",
         choices=["calibrated", "stacked", "ctree"],
@@ -96,6 +99,10 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="such as maxdepth=3 minbucket=20 missing=search",
     )
+    add = fit.add_argument_group('a model in each node, as in "y ~ arm + age | a + b"').add_argument
+    add("--family", choices=FAMILIES, help="(default: it follows the outcome)")
+    add("--parm", nargs="+", metavar="TERM", help="test only these terms' coefficients")
+    add("--coefficients", metavar="FILE", help="write the leaves' coefficients as a table")
     _add_tree_outputs(fit)
     _add_reading(fit)
 

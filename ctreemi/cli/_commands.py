@@ -33,8 +33,13 @@ def fit(options: Namespace) -> str:
     for method, given in (("calibrated", design), ("stacked", centring)):
         if given and options.method != method:
             raise ValueError(f"{option(next(iter(given)))} needs --method {method}.")
+    if options.coefficients:
+        format_of(options.coefficients)  # a wrong ending should not wait for the fit
+        if "|" not in re.sub("`[^`]+`", "", options.formula):
+            raise ValueError("--coefficients needs a model in the formula, as in 'y ~ arm | x'.")
     data = read(options, [*quoted, *bare, *options.auxiliary, *(design | centring).values()])
     control = {"alpha": options.alpha, **dict(map(_control, options.control))} | design | centring
+    control |= _given(options, "family", "parm")
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     imputing["imputation"] = _imputation(options)
     if options.method == "ctree" or isinstance(data, Imputations):
@@ -60,6 +65,8 @@ def fit(options: Namespace) -> str:
         tree = ctreemi.ctree_stacked(
             options.formula, data, options.m, verbose=False, seed=options.seed, **control
         )
+    if options.coefficients:
+        ctreemi.write_table(tree.coefficients, options.coefficients)
     return _present(tree, data, options)
 
 
@@ -142,6 +149,8 @@ def confirm(options: Namespace) -> str:
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
+    if tree.structure.model is not None:
+        tables["effects"] = found.effects
     if options.within:
         tables["summary"] = found.summary
     return _json(tables, methods=found.report()) if options.json else str(found)
@@ -230,6 +239,8 @@ def _present(tree: Tree, data: Any, options: Namespace) -> str:
         ctreemi.write_report(tree, options.report, data)
     if options.json:
         tables = {"splits": tree.splits, "leaves": tree.node_table()}
+        if tree.structure.model is not None:
+            tables["coefficients"] = tree.coefficients
         return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
     return str(tree)
 

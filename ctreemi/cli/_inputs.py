@@ -40,6 +40,8 @@ def read_for(
 ) -> Imputations | pd.DataFrame:
     """Read new rows as the tree's own were read."""
     variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]
+    if tree.structure.model is not None:
+        variables += [column.variable for column in tree.structure.model.columns]
     sources = tree.structure.skips.sources
     own = {str(variable.column_name) for variable in variables}
     variables += [source for name, source in sources.items() if name not in own]
@@ -100,7 +102,7 @@ def protect_inputs(options: Namespace) -> None:
     taken = paths("original", "tree")
     for files in (getattr(options, "file", []), paths("imputer")):
         taken += files_read(files) if files else []
-    for output in paths("output", "plot", "report", "save"):
+    for output in paths("output", "plot", "report", "save", "coefficients"):
         for other in taken:
             if output.resolve() == other.resolve() or (
                 output.exists() and other.exists() and output.samefile(other)

@@ -13,11 +13,11 @@ import pandas as pd
 
 from ctreemi._base.checks import ClusterWarning, one_of, suggestion
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import column_names
+from ctreemi._data.tables import as_names, column_names
 from ctreemi._fit.calibrated import ctree_mi
 from ctreemi._fit.ctree import ctree
 from ctreemi._fit.stack_m import ctree_stacked
-from ctreemi._impute.chained import impute
+from ctreemi._impute.interactions import impute_with_interactions
 from ctreemi._tree.tree import Tree
 from ctreemi.simulation._amputation import ampute
 from ctreemi.simulation._sampled import DESIGN_COLUMNS, draw_sample
@@ -41,6 +41,15 @@ FACTORS: dict[str, Any] = {
     "level": "mixed",
     "strata": 0,
     "informative": 0.0,
+    "treated": 0.0,
+    "prognosis": 1.0,
+}
+_FAMILIES = {
+    "numeric": "gaussian",
+    "skewed": "gaussian",
+    "binary": "binomial",
+    "count": "poisson",
+    "survival": "cox",
 }
 # The shares of x1, x2, ... in turn that lie between clusters.
 _BETWEEN: dict[str, list[float]] = {"row": [0], "cluster": [1], "mixed": [0, 1, 0.5]}
@@ -59,6 +68,7 @@ class Sample:
     seed: int
     # The columns that hold the design, by the keywords of `impute` and `ctree_mi`.
     design: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)  # for a trial, `family` and `parm`
 
     def __deepcopy__(self, copies: dict[int, Any]) -> Self:
         own = copy.copy(self)
@@ -74,15 +84,10 @@ class Sample:
             return copy.deepcopy(shared)
         survival = ("y", "event") if "event" in column_names(self.data) else None
         # Every simulated hole hides a value, however sharp the mechanism.
-        return impute(
-            self.data,
-            self.m,
-            only_if=False,
-            survival=survival,
-            seed=self.seed,
-            progress=False,
-            **self.design,
-        )
+        options = {"only_if": False, "survival": survival, "progress": False, **self.design}
+        if terms := as_names(self.model.get("parm", ())):
+            options["outcome"] = "y"
+        return impute_with_interactions(self.data, terms, self.m, self.seed, options)
 
 
 def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
@@ -90,7 +95,8 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
 
     The last predictor and the outcome have no holes, and under "mar" they cause the others'. With
     `mixed`, x4, x9 and so on are nominal. `clusters`, `strata` and `informative` give it a design,
-    as in `draw_sample`; docs/simulation.md lists the factors.
+    as in `draw_sample`. With `treated` it is a trial, and the true tree is of the arm's effect.
+    docs/simulation.md lists the factors.
 
     Parameters
     ----------
@@ -121,6 +127,12 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     names = predictor_names(p)
     kinds = {name: given[name] for name in ("correlation", "outcome")}
     kinds["nominal"] = names[3::5] if given["mixed"] else []
+    model = {}
+    if given["treated"]:
+        model = {"family": _FAMILIES[one_of("A trial's outcome", given["outcome"], _FAMILIES)]}
+        model["parm"] = "arm"
+        slopes = dict.fromkeys(names[2::3], given["prognosis"] / max(len(names) // 3, 1) ** 0.5)
+        kinds |= {"treated": given["treated"], "baseline": slopes}
     if sampling := _sampling(given, names):
         complete = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
         # Predictions are for the population, so these rows have equal chances.
@@ -132,9 +144,10 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     design = {key: name for key, name in DESIGN_COLUMNS.items() if sampling and name in complete}
     data = _with_holes(complete, given, names, design, rng)
     formula = "Surv(y, event) ~ ." if given["outcome"] == "survival" else "y ~ ."
+    formula = formula.replace("~", "~ arm |") if model else formula
     formula = " - ".join([formula, *design.values()])
     seed = int(rng.integers(2**63))
-    return Sample(truth, formula, complete, data, test, given["m"], seed, design)
+    return Sample(truth, formula, complete, data, test, given["m"], seed, design, model)
 
 
 def _sampling(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
@@ -172,14 +185,14 @@ def _with_holes(
 
 
 _FITS: dict[str, Callable[[Sample], Tree]] = {
-    "calibrated": lambda s: ctree_mi(s.formula, s.imputations, **s.design),
-    "stacked": lambda s: ctree_stacked(s.formula, s.imputations, verbose=False),
-    "uncorrected": lambda s: ctree_stacked(s.formula, s.imputations, prune=False),
-    "single": lambda s: ctree(s.formula, s.imputations[0]),
-    "listwise": lambda s: ctree(s.formula, s.data.dropna()),
-    "surrogates": lambda s: ctree(s.formula, s.data, maxsurrogate=3),
-    "search": lambda s: ctree(s.formula, s.data, missing="search"),
-    "before deletion": lambda s: ctree(s.formula, s.complete),
+    "calibrated": lambda s: ctree_mi(s.formula, s.imputations, **s.design, **s.model),
+    "stacked": lambda s: ctree_stacked(s.formula, s.imputations, verbose=False, **s.model),
+    "uncorrected": lambda s: ctree_stacked(s.formula, s.imputations, prune=False, **s.model),
+    "single": lambda s: ctree(s.formula, s.imputations[0], **s.model),
+    "listwise": lambda s: ctree(s.formula, s.data.dropna(), **s.model),
+    "surrogates": lambda s: ctree(s.formula, s.data, maxsurrogate=3, **s.model),
+    "search": lambda s: ctree(s.formula, s.data, missing="search", **s.model),
+    "before deletion": lambda s: ctree(s.formula, s.complete, **s.model),
 }
 
 

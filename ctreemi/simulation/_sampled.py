@@ -12,8 +12,10 @@ from ctreemi._data.encoding import encode
 from ctreemi.simulation._amputation import logistic_chances, standardised
 from ctreemi.simulation._truth import (
     OUTCOMES,
+    Baseline,
     Truth,
     correlated_normals,
+    draw_arms,
     predictor_names,
     table_around,
 )
@@ -21,7 +23,8 @@ from ctreemi.simulation._truth import (
 DESIGN_COLUMNS = {"cluster": "cluster", "survey_weights": "weight", "strata": "stratum"}
 _POPULATION_PER_ROW = 4
 # Of the noise on the scale of the tree's means: logistic for classes, and Gumbel for a log time.
-_NOISE_VARIANCE = {"numeric": 1, "skewed": 1, "survival": np.pi**2 / 6}
+# For counts it is that of a lognormal with the mean and variance of a Poisson count of 1.
+_NOISE_VARIANCE = {"numeric": 1, "skewed": 1, "count": np.log(2), "survival": np.pi**2 / 6}
 
 
 def draw_sample(
@@ -40,6 +43,8 @@ def draw_sample(
     nominal: Collection[str] = (),
     ordered: Collection[str] = (),
     outcome: str = "numeric",
+    treated: float | None = None,
+    baseline: Baseline = 0.0,
     seed: Seed = None,
 ) -> pd.DataFrame:
     """As `draw_table`, for rows that are not a simple random sample.
@@ -48,8 +53,8 @@ def draw_sample(
 
     Parameters
     ----------
-    truth, n, p, correlation, nominal, ordered, outcome, seed
-        As for `draw_table`.
+    truth, n, p, correlation, nominal, ordered, outcome, treated, baseline, seed
+        As for `draw_table`. Rows are given their arms one by one.
     clusters
         How many there are. The next four need it.
     imbalance
@@ -100,7 +105,9 @@ def draw_sample(
         count = whole_number("strata", strata, 1, clusters or n)
         design["stratum"] = unit % count
         shift += (design["stratum"] + 0.5) / count - 0.5
-    table = table_around(truth, x, nominal, ordered, outcome, rng, shift).assign(**design)
+    arm = draw_arms(treated, size, rng)
+    table = table_around(truth, x, nominal, ordered, outcome, rng, shift, arm, baseline)
+    table = table.assign(**design)
     return _sampled(table, n, informative, rng) if informative else table
 
 

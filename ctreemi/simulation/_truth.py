@@ -1,6 +1,6 @@
 """Tables drawn from a known tree, and how near a fitted tree comes to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctreemi._base.checks import number, one_of, whole_number
+from ctreemi._base.checks import number, one_of, proportion, whole_number
 from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats
 from ctreemi._data.tables import column_or_array, frame_of_arrays
 from ctreemi._inference.refitting import adjusted_rand_index
 from ctreemi._tree.tree import Tree
 
-OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival")
+OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival", "count")
 _QUARTILES = np.array([-0.6744897501960817, 0, 0.6744897501960817])
 _DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (False, True)}
 
@@ -30,6 +30,7 @@ class Split(NamedTuple):
 
 
 Truth: TypeAlias = Split | float
+Baseline: TypeAlias = Truth | Mapping[str, float]  # or slopes, by predictor
 
 
 def true_leaves(truth: Truth, table: pd.DataFrame) -> tuple[NDArray[np.intp], Floats]:
@@ -62,6 +63,8 @@ def draw_table(
     nominal: Collection[str] = (),
     ordered: Collection[str] = (),
     outcome: str = "numeric",
+    treated: float | None = None,
+    baseline: Baseline = 0.0,
     seed: Seed = None,
 ) -> pd.DataFrame:
     """Draw predictors x1 to xp, and an outcome y around the true tree's means.
@@ -69,7 +72,8 @@ def draw_table(
     The predictors are standard normal with equal correlations. Those in `nominal` and `ordered` are
     cut at their quartiles into levels a to d. A "numeric" or "skewed" y has noise of variance 1.
     For "binary", "ordered" and "nominal" the mean is a log odds. For "survival" it is minus the log
-    hazard, and a column `event` is added; about a quarter of the times are censored.
+    hazard, and a column `event` is added; about a quarter of the times are censored. For
+    "count" it is the log of a Poisson mean.
 
     Parameters
     ----------
@@ -83,6 +87,11 @@ def draw_table(
         The predictors to make categories of.
     outcome
         The kind of y, as above.
+    treated
+        For a trial: each row's chance of a 1 in the added column `arm`. The true tree's leaves are
+        then the effects of that arm on the mean.
+    baseline
+        What is added to every row's mean, in both arms: another tree, or slopes by predictor.
     seed
         The same seed gives the same result.
 
@@ -100,7 +109,13 @@ def draw_table(
     """
     rng, n = generator(seed), whole_number("n", n, 1)
     x = correlated_normals(n, whole_number("p", p, 1), correlation, rng)
-    return table_around(truth, x, nominal, ordered, outcome, rng)
+    return table_around(
+        truth, x, nominal, ordered, outcome, rng, 0.0, draw_arms(treated, n, rng), baseline
+    )
+
+
+def draw_arms(treated: float | None, n: int, rng: np.random.Generator) -> Floats | None:
+    return None if treated is None else 1.0 * (rng.random(n) < proportion("treated", treated))
 
 
 def predictor_names(p: int) -> list[str]:
@@ -121,9 +136,11 @@ def table_around(
     ordered: Collection[str],
     outcome: str,
     rng: np.random.Generator,
-    shift: Floats | float = 0.0,
+    shift: Floats | float,
+    arm: Floats | None,
+    baseline: Baseline,
 ) -> pd.DataFrame:
-    """The predictors, and an outcome drawn around the true means plus `shift`."""
+    """The predictors, and an outcome drawn around the true means, times any `arm`, plus the rest."""
     names, n = predictor_names(len(x)), x.shape[1]
     for name in (*nominal, *ordered):
         one_of("Each of nominal and ordered", name, names)
@@ -136,9 +153,15 @@ def table_around(
         for name, values in zip(names, x, strict=True)
     ]
     table = frame_of_arrays(arrays, _header(*names), pd.RangeIndex(n))
-    outcomes = _outcomes(
-        true_leaves(truth, table)[1] + shift, one_of("outcome", outcome, OUTCOMES), rng
-    )
+    mean = true_leaves(truth, table)[1]
+    if arm is not None:
+        mean, arrays, names = mean * arm, [*arrays, arm], [*names, "arm"]
+    if isinstance(baseline, Mapping):
+        for name, slope in baseline.items():
+            mean += slope * x[names.index(one_of("Each name in baseline", name, names[: len(x)]))]
+    elif baseline:
+        mean += true_leaves(baseline, table)[1]
+    outcomes = _outcomes(mean + shift, one_of("outcome", outcome, OUTCOMES), rng)
     return frame_of_arrays([*arrays, *outcomes.values()], _header(*names, *outcomes), table.index)
 
 
@@ -153,6 +176,8 @@ def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, An
         return {"y": mean + rng.standard_normal(n)}
     if kind == "skewed":
         return {"y": mean + rng.standard_exponential(n) - 1}
+    if kind == "count":
+        return {"y": rng.poisson(np.exp(mean)).astype(np.float64)}
     if kind == "survival":
         time, end = rng.exponential(np.exp(mean)), rng.exponential(3 * np.exp(mean.mean()), n)
         return {"y": np.minimum(time, end), "event": time <= end}
@@ -170,7 +195,8 @@ def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float
     `false_splits` counts the splits that the true tree does not call for where they stand, and
     `exact` is 1 if there is none and no true split is left out; neither judges the cuts. `ari`
     compares the partitions. `error` is the mean squared error of prediction for a numeric outcome,
-    and the share misclassified for classes; survival has none.
+    and the share misclassified for classes; survival has none. For a model tree, `truth` is the
+    tree of effects.
 
     Parameters
     ----------
