@@ -46,7 +46,7 @@ def impute_variables(
     plan: SamplingPlan = NO_PLAN,
     model: NodeModel | None = None,
 ) -> Imputations:
-    """A settled `model` has its columns imputed too, and its tested terms keep their interactions."""
+    """A settled `model`'s columns are imputed too, with its tested terms' interactions."""
     if model is not None:
         predictors = [*predictors, *(column.variable for column in model.columns)]
     positions = positions_by_name(column_names(frame))

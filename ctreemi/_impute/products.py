@@ -54,7 +54,7 @@ def products_for(
             for a, b in product(first, second)
             if np.ptp(values := first[a] * second[b])
         }
-        room = min(np.count_nonzero(~holes) // _ROWS_PER_PRODUCT, _MOST_PRODUCTS)
+        room = min(int(np.count_nonzero(~holes)) // _ROWS_PER_PRODUCT, _MOST_PRODUCTS)
         target = y if name in outcomes else factors[name]
         found.by_target[name] = kept = _most_related(own, target, room)
         found.values.update({key: own[key] for key in kept})

@@ -29,7 +29,7 @@ def hazard_ratio(
     n = len(outcomes[0].values)
     side, varies = np.zeros(n), np.any(first != first[0], axis=0)
     side[rows] = np.where(varies, np.nan, first[0])
-    terms = [Column(Variable("side"), side, rows[varies], 1.0 * first[:, varies].T)]
+    terms = [Column(Variable("side"), side, rows[varies], first[:, varies].T.astype(np.float64))]
     coefficients = [Coefficient(0, None, 0.5, 1.0)]
     if fixed is not None:
         terms.append(Column(Variable("fixed"), fixed.astype(np.float64)))

@@ -115,7 +115,9 @@ def draw_table(
 
 
 def draw_arms(treated: float | None, n: int, rng: np.random.Generator) -> Floats | None:
-    return None if treated is None else 1.0 * (rng.random(n) < proportion("treated", treated))
+    if treated is None:
+        return None
+    return (rng.random(n) < proportion("treated", treated)).astype(np.float64)
 
 
 def predictor_names(p: int) -> list[str]:
@@ -140,7 +142,7 @@ def table_around(
     arm: Floats | None,
     baseline: Baseline,
 ) -> pd.DataFrame:
-    """The predictors, and an outcome drawn around the true means, times any `arm`, plus the rest."""
+    """The predictors, and an outcome drawn around the true means times any `arm`, shifted."""
     names, n = predictor_names(len(x)), x.shape[1]
     for name in (*nominal, *ordered):
         one_of("Each of nominal and ordered", name, names)

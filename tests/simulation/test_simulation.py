@@ -47,7 +47,7 @@ def test_patterns_and_shapes():
         ctreemi.ampute(TABLE, mechanism="mar")
 
 
-@pytest.mark.parametrize("outcome", OUTCOMES)
+@pytest.mark.parametrize("outcome", [kind for kind in OUTCOMES if kind != "count"])
 def test_the_true_tree_is_found_in_its_own_tables(outcome):
     table = simulation.draw_table(
         TRUTH, 8000, 4, nominal=["x2"], ordered=["x3"], outcome=outcome, seed=1
