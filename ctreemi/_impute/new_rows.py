@@ -114,6 +114,7 @@ def impute_new(
     m, n = imputations.m, len(frame)
     arrays = [column_array(frame, i).copy() for i in range(frame.shape[1])]
     by = [own[str(name)] for name in imputations.origin.by]
+    by = [i for i in by if not imputations.columns[i].n_imputed]  # or its groups were not fixed
     if unknown.intersection(by):
         raise ValueError("The imputer's groups are by an outcome, which is unknown in new rows.")
     design = _design_of(imputations)

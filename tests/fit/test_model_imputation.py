@@ -34,6 +34,14 @@ def test_holes_do_not_attenuate_a_difference_in_effect(columns):
     assert imputed(table).data.equals(table)
 
 
+@pytest.mark.parametrize("parm", ["arm", None])
+@pytest.mark.parametrize("columns", [["x2"], ["x2", "arm"]])
+def test_the_imputations_serve_new_rows(parm, columns):
+    table = holed(TRIAL, *columns)
+    new = ctreemi.impute_new(imputed(table, parm=parm), table[:30], outcome="y")
+    assert new[0].notna().all(axis=None)
+
+
 def test_a_dose_keeps_its_interactions_by_products():
     rng = np.random.default_rng(1)
     dose = rng.normal(size=2000)
