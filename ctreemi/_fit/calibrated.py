@@ -108,7 +108,7 @@ def ctree_mi(
         refuse_design_for_imputer_alone(plan, imputation)
         plan = plan.without_declined()
         design, made = impute_for_formula(
-            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
+            formula, source, auxiliary, m, seed, n_jobs, imputation, (), blocks, plan, family, parm
         )
         if cluster is not False:
             warn_of_groups_in(source, design)
