@@ -117,7 +117,7 @@ def level(runs: int = 1000) -> None:
         row(family, *(f"{share:.3f}" for share in shares))
 
 
-def recovery(runs: int = 100) -> None:
+def recovery(runs: int = 60) -> None:
     heading(
         f"A true modifier: the share of {runs} trees that split on it first",
         ["Family", "Prognostic variables", "Holes", "`ctree_mi`", "On complete rows"],
