@@ -92,19 +92,13 @@ class Holdout(NamedTuple):
             return follow_splits(
                 structure, self.predictors, self.h, self.auxiliaries, self.sampling
             )
-        given, terms, predictors, helping = (
+        given, terms = (
             [Column(column.variable, column.values) for column in part]
-            for part in (self.given, self.model.columns, self.predictors.values(), self.auxiliaries)
+            for part in (self.given, self.model.columns)
         )
         model, marker = kernel_model(self.model.with_columns(terms), given, self.n, 1)
-        nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
-        places[list(self.predictors)] = np.arange(len(predictors))
-        nodes["variable"] = places[nodes["variable"]]
-        divided, known, others = (
-            kernels.Columns(part, self.n, 1) for part in (predictors, [marker], helping)
-        )
-        arrays = (self.sampling or single_rows(self.n)).arrays
-        return kernels.Follower(nodes, structure.routes, divided, known, others, arrays, model)
+        units = self.sampling or single_rows(self.n)
+        return follow_splits(structure, self.predictors, [marker], self.auxiliaries, units, model)
 
 
 class Outcome:

@@ -348,18 +348,9 @@ class CalibratedInfo(_Calibrated):
 
     def leaf_rows(self, structure: Structure) -> LeafRows:
         """Shifted imputations say that the holes are not at random, so they are believed."""
-        if self.observed is None or self.origin.shifts or self._keeps_effects(structure.model):
+        if self.observed is None or self.origin.shifts:
             return Members(structure, self.sampling)
         return WeightedRows(structure, self.observed, self.sampling)
-
-    def _keeps_effects(self, model: NodeModel | None) -> bool:
-        """Whether each group of the tested terms was imputed by itself. If not, an imputed split
-        variable knows nothing of their effects, and would draw the leaves' together.
-        """
-        if model is None:
-            return False
-        tested = (model.terms[t] for t in model.parm or range(len(model.terms)))
-        return {str(term.variable.column_name) for term in tested} <= set(map(str, self.origin.by))
 
     def model_sentences(self, model: NodeModel) -> list[str]:
         adjusted = (
@@ -375,10 +366,11 @@ class CalibratedInfo(_Calibrated):
             "imputations (Rubin 1987; Li et al. 1991).",
             self._coefficients_sentence(),
         ]
-        if not (self.origin.shifts or self._keeps_effects(model)):
+        if not self.origin.shifts:
             sentences.append(
-                "If a split variable had holes, those fits rested on the rows that had it, with "
-                "inverse probability weights (Robins et al. 1994) and sandwich variances."
+                "If the outcome or a split variable had holes, those fits rested on the rows that "
+                "had it, with inverse probability weights (Robins et al. 1994) and sandwich "
+                "variances."
             )
         if (sampled := self.sampled) is not None:
             sentences.append(

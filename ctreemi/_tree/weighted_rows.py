@@ -54,8 +54,12 @@ def follow_splits(
     outcomes: Sequence[Column],
     auxiliaries: Sequence[Column],
     sampling: Sampling | None,
+    model: kernels.TreeModel | None = None,
 ) -> kernels.Follower:
-    """`predictors` are keyed by their numbers in the tree, and include those that it splits on."""
+    """`predictors` are keyed by their numbers in the tree, and include those that it splits on.
+
+    With a `model`, the one outcome is its marker.
+    """
     nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
     places[list(predictors)] = np.arange(len(predictors))
     nodes["variable"] = places[nodes["variable"]]
@@ -65,7 +69,7 @@ def follow_splits(
         for part in (predictors.values(), outcomes, auxiliaries)
     )
     arrays = sampling and sampling.arrays
-    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays)
+    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays, model)
 
 
 class WeightedRows:
@@ -124,29 +128,43 @@ class WeightedRows:
         return found
 
     def cases(self) -> Iterator[list[Cases]]:
-        """The rows whose path is observed stand for those that an imputed value put in the leaf."""
+        """The rows whose path and outcome are observed stand for the leaf's other rows."""
         structure, model = self._structure, self._structure.model
-        if model is None or not self._has_imputed_paths:
+        if model is None or not self._has_imputed_cases:
             yield from self._members.cases()
             return
         (response,), n = structure.responses, len(structure.outcomes[0].values)
         every_row = Column(Variable("row"), np.zeros(n))
         causes = [response.influence(structure.m, None)[0], *model.columns, every_row]
         follower, least_chance = self._follow(causes)
-        found, support = follower.leaf_weights(0)[-1], _support(least_chance)
-        inverse_chance = np.bincount(found["row"], found["weight"], n).astype(np.float64)
+        found, chance = follower.leaf_weights(0)[-1], self._chance_of(follower, 0, causes[0])
+        found = found[~np.isnan(causes[0].values[found["row"]])]
+        weights = found["weight"] / chance[found["row"]]
+        inverse_chance = np.bincount(found["row"], weights, n).astype(np.float64)
+        support = _support(np.minimum(least_chance, chance))
         for cases in self._members.cases():
             yield [_reweighted(own, inverse_chance[own.rows], support[own.rows]) for own in cases]
 
     @cached_property
     def design_of_cases(self) -> Sampling | None:
-        if self._sampling is None and self._has_imputed_paths:
+        if self._sampling is None and self._has_imputed_cases:
             return single_rows(len(self._structure.outcomes[0].values))
         return self._sampling
 
     @cached_property
-    def _has_imputed_paths(self) -> bool:
-        return bool(np.isnan(self._observed.predictors[self._structure.split_predictors]).any())
+    def _has_imputed_cases(self) -> bool:
+        paths = self._observed.predictors[self._structure.split_predictors]
+        return any(one.n_imputed for one in self._structure.outcomes) or bool(np.isnan(paths).any())
+
+    def _chance_of(self, follower: kernels.Follower, c: int, outcome: Column) -> Floats:
+        """Each row's chance of having the follower's outcome c."""
+        known, survey = ~np.isnan(outcome.values), self._sampling and self._sampling.weights
+        chance = np.ones(len(known))
+        if not known.all():
+            odds = follower.odds_of_holes(len(self._structure.predictors) + c)
+            rows = slice(None) if survey is None else survey > 0
+            chance[rows] = _calibrated(odds[rows], known[rows])
+        return chance
 
     def _follow(self, outcomes: Sequence[Column]) -> tuple[kernels.Follower, Floats]:
         """With each row's least chance of having a variable that the tree splits on."""
@@ -173,12 +191,7 @@ class WeightedRows:
             leaf, weight = signed["leaf"], signed["weight"]
             cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
             signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
-            known = ~np.isnan(outcomes[c].values)
-            chance = np.ones(len(known))
-            if not known.all():
-                odds = follower.odds_of_holes(len(structure.predictors) + c)
-                rows = slice(None) if survey is None else survey > 0
-                chance[rows] = _calibrated(odds[rows], known[rows])
+            chance = self._chance_of(follower, c, outcomes[c])
             support = _support(np.minimum(least, chance))
             for weights in (positive, signed):
                 weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
@@ -226,7 +239,7 @@ def _support(chance: Floats) -> Floats:
 
 
 def _reweighted(cases: Cases, inverse_chance: Floats, support: Floats) -> Cases:
-    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed path."""
+    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed row."""
     rows, weights = cases
     observed = weights * inverse_chance * support
     if not observed.any():

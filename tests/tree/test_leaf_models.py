@@ -79,7 +79,7 @@ def test_a_design_agrees_with_survey(family):
 @pytest.mark.parametrize("m", [3, 66])
 def test_leaves_are_pooled_by_rubins_rules(m):
     imputed = ctreemi.impute(HOLES[["y", "arm", "age", "x"]], m, by="arm", seed=1)
-    tree = ctreemi.ctree_mi(FORMULAS["gaussian"], imputed, parm="arm")
+    tree = ctreemi.ctree_stacked(FORMULAS["gaussian"], imputed, parm="arm", verbose=False)
     tables = [imputed[j] for j in range(m)]
     for side, found in enumerate(by_leaf(tree)):
         fits = [oracle("gaussian", one[one["x"] == side]) for one in tables]
@@ -100,6 +100,43 @@ def test_an_imputer_without_the_interaction_does_not_dilute_the_effects():
     stacked = ctreemi.ctree_stacked("y ~ arm | x", imputed, parm="arm", verbose=False)
     assert np.ptp(stacked.node_table()["effect_arm"]) < 1.7
     assert "inverse probability weights" in tree.report()
+
+
+def test_imputed_terms_are_pooled_in_a_calibrated_tree():
+    table = TABLE[["y", "arm", "x"]].assign(age=HOLES["age"])
+    imputed = ctreemi.impute(table, 3, by="arm", seed=1)
+    tree = ctreemi.ctree_mi(FORMULAS["gaussian"], imputed, parm="arm")
+    for side, found in enumerate(by_leaf(tree)):
+        fits = [oracle("gaussian", one[one["x"] == side]) for one in imputed]
+        expected = ctreemi.pool(fits, df_complete=fits[0].df_resid).table
+        columns = ["estimate", "std_error", "fmi"]
+        np.testing.assert_allclose(found[columns], expected[columns], rtol=1e-6)
+
+
+@pytest.mark.parametrize("holed", [["y"], ["x"], ["x", "y"]])
+def test_an_imputer_that_smooths_a_step_does_not_dilute_a_ratio(holed):
+    rng, n = np.random.default_rng(1), 6000
+    arm, x = rng.integers(0, 2, n), rng.integers(0, 20, n)
+    y = rng.poisson(np.exp(arm * np.where(x > 9, 1.5, -1.5)))
+    table = pd.DataFrame({"y": y, "arm": arm, "x": x}, dtype=float)
+    table[holed] = table[holed].mask(rng.random((n, len(holed))) < 0.3)
+    tree = ctreemi.ctree_mi("y ~ arm | x", table, 3, family="poisson", parm="arm", seed=1)
+    np.testing.assert_allclose(tree.coefficients.query("tested")["estimate"], [-1.5, 1.5], atol=0.2)
+
+
+def test_observed_outcomes_are_weighted_for_the_causes_of_their_holes():
+    rng, n = np.random.default_rng(1), 6000
+    arm, x, z = rng.integers(0, 2, (3, n))
+    y = (arm - 0.5) * (2 * x - 1 + 2 * z - 1) + rng.normal(size=n)
+    table = pd.DataFrame({"y": y, "arm": arm, "x": x, "z": z})
+    table["y"] = table["y"].mask(rng.random(n) < 0.7 * z)  # the rest alone give -1.54 and 0.46
+    tree = ctreemi.ctree_mi("y ~ arm | x", table, 3, auxiliary="z", parm="arm", seed=1)
+    np.testing.assert_allclose(tree.node_table()["effect_arm"], [-1, 1], atol=0.15)
+
+
+def test_rows_that_lack_a_term_are_counted_as_such():
+    tree = grown("gaussian", TABLE.assign(age=HOLES["age"]))
+    assert f"{HOLES['age'].isna().sum()} dropped for a missing outcome or term" in str(tree)
 
 
 def test_overdispersed_counts_get_wider_intervals():

@@ -53,7 +53,8 @@ def _sizes(structure: Structure, info: Info) -> str:
     if info.n_weightless:
         parts.append(f"{info.n_weightless:,} left out for a weight of 0")
     if info.n_dropped:
-        parts.append(f"{size_text(info.n_dropped / info.m)} dropped for a missing outcome")
+        lacking = "outcome" if structure.model is None else "outcome or term"
+        parts.append(f"{size_text(info.n_dropped / info.m)} dropped for a missing {lacking}")
     if info.m > 1:
         parts.append(f"{info.m} imputations")
     n_leaves = len(structure.leaves)
