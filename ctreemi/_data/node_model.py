@@ -151,10 +151,10 @@ def _suited_families(outcome: Column, has_offset: bool) -> list[str]:
     if variable.kind != "numeric" or values.min(initial=0) < 0:
         return ["gaussian"] if variable.kind == "numeric" else []
     is_count = bool(np.all(values == np.floor(values)))
-    suited = ["binomial"] if is_count and values.max(initial=0) == 1 else []
+    suited = ["binomial"] if is_count and values.max(initial=0) <= 1 else []
     if has_offset and is_count:
         return ["poisson", *suited, "gaussian"]
-    return [*suited, "gaussian", "poisson"]
+    return [*suited, "gaussian", "poisson"] if values.any() else ["gaussian", "poisson", *suited]
 
 
 def kernel_model(
