@@ -171,6 +171,16 @@ def test_holes_that_depend_on_the_outcome_make_no_modifier():
     assert splits <= 6
 
 
+def test_a_huge_modifier_is_found_though_the_outcome_has_holes():
+    for seed in range(5):
+        table, rng = trial(seed), np.random.default_rng([seed, 1])
+        table["dose"] = rng.normal(size=len(table))
+        table["y"] += 6 * table["dose"] * np.sign(table["marker"])
+        table["y"] = table["y"].mask(rng.random(len(table)) < 0.2)
+        tree = ctreemi.ctree_mi("y ~ dose | marker + noise", table, 4, parm="dose", seed=0)
+        assert splits_of(tree)[:1] == ["marker"]
+
+
 def test_clusters_that_differ_in_effect_make_no_modifier():
     splits = {None: 0, "site": 0}
     for seed in range(50):

@@ -25,7 +25,7 @@ cdef int offer_for_holes(Evidence* evidence, Offers* offers, const double* fitte
     cdef Py_ssize_t n_own = min(features.n_of_outcomes, MOST_OUTCOMES_IN_PRODUCTS), f, k
     cdef const Feature* about
     cdef double many
-    cdef bint incomplete
+    cdef bint incomplete, of_outcomes = offers == &evidence.of_outcomes
     init_offers(evidence.arena, offers, features, fitted, features.count * (2 + n_own))
     allow_for_clusters(evidence.arena, offers, &evidence.sampling)
     for f in range(features.count):
@@ -34,12 +34,13 @@ cdef int offer_for_holes(Evidence* evidence, Offers* offers, const double* fitte
         incomplete = about.role != OF_OUTCOME and not about.column.complete
         many += INCOMPLETE_THRESHOLD * incomplete
         offer(evidence.arena, offers, f, -1, PLAIN_THRESHOLD + many)
-        # The 0 that stands for a hole would make a square mark the holes.
-        if about.is_number and not incomplete:
+        # The 0 that stands for a hole would make a square, or an outcome's product, mark the holes.
+        if about.is_number and not incomplete and (about.column.complete or not of_outcomes):
             offer(evidence.arena, offers, f, f, PRODUCT_THRESHOLD + many)
         if about.role == OF_PREDICTOR:
             for k in range(n_own):
-                offer(evidence.arena, offers, f, k, PRODUCT_THRESHOLD + many)
+                if features.about[k].column.complete or not of_outcomes:
+                    offer(evidence.arena, offers, f, k, PRODUCT_THRESHOLD + many)
     return 0
 
 
@@ -116,10 +117,19 @@ cdef bint any_goes_missing_with(
 cdef bint goes_missing_with(
     const Offers* offers, const Term* term, const double* seen, double n_seen
 ) noexcept nogil:
+    cdef const Feature* about = offers.features.about
+    return column_goes_missing_with(offers, about[term.first].column, seen, n_seen) or (
+        term.second >= 0
+        and column_goes_missing_with(offers, about[term.second].column, seen, n_seen)
+    )
+
+
+cdef bint column_goes_missing_with(
+    const Offers* offers, const Column* column, const double* seen, double n_seen
+) noexcept nogil:
     """A column that goes missing with the target cannot explain the target's holes. It must be
     known over half as often where the target is missing as where it is not.
     """
-    cdef const Column* column = offers.features.about[term.first].column
     cdef Py_ssize_t i
     cdef int64_t known = 0, with_target = 0, is_known
     if column.complete:
