@@ -16,6 +16,7 @@ _NUMERIC: dict[str, Callable[[Floats], Floats]] = {
     "log1p": np.log1p,
     "sqrt": np.sqrt,
 }
+NUMERIC_FUNCTIONS = tuple(_NUMERIC)
 FUNCTIONS = (*_NUMERIC, "factor", "C")
 
 

@@ -27,6 +27,7 @@ from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.info import CalibratedInfo
+from ctreemi._tree.short_cuts import with_short_cuts
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
 
@@ -165,7 +166,7 @@ def fit_calibrated(
         [Column(column.variable, column.values.copy()) for column in design.auxiliaries],
     )
     info.training = training_for_guides(design.predictors, control, info.observed.predictors)
-    return Tree(structure, info)
+    return Tree(with_short_cuts(structure, design.predictors, info.observed.predictors), info)
 
 
 def _fitted_to_sampling(design: Design, controls: Controls) -> Design:

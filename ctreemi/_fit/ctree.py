@@ -18,6 +18,7 @@ from ctreemi._fit.model_trees import controls_for, with_model
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import Info
+from ctreemi._tree.short_cuts import with_short_cuts
 from ctreemi._tree.tree import Tree
 
 
@@ -98,4 +99,6 @@ def fit_ctree(
             "Monte Carlo tests, splittest and nodesize take whole cases, so weights must be whole "
             "numbers."
         )
-    return Tree(*grow(with_twins(design), controls, control, Info, counts, seed))
+    design = with_twins(design)
+    structure, info = grow(design, controls, control, Info, counts, seed)
+    return Tree(with_short_cuts(structure, design.predictors), info)

@@ -31,6 +31,7 @@ from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import UNNAMED_GROUPS, Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi._tree.members import merger_of
 from ctreemi._tree.structure import Structure
+from ctreemi._tree.short_cuts import with_short_cuts
 from ctreemi._tree.tree import Tree
 
 
@@ -166,6 +167,9 @@ def fit_stacked(
     structure, info = grow(design, controls, options, UncorrectedInfo, seed=seed)
     copies = (column.values.copy() for column in design.predictors)
     info.training = training_for_guides(design.predictors, control, copies)
+    structure = with_short_cuts(
+        structure, design.predictors, [x.values for x in info.training or ()]
+    )
     return _correct(structure, info) if prune else Tree(structure, info)
 
 

@@ -1,7 +1,8 @@
 """The arrays of a fitted tree. `_core/fitted/types.pxi` describes their fields."""
 
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,18 @@ from ctreemi._tree.responses.kinds import responses_of
 from ctreemi._tree.responses.modelled import Modelled
 
 Records: TypeAlias = NDArray[Any]
+
+
+class ShortCut(NamedTuple):
+    """A cut as it is shown. A column of just two values has the lower here, and the `other`."""
+
+    value: float
+    other: float = math.nan
+
+
+class ShortCuts(Protocol):
+    def get(self, key: int, /) -> ShortCut | None:
+        """By the split's row of tests, which pruning does not change."""
 
 
 class Structure(NamedTuple):
@@ -31,6 +44,7 @@ class Structure(NamedTuple):
     prior_factors: Floats | None = None  # by which each class's count is multiplied
     skips: Skips = NO_SKIPS
     model: NodeModel | None = None  # in each node
+    short_cuts: ShortCuts = {}
 
     @property
     def n_candidates(self) -> int:

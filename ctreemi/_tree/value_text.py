@@ -6,6 +6,7 @@ import numpy as np
 
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import decode, label
+from ctreemi._data.functions import NUMERIC_FUNCTIONS
 
 
 def number_text(value: float, digits: int = 4) -> str:
@@ -16,7 +17,8 @@ def number_text(value: float, digits: int = 4) -> str:
 
 
 def size_text(size: float) -> str:
-    return f"{size:,.1f}".removesuffix(".0")
+    """In whole rows, though a mean over imputations seldom is one."""
+    return f"{size:.1g}" if 0 < size < 1 else f"{size:,.0f}"
 
 
 def p_text(p_value: float) -> str:
@@ -28,3 +30,25 @@ def value_text(variable: Variable, value: float, digits: int = 6) -> str:
         return number_text(value, digits)
     decoded = decode(variable, np.array([value]))[0]
     return label(decoded) if variable.is_categorical else str(decoded).removesuffix(" 00:00:00")
+
+
+def cut_text(variable: Variable, cut: float) -> str:
+    """With every digit that it has."""
+    if variable.kind != "numeric":
+        return value_text(variable, cut)
+    return repr(float(cut) + 0.0).removesuffix(".0")
+
+
+def variable_label(variable: Variable) -> str:
+    """What the file calls it, or else its name."""
+    text = " ".join((variable.description.label or "").split())
+    if not text:
+        return str(variable.name)
+    return f"{variable.function}({text})" if variable.function in NUMERIC_FUNCTIONS else text
+
+
+def value_label(variable: Variable, value: object) -> str | None:
+    """What the file calls a code, in a column that still holds its codes."""
+    if variable.function in NUMERIC_FUNCTIONS or variable.description.codes:
+        return None
+    return next((text for code, text in variable.description.value_labels if code == value), None)

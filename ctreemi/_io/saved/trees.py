@@ -31,7 +31,7 @@ from ctreemi._tree.info import (
 )
 from ctreemi._tree.prediction.guides import Guide
 from ctreemi._tree.responses.base import Summary
-from ctreemi._tree.structure import Records, Structure
+from ctreemi._tree.structure import Records, ShortCut, Structure
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
 
@@ -218,7 +218,15 @@ def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
         "prior_factors": structure.prior_factors,
         "skips": pack_skips(structure.skips),
         "model": pack_model(structure.model, with_rows),
+        "short_cuts": _pack_short_cuts(structure),
     }
+
+
+def _pack_short_cuts(structure: Structure) -> Records:
+    """A row for each: the split's row of tests, the cut, and any other value."""
+    keys = structure.nodes["tests"][structure.inner_nodes].tolist()
+    rows = [(key, *cut) for key in keys if (cut := structure.short_cuts.get(key)) is not None]
+    return np.array(rows, np.float64).reshape(-1, 3)
 
 
 def _unpack_structure(saved: Saved) -> Structure:
@@ -237,6 +245,10 @@ def _unpack_structure(saved: Saved) -> Structure:
         prior_factors=saved["prior_factors"],
         skips=unpack_skips(saved.get("skips")),  # trees 1 and 2 have none
         model=unpack_model(saved.get("model")),
+        short_cuts={
+            int(key): ShortCut(float(value), float(other))
+            for key, value, other in saved.get("short_cuts", ())  # trees 1 and 2 have none
+        },
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ctreemi._core import kernels
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import label
-from ctreemi._tree.structure import Structure
-from ctreemi._tree.value_text import value_text
+from ctreemi._tree.structure import ShortCut, Structure
+from ctreemi._tree.value_text import cut_text, value_label, value_text, variable_label
 
 
 class Condition(NamedTuple):
@@ -23,6 +23,8 @@ class Condition(NamedTuple):
     or_missing: bool = False
     or_skipped: bool = False  # the rows to which the variable does not apply come too
     applies: bool = False  # it keeps just those rows out
+    only: float | None = None  # the one value that comes, of a column that has two
+    is_short: bool = False  # its cuts are short ones, so every digit counts
 
     def narrowed(self, other: "Condition") -> "Condition":
         return Condition(
@@ -33,12 +35,14 @@ class Condition(NamedTuple):
             self.or_missing and other.or_missing,
             self.or_skipped and other.or_skipped,
             self.applies or other.applies,
+            self.only if other.only is None else other.only,
+            self.is_short or other.is_short,
         )
 
-    def values_text(self) -> str:
-        """The condition without the variable's name."""
+    def values_text(self, labelled: bool = False) -> str:
+        """The condition without the variable's name. `labelled` gives codes their file's labels."""
         low, high = (
-            value_text(self.variable, cut) if math.isfinite(cut) else None
+            self._cut_text(cut, labelled) if math.isfinite(cut) else None
             for cut in (self.low, self.high)
         )
         or_missing = " or is missing" if self.or_missing else ""
@@ -49,14 +53,28 @@ class Condition(NamedTuple):
                 return f"applies{or_missing}"
             return "is not missing"
         if self.levels is not None:
-            labels = [label(self.variable.levels[code]) for code in sorted(self.levels)]
+            labels = [level_text(self.variable, code, labelled) for code in sorted(self.levels)]
             text = f"= {labels[0]}" if len(labels) == 1 else f"in {{{', '.join(labels)}}}"
+        elif self.only is not None:
+            own = value_label(self.variable, self.only) if labelled else None
+            text = f"= {own or cut_text(self.variable, self.only)}"
         elif low is not None and high is not None:
             text = f"in ({low}, {high}]"
         else:
             text = f"> {low}" if high is None else f"<= {high}"
         text = f"{text} or missing" if self.or_missing else text
         return f"{text}, or does not apply" if self.or_skipped else text
+
+    def text(self, labelled: bool = False) -> str:
+        name = variable_label(self.variable) if labelled else self.variable.name
+        return f"{name} {self.values_text(labelled)}"
+
+    def _cut_text(self, cut: float, labelled: bool) -> str:
+        if self.variable.is_categorical:
+            return level_text(self.variable, int(cut), labelled)
+        text = cut_text(self.variable, cut) if self.is_short else value_text(self.variable, cut)
+        own = value_label(self.variable, cut) if labelled else None
+        return f"{text} ({own})" if own else text
 
     @property
     def is_of_no_value(self) -> bool:
@@ -67,7 +85,18 @@ class Condition(NamedTuple):
         return self.or_missing or (self.or_skipped and not self.is_of_no_value)
 
     def __str__(self) -> str:
-        return f"{self.variable.name} {self.values_text()}"
+        return self.text()
+
+
+def level_text(variable: Variable, code: int, labelled: bool) -> str:
+    level = variable.levels[code]
+    return (value_label(variable, level) if labelled else None) or label(level)
+
+
+def _shortened(condition: Condition, cut: ShortCut, which: int) -> Condition:
+    only = None if math.isnan(cut.other) else cut[which]
+    condition = condition._replace(only=only, is_short=True)
+    return condition._replace(low=cut.value) if which else condition._replace(high=cut.value)
 
 
 def split_condition(structure: Structure, split: Any, which: int) -> Condition:
@@ -95,9 +124,12 @@ def edge_conditions(structure: Structure) -> dict[int, Condition]:
         record = structure.nodes[node]
         shared = record["policy"] in (kernels.Policy.RANDOM, kernels.Policy.DISTRIBUTE)
         has_default = record["unplaced"] > 0 and not shared and not record["n_surrogates"]
+        short = structure.short_cuts.get(int(record["tests"]))
         for which, child in enumerate(structure.children(node)):
             takes_holes = bool(has_default and which == record["default_child"])
             condition = split_condition(structure, record, which)
+            if short is not None:
+                condition = _shortened(condition, short, which)
             or_skipped = condition.or_skipped and record["tests"] in structure.skips.met
             conditions[child] = condition._replace(or_missing=takes_holes, or_skipped=or_skipped)
     return conditions
@@ -111,7 +143,7 @@ def surrogate_texts(structure: Structure, node: int) -> list[str]:
     ]
 
 
-def leaf_conditions(structure: Structure) -> Iterator[str]:
+def leaf_conditions(structure: Structure, labelled: bool = False) -> Iterator[str]:
     """For each leaf, all that leads there, with one condition for each variable."""
     edges, variables = edge_conditions(structure), structure.own_variables.tolist()
     paths: list[dict[int, Condition]] = [{}]
@@ -121,6 +153,9 @@ def leaf_conditions(structure: Structure) -> Iterator[str]:
     for leaf in structure.leaves:
         parts = paths[leaf].values()
         texts = [
-            f"({part})" if part.has_alternatives and len(parts) > 1 else str(part) for part in parts
+            f"({part.text(labelled)})"
+            if part.has_alternatives and len(parts) > 1
+            else part.text(labelled)
+            for part in parts
         ]
         yield " and ".join(texts) or "all rows"

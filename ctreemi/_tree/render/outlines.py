@@ -11,6 +11,7 @@ from ctreemi._tree.structure import Structure
 
 
 def as_rules(structure: Structure, info: Info, summaries: Sequence[Summary]) -> str:
+    structure = structure._replace(short_cuts={})  # rules are for new rows too
     for node in structure.inner_nodes:
         node_rules(structure, node)
     parts = zip(
