@@ -1,6 +1,7 @@
-"""Right-censored times."""
+"""Right-censored times, perhaps with late entry."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,30 +24,71 @@ def event_indicator(column: Column) -> Column:
     return column
 
 
-def _hazards(position: Indices, event: Floats, weight: Floats) -> Floats:
-    """`position` is the rank of each row's time among the distinct ones."""
-    at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
-    events = np.bincount(position, weight * event)
-    return np.asarray(np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0))
+class RiskSets(NamedTuple):
+    """Who is at risk when: a row is from just after its start, if it has one, up to its time."""
+
+    times: Floats  # the distinct times and starts
+    exits: Indices  # each row's place among those
+    entries: Indices | None
+
+    @classmethod
+    def of(cls, time: Floats, start: Floats | None = None) -> Self:
+        every = time if start is None else np.append(time, start)
+        times, places = np.unique(every, return_inverse=True)
+        return cls(times, places[: len(time)], None if start is None else places[len(time) :])
+
+    def leaving(self, weight: Floats) -> Floats:
+        return np.asarray(np.bincount(self.exits, weight, len(self.times)), np.float64)
+
+    def at_risk(self, weight: Floats) -> Floats:
+        leaving = self.leaving(weight)
+        if self.entries is None:
+            return leaving[::-1].cumsum()[::-1]
+        net = leaving - np.bincount(self.entries, weight, len(self.times))
+        # Rounding in the differences must not leave fewer at risk than leave.
+        return np.maximum(net[::-1].cumsum()[::-1], leaving)
+
+    def hazards(self, event: Floats, weight: Floats) -> Floats:
+        """At each time, the share of those at risk who have an event."""
+        at_risk, events = self.at_risk(weight), self.leaving(weight * event)
+        return np.asarray(np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0))
 
 
-def risk_table(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """The distinct times, and at each the share of those at risk who have an event."""
-    times, position = np.unique(time, return_inverse=True)
-    return times, _hazards(position, event, weight)
+def nelson_aalen(
+    time: Floats, event: Floats, weight: Floats, start: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The distinct times and starts, and the cumulative hazard at each."""
+    sets = RiskSets.of(time, start)
+    return sets.times, np.cumsum(sets.hazards(event, weight))
 
 
-def nelson_aalen(time: Floats, event: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """The distinct times, and the cumulative hazard at each."""
-    times, hazards = risk_table(time, event, weight)
-    return times, np.cumsum(hazards)
+def log_rank_scores(
+    time: Floats, event: Floats, weight: Floats, start: Floats | None = None
+) -> Floats:
+    """Expected less observed events: minus the martingale residuals of the null Cox model."""
+    sets = RiskSets.of(time, start)
+    hazard = np.cumsum(sets.hazards(event, weight))
+    scores: Floats = hazard[sets.exits] - event
+    return scores if sets.entries is None else scores - hazard[sets.entries]
 
 
-def log_rank_scores(time: Floats, event: Floats, weight: Floats) -> Floats:
-    position = np.unique(time, return_inverse=True)[1]
-    return np.cumsum(_hazards(position, event, weight))[position] - event
+def refuse_early_exits(time: Column, start: Column, m: int) -> None:
+    """In each of m imputations, a row's time must come after its start."""
+    is_early = (time.copies(m) <= start.copies(m)).any(axis=0)
+    if is_early.any():
+        raise ValueError(
+            f"Column {time.variable.column_name!r} must be later than "
+            f"{start.variable.column_name!r}, and is not in {is_early.sum():,} of the rows, first "
+            f"in row {is_early.argmax() + 1:,}. Such a row is never at risk: correct or remove it."
+        )
 
 
 def is_survival(outcomes: Sequence[Column]) -> bool:
-    """`Surv(time, event)` is held as two outcomes, marked by the functions "Surv" and "event"."""
-    return outcomes[0].variable.function == "Surv"
+    """`Surv(time, event)` is held as two outcomes, whose functions are "Surv", and "event" or
+    "comparison". `Surv(start, stop, event)` is held as "stop", its event, and "start".
+    """
+    return outcomes[0].variable.function in ("Surv", "stop")
+
+
+def has_late_entry(outcomes: Sequence[Column]) -> bool:
+    return outcomes[0].variable.function == "stop"

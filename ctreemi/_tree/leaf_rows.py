@@ -24,6 +24,20 @@ class LeafSample(NamedTuple):
     values: Floats  # columns x the length of the sample
 
 
+class TracedSample(NamedTuple):
+    """A sample whose terms say where they came from, for errors that are not those of a mean."""
+
+    leaf: Indices
+    weight: Floats  # 1 stands for one original row
+    values: Floats
+    rows: Indices
+    imputations: Indices  # -1 for a term that belongs to no single one
+    counts: Floats  # the rows that each term counts as, whatever its weight in an estimate
+    m: int
+    sampling: Sampling | None
+    has_counts: bool  # whether the weights are those counts
+
+
 class Precision(NamedTuple):
     """Of some means, as leaves x quantities. NaN where a leaf has too few rows."""
 
@@ -44,6 +58,9 @@ class LeafRows(Protocol):
 
     def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
         """Perhaps with more rows, and some negative weights."""
+
+    def traced(self, columns: Sequence[Column]) -> TracedSample:
+        """The distribution that `sample` gives."""
 
     def precision(
         self, columns: Sequence[Column], quantities: Quantities, means: Floats

@@ -10,7 +10,7 @@ from ctreemi._base.pooling import rubin_table
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.design_precision import design_precision
-from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities
+from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities, TracedSample
 from ctreemi._tree.regressions import Cases
 from ctreemi._tree.sampled import LeafCoverage
 from ctreemi._tree.structure import Records, Structure
@@ -45,6 +45,21 @@ class Members:
     def stacked(self, columns: Sequence[Column]) -> LeafSample:
         """With a value for every copy."""
         return self._at(_copies_of(self._structure.members), columns)
+
+    def traced(self, columns: Sequence[Column]) -> TracedSample:
+        members, m, sampling = self._structure.members, self._structure.m, self._sampling
+        # A row that is observed, and in one leaf throughout, needs only one term.
+        is_steady = np.bitwise_count(members["mask"]) == m
+        for column in columns:
+            is_steady &= ~np.isnan(column.values[members["row"]])
+        steady, others = np.flatnonzero(is_steady), np.flatnonzero(~is_steady)
+        member, imputation = _copies_of(members[others])
+        member = np.append(steady, others[member])
+        imputation = np.append(np.full(len(steady), -1), imputation)
+        leaf, weight, values = self._at(_Copies(member, imputation), columns)
+        share, own = np.where(imputation < 0, 1, 1 / m), members[member]
+        terms = leaf, weight * share, values, own["row"], imputation, own["weight"] * share
+        return TracedSample(*terms, m, sampling, has_counts=sampling is None)
 
     def precision(
         self, columns: Sequence[Column], quantities: Quantities, means: Floats

@@ -318,15 +318,16 @@ class Tree:
         Returns
         -------
         DataFrame
-            A row for each time in each leaf, with the chance of surviving past it.
+            A row for each time in each leaf, with the chance of surviving past it. A Kaplan-Meier
+            curve adds its 95% band, and the numbers of rows at risk and censored at that time.
 
         Examples
         --------
         >>> lives = ctreemi.ctree("Surv(Wind, hot) ~ Month", air.assign(hot=air["Temp"] > 80))
         >>> list(lives.survival_curves())
-        ['node_id', 'time', 'survival']
+        ['node_id', 'time', 'survival', 'lower', 'upper', 'at_risk', 'censored']
         """
-        return node_tables.curves_table(self.structure, self.summaries[0])
+        return node_tables.curves_table(self.structure, self._shown_summaries[0])
 
     def variable_importance(
         self, data: Table, permutations: int = 10, seed: Seed = None, *, survey_weights: Any = None
@@ -566,9 +567,10 @@ class Tree:
     @cached_property
     def _shown_summaries(self) -> list[Summary]:
         """With any intervals, which a prediction should not wait for."""
-        if not self.info.has_intervals:
-            return self.summaries
-        return [summary.with_intervals(self._rows) for summary in self.summaries]
+        return [
+            one.with_intervals(self._rows) if one.shows_intervals(self.info.has_intervals) else one
+            for one in self.summaries
+        ]
 
     @property
     def _effects(self) -> Effects | None:

@@ -13,7 +13,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._tree.design_precision import between_imputations, design_precision
-from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
+from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities, TracedSample
 from ctreemi._tree.members import Members
 from ctreemi._tree.regressions import Cases
 from ctreemi._tree.structure import Records, Structure
@@ -46,6 +46,11 @@ class _Terms(NamedTuple):
     rows: Indices
     imputations: Indices  # of those copies
     n_observed: Floats  # in each leaf: the number of equal weights that would be as precise
+
+    @property
+    def trust(self) -> Floats:
+        """Their share of each leaf's weight. The imputed members have the rest."""
+        return self.n_observed / (self.n_observed + _PRIOR_ROWS)
 
 
 def follow_splits(
@@ -84,6 +89,22 @@ class WeightedRows:
 
     def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
         return self._steadied(self._terms(self._weights_of(columns).signed, columns), columns)
+
+    def traced(self, columns: Sequence[Column]) -> TracedSample:
+        terms = self._terms(self._weights_of(columns).positive, columns)
+        own, members, trust = terms.sample, self._members.traced(columns), terms.trust
+        observed = np.full(len(own.leaf) - len(terms.imputations), -1)
+        return members._replace(
+            leaf=np.append(own.leaf, members.leaf),
+            weight=np.append(
+                own.weight * trust[own.leaf], members.weight * (1 - trust[members.leaf])
+            ),
+            values=np.hstack([own.values, members.values]),
+            rows=np.append(terms.rows, members.rows),
+            imputations=np.concatenate([observed, terms.imputations, members.imputations]),
+            counts=np.append(np.zeros(len(own.leaf)), members.counts),
+            has_counts=False,
+        )
 
     def precision(
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
@@ -210,8 +231,7 @@ class WeightedRows:
         return _Terms(sample, np.append(weights["row"], rows), imputations, n_observed)
 
     def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
-        own, members = terms.sample, self._members.sample(columns)
-        trust = terms.n_observed / (terms.n_observed + _PRIOR_ROWS)
+        own, members, trust = terms.sample, self._members.sample(columns), terms.trust
         prior = members.weight * (1 - trust[members.leaf]) / self._structure.m
         return LeafSample(
             np.append(own.leaf, members.leaf),

@@ -279,6 +279,8 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         _expect(factors is None or _is_array(factors, n_levels), "priors")
     if "curves" in saved:
         _check_curves(saved["curves"], n_leaves)
+    for (times, *_), band in zip(saved.get("curves", ()), saved.get("bands") or (), strict=False):
+        _expect(all(_is_array(one, len(times)) for one in band), "curves")
     if isinstance(summary, Effects):
         _check_effects(summary, n_leaves)
 

@@ -114,8 +114,11 @@ def leaf_table(structure: Structure, info: Info, summaries: Sequence[Summary]) -
 
 
 def curves_table(structure: Structure, summary: Summary) -> pd.DataFrame:
-    parts = [
-        pd.DataFrame({"node_id": leaf + 1, "time": curve.times, "survival": curve.survival})
-        for leaf, curve in zip(structure.leaves, summary.survival_curves(), strict=True)
-    ]
+    parts = []
+    for leaf, curve in zip(structure.leaves, summary.survival_curves(), strict=True):
+        columns = {"node_id": leaf + 1, "time": curve.times, "survival": curve.survival}
+        if curve.lower is not None:
+            columns |= {"lower": curve.lower, "upper": curve.upper}
+            columns |= {"at_risk": curve.at_risk, "censored": curve.censored}
+        parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)

@@ -33,9 +33,11 @@ def tree_text(
 
 def footnotes(structure: Structure, info: Info, summaries: Sequence[Summary]) -> list[str]:
     notes = [*(note for summary in summaries for note in summary.footnotes()), *info.footnotes()]
-    if structure.model is not None and not info.has_intervals:
-        notes.append(CONDITIONAL)
-    return notes
+    if structure.model is None and not any(
+        x.shows_intervals(info.has_intervals) for x in summaries
+    ):
+        return [note for note in notes if note != CONDITIONAL]
+    return notes if CONDITIONAL in notes else [*notes, CONDITIONAL]
 
 
 def split_texts(structure: Structure, info: Info) -> list[str]:

@@ -31,11 +31,34 @@ class Curve(NamedTuple):
     times: Floats
     survival: Floats  # just after each time
     events: float
+    # These lie beside `times`. A model's curve has none, nor has one from tree formats 1 and 2.
+    lower: Floats | None = None  # of the pointwise 95% band
+    upper: Floats | None = None
+    at_risk: Floats | None = None  # rows just before each time, on average over the imputations
+    censored: Floats | None = None  # rows at each time, likewise
 
     @property
     def median(self) -> float:
         """The first time at which half or fewer survive; inf if that is never seen."""
-        return float(np.append(self.times[self.survival <= HALF], np.inf)[0])
+        return self._first_at_half(self.survival)
+
+    @property
+    def median_bounds(self) -> tuple[float, float]:
+        """Where the band's edges reach a half; inf for one that never does, and NaN for no band."""
+        if self.lower is None or self.upper is None or np.isnan(self.lower).any():
+            return np.nan, np.nan
+        return self._first_at_half(self.lower), self._first_at_half(self.upper)
+
+    def at_risk_at(self, times: Floats) -> Floats | None:
+        """The rows at risk at any times. At the earliest start, they are those who start then."""
+        if self.at_risk is None:
+            return None
+        places = np.searchsorted(self.times, times)
+        places += (times == self.times[0]) & (self.at_risk[0] == 0)
+        return np.append(self.at_risk, 0.0)[places]
+
+    def _first_at_half(self, shares: Floats) -> float:
+        return float(np.append(self.times[shares <= HALF], np.inf)[0])
 
     def at(self, times: Floats) -> Floats:
         return np.append(1.0, self.survival)[np.searchsorted(self.times, times, side="right")]
@@ -140,6 +163,10 @@ class Summary(ABC):
 
     def footnotes(self) -> list[str]:
         return []
+
+    def shows_intervals(self, fit_has_them: bool) -> bool:
+        """Whether users see intervals, given whether the kind of fit has them as a rule."""
+        return fit_has_them
 
     def with_intervals(self, rows: LeafRows) -> Self:
         """With 95% intervals, if the kind has any. They are conditional on the tree."""

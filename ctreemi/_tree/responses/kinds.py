@@ -7,9 +7,10 @@ from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.responses.classes import Classes
 from ctreemi._tree.responses.numeric import Numeric
-from ctreemi._tree.responses.survival import Survival
+from ctreemi._tree.responses.survival import LateEntry, Survival
 
-KINDS: list[type[Response]] = [Survival, Classes, Numeric]  # the first to claim an outcome has it
+# The first to claim an outcome has it.
+KINDS: list[type[Response]] = [Survival, LateEntry, Classes, Numeric]
 
 
 def responses_of(outcomes: Sequence[Column], prior_factors: Floats | None = None) -> list[Response]:

@@ -1,18 +1,19 @@
-"""A right-censored time as the outcome: `Surv(time, event)`."""
+"""A right-censored time as the outcome: `Surv(time, event)` or `Surv(start, stop, event)`."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from ctreemi._data.columns import Floats, Variable
-from ctreemi._data.survival import log_rank_scores, risk_table
+from ctreemi._data.survival import RiskSets, log_rank_scores
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
 from ctreemi._tree.leaf_rows import LeafRows, by_leaf
 from ctreemi._tree.responses.base import HALF, Curve, Response, Summary
+from ctreemi._tree.survival_bands import banded_curve
 from ctreemi._tree.value_text import size_text, value_text
 
 
@@ -27,23 +28,46 @@ class Survival(Response):
 
     @staticmethod
     def imputation_options(variables: Sequence[Variable]) -> dict[str, Any]:
-        return {"survival": tuple(variable.column_name for variable in variables)}
+        time, event, *start = variables
+        happened = event.name if event.function == "comparison" else event.column_name
+        return {"survival": (*(one.column_name for one in start), time.column_name, happened)}
 
     def h(self, values: Floats, weight: Floats) -> Floats:
-        time, event = values
-        return log_rank_scores(time, event, weight)[None]
+        time, event, *start = values
+        return log_rank_scores(time, event, weight, *start)[None]
 
     def summarise(self, rows: LeafRows) -> "Curves":
-        leaf, weight, (time, event) = rows.sample(self.columns)
+        leaf, weight, (time, event, *start) = rows.sample(self.columns)
         curves = [
-            kaplan_meier(time[own], event[own], weight[own] / rows.row_weight)
+            kaplan_meier(
+                time[own], event[own], weight[own] / rows.row_weight, *(x[own] for x in start)
+            )
             for own in by_leaf(leaf)
         ]
         return Curves(self, np.array([curve.median for curve in curves]), curves)
 
     def read_summary(self, saved: Mapping[str, Any]) -> "Curves":
         curves = [Curve(times, survival, events) for times, survival, events in saved["curves"]]
+        if saved.get("bands") is None:  # trees 1 and 2
+            return Curves(self, saved["prediction"], curves, predates_bands=True)
+        curves = [
+            curve._replace(lower=lower, upper=upper, at_risk=at_risk, censored=censored)
+            for curve, (lower, upper, at_risk, censored) in zip(curves, saved["bands"], strict=True)
+        ]
         return Curves(self, saved["prediction"], curves)
+
+
+class LateEntry(Survival):
+    """Its columns are the stop, the event and the start."""
+
+    n_columns = 3
+    methods_sentences = (
+        "Survival entered by its log-rank scores, with each row at risk only after its start.",
+    )
+
+    @staticmethod
+    def claims(variable: Variable) -> bool:
+        return variable.function == "stop"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +75,27 @@ class Curves(Summary):
     """The prediction is the median."""
 
     curves: list[Curve]
+    predates_bands: bool = False  # it was saved without them
+
+    @property
+    def bounds(self) -> Floats | None:
+        """Of the medians, as leaves x 1 x (lower, upper), with inf for one that is not reached."""
+        if self.curves[0].lower is None:
+            return None
+        return np.array([[curve.median_bounds] for curve in self.curves])
+
+    def shows_intervals(self, fit_has_them: bool) -> bool:
+        return not self.predates_bands
+
+    def with_intervals(self, rows: LeafRows) -> Self:
+        if self.predates_bands or self.curves[0].lower is not None:
+            return self
+        traced = rows.traced(self.response.columns)
+        parts = zip(by_leaf(traced.leaf), self.curves, strict=True)
+        return replace(self, curves=[banded_curve(traced, own, x.events) for own, x in parts])
+
+    def completed(self, rows: LeafRows) -> Self:
+        return self.with_intervals(rows)
 
     def survival_curves(self) -> list[Curve]:
         return self.curves
@@ -71,15 +116,23 @@ class Curves(Summary):
         return np.asarray(times[low])
 
     def text(self, leaf: int) -> str:
-        median = self.prediction[leaf]
-        shown = value_text(self.variable, median, digits=4) if median < math.inf else "not reached"
-        return f"median survival {shown}, {size_text(self.curves[leaf].events)} events"
+        curve = self.curves[leaf]
+        text, (lower, upper) = self.time_text(self.prediction[leaf]), curve.median_bounds
+        if lower < math.inf:
+            text += f" [{self.time_text(lower)}, {self.time_text(upper)}]"
+        return f"median survival {text}, {size_text(curve.events)} events"
+
+    def time_text(self, time: float) -> str:
+        return value_text(self.variable, time, digits=4) if time < math.inf else "not reached"
 
     def table_columns(self, suffix: str) -> dict[str, Any]:
-        return {
+        columns: dict[str, Any] = {
             f"events{suffix}": [curve.events for curve in self.curves],
             f"median{suffix}": self.prediction,
         }
+        if (bounds := self.bounds) is not None:
+            columns |= {f"lower{suffix}": bounds[:, 0, 0], f"upper{suffix}": bounds[:, 0, 1]}
+        return columns
 
     def draw(self, axes: Any, leaf: int) -> None:
         curve, longest = self.curves[leaf], max(one.times[-1] for one in self.curves)
@@ -94,9 +147,16 @@ class Curves(Summary):
 
     def saved_fields(self) -> dict[str, Any]:
         curves = [(curve.times, curve.survival, curve.events) for curve in self.curves]
-        return {"prediction": self.prediction, "curves": curves}
+        bands = [(x.lower, x.upper, x.at_risk, x.censored) for x in self.curves]
+        has_bands = self.curves[0].lower is not None
+        return {
+            "prediction": self.prediction,
+            "curves": curves,
+            "bands": bands if has_bands else None,
+        }
 
 
-def kaplan_meier(time: Floats, event: Floats, weight: Floats) -> Curve:
-    times, hazards = risk_table(time, event, weight)
-    return Curve(times, np.cumprod(1 - hazards, dtype=np.float64), float(weight @ event))
+def kaplan_meier(time: Floats, event: Floats, weight: Floats, start: Floats | None = None) -> Curve:
+    sets = RiskSets.of(time, start)
+    survival = np.cumprod(1 - sets.hazards(event, weight), dtype=np.float64)
+    return Curve(sets.times, survival, float(weight @ event))
