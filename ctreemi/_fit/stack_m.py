@@ -30,8 +30,8 @@ from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import read_controls
 from ctreemi._tree.info import UNNAMED_GROUPS, Info, StackedInfo, UncorrectedInfo, chi_square_p
 from ctreemi._tree.members import merger_of
-from ctreemi._tree.structure import Structure
 from ctreemi._tree.short_cuts import with_short_cuts
+from ctreemi._tree.structure import Structure
 from ctreemi._tree.tree import Tree
 
 

@@ -29,6 +29,9 @@ class ShortCuts(Protocol):
         """By the split's row of tests, which pruning does not change."""
 
 
+NO_SHORT_CUTS: ShortCuts = {}
+
+
 class Structure(NamedTuple):
     """Nodes are counted from 0 here, and from 1 wherever a user sees them."""
 
@@ -44,7 +47,7 @@ class Structure(NamedTuple):
     prior_factors: Floats | None = None  # by which each class's count is multiplied
     skips: Skips = NO_SKIPS
     model: NodeModel | None = None  # in each node
-    short_cuts: ShortCuts = {}
+    short_cuts: ShortCuts = NO_SHORT_CUTS
 
     @property
     def n_candidates(self) -> int:

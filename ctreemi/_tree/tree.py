@@ -2,7 +2,7 @@
 
 import dataclasses
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -412,28 +412,72 @@ class Tree:
         said = self._effects.methods_sentences() if self._effects else ()
         return tree_report(self.structure, self.info, said)
 
-    def plot(self, path: PathLike | None = None) -> Any:
-        """Draw the tree.
-
-        A box spans the quartiles, its whiskers 5% to 95%, and its diamond is the mean. A model
-        tree's leaves show their tested effects with 95% intervals, or their fitted lines.
+    def plot(
+        self,
+        path: PathLike | None = None,
+        *,
+        size: float | tuple[float, float] | None = None,
+        layout: str = "auto",
+        panel: str | None = None,
+        labels: bool | Mapping[Any, str] = True,
+        digits: int | None = None,
+        colors: str | Sequence[Any] | None = None,
+        depth: int | None = None,
+        figure: Any = None,
+    ) -> Any:
+        """Draw the tree, to fit a journal's page with text of 6 pt or more. See docs/figures.md.
 
         Parameters
         ----------
         path : str or Path, optional
             A file to write, in the format that its ending names.
+        size : float or (float, float), optional
+            The width, or the width and the height, in inches. By default, what the tree needs.
+        layout : str
+            "top-down", or "sideways" with a row for each leaf. "auto" is top-down for up to 8
+            leaves, if their words fit.
+        panel : str, optional
+            What each leaf shows: "box", "interval", "bars", "curve", "line" or "text". The default
+            suits the outcome.
+        labels : bool or mapping
+            Whether to use the file's labels of variables and values; or labels of your own by
+            column, which come before the file's.
+        digits : int, optional
+            The decimal places of the leaves' estimates.
+        colors : str or list, optional
+            "grey", or matplotlib colours: one for each class or term. The first is the main one.
+        depth : int, optional
+            Draw the nodes at this depth as leaves. Every node keeps its id.
+        figure : matplotlib Figure or SubFigure, optional
+            Draw into this one, and fill it.
 
         Returns
         -------
         matplotlib.figure.Figure
-            The drawing.
+            The drawing, or `figure` if that was given.
 
         Examples
         --------
-        >>> figure = tree.plot("tree.png")
+        >>> figure = tree.plot("tree.png", size=5, labels={"Temp": "Temperature"})
         """
-        summaries = [summary.completed(self._rows) for summary in self.summaries]
-        return finish(plot_tree(self.structure, self.info, summaries), path)
+        shown = self
+        if depth is not None and whole_number("depth", depth, 0) < self.depth:
+            shown = self.keeping(self.structure.nodes["depth"] < depth)
+        drawing = plot_tree(
+            shown.structure,
+            shown.info,
+            [summary.completed(shown._rows) for summary in shown._shown_summaries],
+            size=size,
+            layout=layout,
+            panel=panel,
+            labels=labels,
+            digits=digits,
+            colors=colors,
+            figure=figure,
+            whole=self.structure,
+        )
+        finish(drawing.figure, path)  # a SubFigure's is the whole
+        return drawing
 
     def save(self, path: PathLike, with_rows: bool = False) -> None:
         """Write a file for `load`. docs/files.md says exactly what it holds.

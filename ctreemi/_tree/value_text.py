@@ -52,3 +52,8 @@ def value_label(variable: Variable, value: object) -> str | None:
     if variable.function in NUMERIC_FUNCTIONS or variable.description.codes:
         return None
     return next((text for code, text in variable.description.value_labels if code == value), None)
+
+
+def level_text(variable: Variable, code: int, labelled: bool) -> str:
+    level = variable.levels[code]
+    return (value_label(variable, level) if labelled else None) or label(level)

@@ -201,6 +201,13 @@ def _add_inference(parser: Any) -> None:
 
 def _add_tree_outputs(parser: Any) -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the tree: .pdf, .svg or .png")
+    parser.add_argument(
+        "--plot-options",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="size, layout, panel, labels, digits, colors or depth, as in layout=sideways",
+    )
     parser.add_argument("--report", metavar="FILE", help="write an HTML report")
     parser.add_argument("--save", metavar="FILE", help="save the tree, without the table's rows")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")

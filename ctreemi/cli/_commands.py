@@ -12,7 +12,7 @@ import pandas as pd
 
 import ctreemi
 from ctreemi import diagnostics, plots
-from ctreemi._base.checks import CtreemiWarning, listing, option, warn
+from ctreemi._base.checks import CtreemiWarning, listing, one_of, option, warn
 from ctreemi._data.design import design_of_table
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS
@@ -24,6 +24,8 @@ from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
+
+_PLOT_OPTIONS = ("size", "layout", "panel", "labels", "digits", "colors", "depth")
 
 
 def fit(options: Namespace) -> str:
@@ -218,10 +220,10 @@ def _by_column(entries: list[str], usage: str) -> dict[str, str | None]:
     return texts
 
 
-def _control(given: str) -> tuple[str, Any]:
+def _control(given: str, flag: str = "--control") -> tuple[str, Any]:
     name, equals, text = given.partition("=")
     if not equals:
-        raise ValueError(f"--control takes NAME=VALUE, not {given!r}.")
+        raise ValueError(f"{flag} takes NAME=VALUE, not {given!r}.")
     constants = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
     if text.lower() in constants:
         return name, constants[text.lower()]
@@ -234,7 +236,12 @@ def _present(tree: Tree, data: Any, options: Namespace) -> str:
     if options.save:
         tree.save(options.save)
     if options.plot:
-        tree.plot(options.plot)
+        settings = dict(_control(given, "--plot-options") for given in options.plot_options)
+        for name in settings:
+            one_of("Each name in --plot-options", name, _PLOT_OPTIONS)
+        tree.plot(options.plot, **settings)
+    elif options.plot_options:
+        raise ValueError("--plot-options needs --plot FILE.")
     if options.report:
         ctreemi.write_report(tree, options.report, data)
     if options.json:

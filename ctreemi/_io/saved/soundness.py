@@ -269,9 +269,10 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         "shares": (n_leaves, n_levels),
         "bounds": (n_leaves, n_levels or 1, 2),
         "std_error": (n_leaves, n_levels or 1),
+        "share_bounds": (n_leaves, 2),
     }
     for name in shapes.keys() & saved.keys():
-        is_absent = name in ("bounds", "std_error") and saved[name] is None
+        is_absent = name in ("bounds", "std_error", "share_bounds") and saved[name] is None
         _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
     if "shares" in saved:
         _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")

@@ -20,7 +20,9 @@ def estimate_parts(values: Floats, write: Callable[[float], str], unit: str = ""
 
 
 def share_panel(style: Style, title: str, shares: Floats, bounds: Floats | None) -> Intervals:
-    values = np.column_stack([shares, np.full((len(shares), 2), np.nan) if bounds is None else bounds])
+    values = np.column_stack(
+        [shares, np.full((len(shares), 2), np.nan) if bounds is None else bounds]
+    )
     return Intervals(
         style=style,
         title=f"{title} (%)",

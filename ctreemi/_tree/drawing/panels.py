@@ -12,7 +12,6 @@ from ctreemi._tree.drawing.scales import Scale, Tick
 from ctreemi._tree.drawing.sheet import INK, MUTED, Sheet
 from ctreemi._tree.drawing.style import Fill, Style
 
-_STEPS = 400  # across a curve's panel: finer than print
 _MARKERS = ((4, 0.125), (12, 0), (3, 0.25), (4, 0), (3, 0.75))  # corners, and a part of a turn
 
 
@@ -126,69 +125,20 @@ class Stacks(Panel):
                 draw_fill(sheet, *cell.block(end - share, end, thickness), entry.fill)
 
 
-class Trace(NamedTuple):
-    x: Floats
-    y: Floats
-    band: tuple[Floats, Floats] | None = None
-    marked: Any = None  # flags beside x
-    at_risk: Floats | None = None  # just before each x
-
-
 @dataclass(frozen=True, kw_only=True)
 class Lines(Panel):
     scale: Scale
     across: Scale
-    traces: Sequence[Trace]
+    points: Floats  # leaves x (x, y) x points
 
     @property
     def least_breadth(self) -> float:
         return 15
 
     def draw(self, sheet: Sheet, leaf: int, cell: Cell) -> None:
-        x, y, *_ = self.traces[leaf]
+        x, y = self.points[leaf]
         points = cell.at(self.scale.place(y), self.across.place(x))
         sheet.line(*points, self.style.colours[0], 1.2)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Steps(Lines):
-    """Survival curves, which start at 1."""
-
-    @property
-    def least_breadth(self) -> float:
-        return 10
-
-    def counts(self, leaf: int, ticks: Sequence[Tick]) -> list[str]:
-        trace = self.traces[leaf]
-        if trace.at_risk is None:
-            return []
-        at_risk = np.append(trace.at_risk, 0)
-        return [f"{at_risk[np.searchsorted(trace.x, tick.value)]:.0f}" for tick in ticks]
-
-    def draw(self, sheet: Sheet, leaf: int, cell: Cell) -> None:
-        trace, colour = self.traces[leaf], self.style.colours[0]
-        places = self.across.place(trace.x)
-        kept = _last_of_each(np.floor(places * _STEPS))
-        across = np.append(0, np.repeat(places[kept], 2))
-
-        def heights(values: Floats) -> Any:
-            return np.repeat(np.append(1, values[kept]), 2)[:-1]
-
-        if trace.band is not None:
-            lower, upper = (heights(np.where(np.isnan(one), trace.y, one)) for one in trace.band)
-            outline = cell.at(np.append(lower, upper[::-1]), np.append(across, across[::-1]))
-            sheet.shape(*outline, self.style.pale, layer=1)
-        is_tall = cell.height > 30
-        sheet.line(*cell.at(heights(trace.y), across), colour, 1 if is_tall else 0.7)
-        if trace.marked is not None and trace.marked.any():
-            x, y = cell.at(trace.y[trace.marked], places[trace.marked])
-            apart = _last_of_each(np.floor(x / 1.2))
-            reach = np.array([-1, 1, np.nan]) * (1.8 if is_tall else 1.1)
-            sheet.line(np.repeat(x[apart], 3), (y[apart, None] + reach).ravel(), INK, 0.3)
-
-
-def _last_of_each(ordered: Floats) -> Any:
-    return np.diff(ordered, append=np.inf) > 0
 
 
 def draw_marker(sheet: Sheet, x: float, y: float, kind: int, colour: Any) -> None:

@@ -52,7 +52,7 @@ class Style(NamedTuple):
         return [Fill(self.colours[k], _HATCHES[turn % len(_HATCHES)]) for turn, k in places]
 
     def name(self, variable: Variable) -> str:
-        if variable.function == "Surv":
+        if variable.function in ("Surv", "stop"):
             variable = variable._replace(name=variable.source, function=None)
         if str(variable.name) in self.names:
             return self.names[str(variable.name)]

@@ -8,9 +8,8 @@ import numpy as np
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Variable
-from ctreemi._data.encoding import label
 from ctreemi._tree.structure import ShortCut, Structure
-from ctreemi._tree.value_text import cut_text, value_label, value_text, variable_label
+from ctreemi._tree.value_text import cut_text, level_text, value_label, value_text, variable_label
 
 
 class Condition(NamedTuple):
@@ -86,11 +85,6 @@ class Condition(NamedTuple):
 
     def __str__(self) -> str:
         return self.text()
-
-
-def level_text(variable: Variable, code: int, labelled: bool) -> str:
-    level = variable.levels[code]
-    return (value_label(variable, level) if labelled else None) or label(level)
 
 
 def _shortened(condition: Condition, cut: ShortCut, which: int) -> Condition:

@@ -30,6 +30,14 @@ class Content(NamedTuple):
     panels: Sequence[Panel]
     notes: list[str]
 
+    def with_column_names(self) -> "Content":
+        """In place of the splits' labels, which a note then gives once each."""
+        own = {node: str(self.structure.split_variable(node).name) for node in self.names}
+        names = {node: min(self.names[node], own[node], key=len) for node in own}
+        key = {names[node]: text for node, text in self.names.items() if text != names[node]}
+        notes = [f"{name}: {text.rstrip('.')}." for name, text in key.items()]
+        return self._replace(names=names, notes=[*self.notes, *notes])
+
 
 def content_of(
     structure: Structure,

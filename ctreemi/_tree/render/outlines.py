@@ -7,11 +7,11 @@ from ctreemi._tree.render.conditions import edge_conditions, leaf_conditions, su
 from ctreemi._tree.render.split_rules import node_rules
 from ctreemi._tree.render.text import leaf_texts, split_texts
 from ctreemi._tree.responses.base import Summary
-from ctreemi._tree.structure import Structure
+from ctreemi._tree.structure import NO_SHORT_CUTS, Structure
 
 
 def as_rules(structure: Structure, info: Info, summaries: Sequence[Summary]) -> str:
-    structure = structure._replace(short_cuts={})  # rules are for new rows too
+    structure = structure._replace(short_cuts=NO_SHORT_CUTS)  # rules are for new rows too
     for node in structure.inner_nodes:
         node_rules(structure, node)
     parts = zip(

@@ -11,12 +11,12 @@ from ctreemi._tree.drawing import legends
 from ctreemi._tree.drawing.legends import MARGIN
 from ctreemi._tree.drawing.panels import Cell, Panel
 from ctreemi._tree.drawing.scales import Tick
-from ctreemi._tree.drawing.sheet import FAINT, MUTED, Sheet
+from ctreemi._tree.drawing.sheet import FAINT, MUTED, SMALLEST_FONT, Sheet
 from ctreemi._tree.render.figure_words import Content
 
 _GAP, _PAD = 8, 1.5
 _LEAST_TEXT, _LEAST_PANEL, _WIDEST_CAPTION = 70, 48, 95
-_TREE_SHARE = 0.52  # of the width, at most, unless the tree is deep
+_TREE_SHARE, _TIGHT_TREE_SHARE = 0.52, 0.6  # of the width, at most, unless the tree is deep
 
 
 class _Column(NamedTuple):
@@ -45,14 +45,20 @@ class Sideways:
     def draw(self, sheet: Sheet, extra_height: float) -> Sheet:
         content, depths = self._content, self._content.structure.nodes["depth"].tolist()
         badge = sheet.measure(str(content.ids[-1]), small=True) + 4
-        indent = max(badge / 2 + 2.5, min(badge + 4, 0.2 * sheet.width / max(*depths, 1)))
+        is_tight = sheet.size == SMALLEST_FONT
+        roomy = 0 if is_tight else min(badge + 4, 0.15 * sheet.width / max(*depths, 1))
+        indent = max(badge / 2 + 2.5, roomy)
         x = [MARGIN + badge / 2 + depth * indent for depth in depths]
         starts = [one + badge / 2 + 3 for one in x]
         texts = [self._text(node) for node in range(len(x))]
         size_width = sheet.widest(["n", *content.sizes.values()]) + _GAP
         ends = [start + sheet.measure(" ".join(t)) for start, t in zip(starts, texts, strict=True)]
         wanted = max(e - size_width if k in content.names else e for k, e in enumerate(ends)) + 4
-        tree_end = max(min(wanted, _TREE_SHARE * sheet.width), max(starts) + _LEAST_TEXT)
+        most = min(
+            (_TIGHT_TREE_SHARE if is_tight else _TREE_SHARE) * sheet.width,
+            sheet.width - size_width - len(content.panels) * self._panel_width,
+        )
+        tree_end = max(min(wanted, most), max(starts) + _LEAST_TEXT)
         size_end = tree_end + size_width
         columns = self._columns(sheet, size_end)
         if sheet.is_cramped:
@@ -76,6 +82,11 @@ class Sideways:
         if content.names:
             notes = ["A test is that of the split which follows it.", *notes]
         return legends.finish_sheet(sheet, end, content.panels, notes)
+
+    @property
+    def _panel_width(self) -> float:
+        """What the tree leaves to each, if it can."""
+        return _LEAST_PANEL * (2.8 if self._has_captions else 1.8)
 
     def _text(self, node: int) -> tuple[str, str]:
         """The condition that leads to a node, and what is said of it."""

@@ -11,7 +11,7 @@ from ctreemi._tree.drawing.sheet import MUTED, Sheet, tied
 from ctreemi._tree.render.figure_words import Content
 
 _NARROWEST, _WIDEST, _LEAST_WIDTH = 44, 105, 210  # a column, and a sheet
-_PANEL_HEIGHT, _PAD, _STEM = 72, 3, 7
+_PANEL_HEIGHT, _PAD, _STEM = 84, 3, 7
 
 
 class TopDown:
@@ -97,8 +97,8 @@ class TopDown:
         top = sheet.write(MARGIN, top, self._title(sheet, panel.title, bold=True), bold=True)
         if panel.scale is not None:
             top += sheet.leading / 2 + 1
-            width = column - 14 if panel.across else column
-            cells = [Cell(x - column / 2, top, width, height, True) for x in centres]
+            width = column - min(22, column / 4) if panel.across else column
+            cells = [Cell(x - width / 2, top, width, height, True) for x in centres]
             ticks = legends.upright_ticks(sheet, panel.scale, height)
             legends.draw_upright_axis(sheet, panel.scale, ticks, cells[0])
             for leaf, cell in enumerate(cells):

@@ -76,35 +76,37 @@ def _attempts(content: Content, layout: str) -> Iterator[_Attempt]:
     kind = TopDown if layout == "top-down" else Sideways
     for font_size in range(FONT_SIZE, SMALLEST_FONT - 1, -1):
         yield _Attempt(kind(content, True), font_size, False)
-    yield _Attempt(kind(content, True), SMALLEST_FONT, True)
-    yield _Attempt(kind(content, False), SMALLEST_FONT, True)
+    brief = content.with_column_names()
+    for own, has_captions in ((content, True), (brief, True), (content, False), (brief, False)):
+        yield _Attempt(kind(own, has_captions), SMALLEST_FONT, True)
 
 
 def _fitted(attempts: list[_Attempt], width: float | None, height: float | None) -> Sheet:
     """If nothing fits, the page grows in the directions that the user left open."""
     most_width, most_height = width or _PAGE_WIDTH, height or _PAGE_HEIGHT
-    too_tall: list[Sheet] = []
+    too_tall: list[tuple[TopDown | Sideways, Sheet]] = []
     for layout, font_size, may_break_words in attempts:
         own_width = width or min(most_width, layout.natural_width())
         sheet = layout.draw(Sheet(own_width, font_size), 0)
         if sheet.is_cramped or (sheet.broke_a_word and not may_break_words):
             continue
         if sheet.height > most_height:
-            too_tall.append(sheet)
+            too_tall.append((layout, sheet))
             continue
         extra = min(most_height - sheet.height, math.inf if height else layout.welcome_height)
         return layout.draw(Sheet(own_width, font_size), extra) if extra else sheet
     if too_tall and height is None:
-        return min(too_tall, key=lambda sheet: abs(sheet.size - (FONT_SIZE - 1)))
+        layout, sheet = min(too_tall, key=lambda pair: pair[1].size)  # the first with small text
+        return layout.draw(Sheet(sheet.width, sheet.size), layout.welcome_height / 2)
     if too_tall:
-        least = math.ceil(10 * min(sheet.height for sheet in too_tall) / _POINTS) / 10
+        least = math.ceil(10 * min(sheet.height for _, sheet in too_tall) / _POINTS) / 10
         raise ValueError(
             f"At this width the tree needs a height of {least:g} inches, for text of "
             f"{SMALLEST_FONT} pt. Give it more room, or a depth."
         )
-    sheet = _widened(attempts[-2].layout, most_width)
     if width is None:
-        return sheet
+        return _widened(next(x.layout for x in attempts if x.may_break_words), most_width)
+    sheet = _widened(attempts[-1].layout, width)
     raise ValueError(
         f"The tree is too wide for {width / _POINTS:g} inches; {math.ceil(sheet.width / _POINTS)} "
         "would do. Give it more room, a depth, or another layout."
@@ -161,7 +163,9 @@ def _own_labels(labels: Any, structure: Structure) -> dict[str, str]:
     known = {str(name) for one in variables for name in (one.name, one.column_name)}
     for name in labels:
         if str(name) not in known:
-            raise ValueError(f"labels names {name!r}, which the tree lacks.{suggestion(name, known)}")
+            raise ValueError(
+                f"labels names {name!r}, which the tree lacks.{suggestion(name, known)}"
+            )
     return {str(name): str(text) for name, text in labels.items()}
 
 

@@ -11,7 +11,8 @@ from scipy import sparse
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode
-from ctreemi._tree.figures import FONT_SIZE, literal
+from ctreemi._tree.drawing.panels import Panel
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger
 
 NEEDS_ROWS_TO_PRUNE = "Pruning this tree needs its training rows: save it with_rows=True."
@@ -133,8 +134,6 @@ class Response(ABC):
 class Summary(ABC):
     """One outcome in every leaf. Arrays have a row for each leaf, in the order of the nodes."""
 
-    has_legend: ClassVar[bool] = False
-
     response: Response
     prediction: Floats  # as the outcome's variable encodes it
 
@@ -151,15 +150,16 @@ class Summary(ABC):
         """Its part of `node_table`. The suffix tells several outcomes apart."""
 
     @abstractmethod
-    def draw(self, axes: Any, leaf: int) -> None:
-        """One leaf's panel of the plot."""
-
-    @abstractmethod
     def saved_fields(self) -> dict[str, Any]:
         """Its part of a saved tree, "prediction" among it. These names are a file format."""
 
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        panels[0].set_ylabel(literal(self.variable.name, 24, 2), fontsize=FONT_SIZE)
+    def panels(self, style: Style) -> dict[str, Panel]:
+        """The ways to draw it, by name. The first is the usual one."""
+        return {}
+
+    def text_panel(self, style: Style) -> Panel:
+        captions = [[self.text(leaf)] for leaf in range(len(self.prediction))]
+        return Panel(style=style, title=style.name(self.variable), captions=captions)
 
     def footnotes(self) -> list[str]:
         return []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,10 @@ from ctreemi._base.checks import listing
 from ctreemi._base.pooling import wilson_interval
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode, label
-from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
+from ctreemi._tree.drawing.estimates import share_panel
+from ctreemi._tree.drawing.panels import KeyEntry, Panel, Stacks
+from ctreemi._tree.drawing.scales import Percent
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger
 from ctreemi._tree.responses.base import (
     NEEDS_ROWS_TO_PRUNE,
@@ -20,9 +23,8 @@ from ctreemi._tree.responses.base import (
     Summary,
     saved_errors,
 )
-from ctreemi._tree.value_text import value_text
-
-_MOST_IN_LEGEND = 12
+from ctreemi._tree.responses.two_values import share_bounds
+from ctreemi._tree.value_text import level_text, value_text
 
 
 class Classes(Response):
@@ -84,16 +86,17 @@ class Classes(Response):
 
     def read_summary(self, saved: Mapping[str, Any]) -> "Shares":
         bounds, errors = saved["bounds"], saved_errors(saved)
-        return Shares(self, saved["prediction"], saved["shares"], bounds, errors)
+        return Shares(
+            self, saved["prediction"], saved["shares"], bounds, errors, saved.get("share_bounds")
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Shares(Summary):
-    has_legend: ClassVar[bool] = True
-
     shares: Floats  # leaves x classes
     bounds: Floats | None = None  # leaves x classes x (lower, upper)
     std_error: Floats | None = None  # leaves x classes
+    share_bounds: Floats | None = None  # for the plot: the second of two classes', without `bounds`
 
     def with_intervals(self, rows: LeafRows) -> Self:
         """Wilson's, on the effective number of rows. Shares under priors have none."""
@@ -109,6 +112,13 @@ class Shares(Summary):
             bounds[leaf, k] = wilson_interval(self.shares[leaf, k], effective_n[leaf, k])
         return replace(self, bounds=bounds, std_error=errors)
 
+    def completed(self, rows: LeafRows) -> Self:
+        response, has_rows = self.response, len(self.response.columns[0].values) > 0
+        is_wanted = self.shares.shape[1] == 2 and self.bounds is None and self.share_bounds is None
+        if not (is_wanted and has_rows and response.prior_factors is None):
+            return self
+        return replace(self, share_bounds=share_bounds(rows, response.columns, self.shares[:, 1]))
+
     def merged(self, merger: Merger) -> Self:
         """A merged leaf has no interval."""
         if self.response.prior_factors is not None:
@@ -116,7 +126,12 @@ class Shares(Summary):
         shares = np.column_stack([merger.mean(share) for share in self.shares.T])
         bounds, errors = (merger.where_unmerged(x, np.nan) for x in (self.bounds, self.std_error))
         return replace(
-            self, prediction=_most_likely(shares), shares=shares, bounds=bounds, std_error=errors
+            self,
+            prediction=_most_likely(shares),
+            shares=shares,
+            bounds=bounds,
+            std_error=errors,
+            share_bounds=merger.where_unmerged(self.share_bounds, np.nan),
         )
 
     def to_average(self, mixes_leaves: bool) -> Floats:
@@ -151,27 +166,37 @@ class Shares(Summary):
                 columns[f"upper{suffix}_{label(level)}"] = self.bounds[:, k, 1]
         return columns
 
-    def draw(self, axes: Any, leaf: int) -> None:
-        shares = self.shares[leaf]
-        for k, (share, below) in enumerate(zip(shares, np.cumsum(shares) - shares, strict=True)):
-            turn, colour = divmod(k, len(COLOURS))
-            hatch = ("", "///", "...", "xx")[turn % 4]
-            axes.bar(
-                0, share, 0.7, below, color=COLOURS[colour], hatch=hatch, edgecolor="white", lw=0.5
-            )
-        axes.set(xlim=(-0.5, 0.5), ylim=(0, 1), xticks=[])
+    def panels(self, style: Style) -> dict[str, Panel]:
+        title = style.name(self.variable)
+        names = [level_text(self.variable, k, style.labelled) for k in range(self.shares.shape[1])]
+        bars = self._stacks(style, title, names)
+        if len(names) != 2:
+            return {"bars": bars}
+        bounds = self.share_bounds if self.bounds is None else self.bounds[:, 1]
+        second = share_panel(style, f"{title} = {names[1]}", self.shares[:, 1], bounds)
+        return {"interval": second, "bars": bars}
 
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        super().label_panels(panels)
-        levels = list(self.variable.levels)[:_MOST_IN_LEGEND]
-        panels[-1].legend(
-            panels[-1].patches[:_MOST_IN_LEGEND][::-1],
-            [literal(label(level), 20, 1) for level in reversed(levels)],
-            loc="center left",
-            bbox_to_anchor=(1.02, 0.5),
-            fontsize=FONT_SIZE - 1,
-            frameon=False,
-            labelspacing=0.2,
+    def _stacks(self, style: Style, title: str, names: list[str]) -> Stacks:
+        """With more classes than fills, those that matter least to any leaf share the last."""
+        captions = [
+            [names[int(code)], f"({style.percent(own.max())}%)"]
+            for code, own in zip(self.prediction, self.shares, strict=True)
+        ]
+        shares = self.shares
+        if len(names) > style.n_fills:
+            ranked = np.argsort(-shares.max(axis=0), kind="stable")
+            kept, rest = np.sort(ranked[: style.n_fills - 1]), ranked[style.n_fills - 1 :]
+            shares = np.column_stack([shares[:, kept], shares[:, rest].sum(axis=1)])
+            names = [*(names[k] for k in kept), f"{len(rest)} other classes"]
+        fills = style.fills(len(names), self.variable.kind == "ordered")
+        return Stacks(
+            style=style,
+            title=f"{title} (%)",
+            captions=captions,
+            caption_title="Most often",
+            key=list(map(KeyEntry, names, fills)),
+            scale=Percent(0, 1),
+            shares=shares,
         )
 
     def saved_fields(self) -> dict[str, Any]:
@@ -180,6 +205,7 @@ class Shares(Summary):
             "shares": self.shares,
             "bounds": self.bounds,
             "std_error": self.std_error,
+            "share_bounds": self.share_bounds,
         }
 
 

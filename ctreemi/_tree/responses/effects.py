@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctreemi._base.checks import require
 from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.encoding import label
-from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
+from ctreemi._tree.drawing.estimates import INTERVALS_NOTE, estimate_parts
+from ctreemi._tree.drawing.panels import Intervals, KeyEntry, Lines, Panel
+from ctreemi._tree.drawing.scales import Ratios, Scale
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.regressions import PRIOR_SD
 from ctreemi._tree.responses.base import ClassShare, Curve, Summary
 from ctreemi._tree.responses.leaf_models import LeafModels
-from ctreemi._tree.value_text import number_text
+from ctreemi._tree.value_text import level_text, number_text
 
 STATISTICS = ("estimate", "std_error", "lower", "upper", "p_value", "fmi")  # a file format too
 _POINTS = 30  # on a fitted line
@@ -108,22 +110,39 @@ class Effects(Summary):
     def survival_curves(self) -> list[Curve]:
         return self.models.baselines or super().survival_curves()
 
-    def draw(self, axes: Any, leaf: int) -> None:
+    def panels(self, style: Style) -> dict[str, Panel]:
+        if not (drawn := self._drawn):
+            return {}
+        effects = np.stack([one[:, drawn] for one in self._effects], axis=2)
+        write = style.writer([0, 1] if self._is_ratio else np.append(effects, 0))
+        names, measure = [self._label(k, style) for k in drawn], self._measure(drawn[0])
+        words: dict[str, Any] = {
+            "style": style,
+            "captions": [
+                [" ".join(estimate_parts(one, write)).replace("nan", "unknown") for one in own]
+                for own in effects
+            ],
+            "caption_title": measure.capitalize(),
+            "remarks": [
+                ", ".join(dict.fromkeys(note.split(":")[0] for note in self._notes_of(leaf)))
+                for leaf in range(len(effects))
+            ],
+            "note": " ".join([*self.footnotes(), INTERVALS_NOTE]),
+        }
+        values = np.stack([self.table[x][:, drawn] for x in ("estimate", "lower", "upper")], axis=2)
+        key = list(map(KeyEntry, names, style.fills(len(names)), range(len(names))))
+        term = f" for {names[0]}" if len(names) == 1 else ""
+        forest = Intervals(
+            title=f"{style.name(self.variable)}: {measure}{term}",
+            key=key if len(key) > 1 else (),
+            scale=(Ratios if self._is_ratio else Scale).around(np.append(values, 0)),
+            values=values,
+            reference=0,
+            **words,
+        )
         if self.spans is None:
-            self._draw_forest(axes, leaf)
-        else:
-            self._draw_line(axes, leaf, self.spans)
-        words = "\n".join(dict.fromkeys(note.split(":")[0] for note in self._notes_of(leaf)))
-        place = {"transform": axes.transAxes, "ha": "center", "va": "top"}
-        plate = {"fc": "white", "ec": "none", "pad": 1, "alpha": 0.8}
-        axes.text(0.5, 1, words, color=COLOURS[5], fontsize=FONT_SIZE - 1, bbox=plate, **place)
-
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        if self.spans is None or self.models.baselines:
-            name = self._measure(max(self._drawn, default=1)).capitalize()
-            panels[0].set_ylabel(name, fontsize=FONT_SIZE)
-        else:
-            super().label_panels(panels)
+            return {"interval": forest}
+        return {"line": self._lines(style, self.spans, words), "interval": forest}
 
     def saved_fields(self) -> dict[str, Any]:
         _, working, means, seen, baselines = self.models
@@ -138,35 +157,34 @@ class Effects(Summary):
             "spans": self.spans,
         }
 
-    def _draw_forest(self, axes: Any, leaf: int) -> None:
-        drawn, places = self._drawn, np.arange(len(self._drawn))
-        effect, lower, upper = (x[leaf, drawn] for x in self._effects)
-        axes.axhline(float(self._is_ratio), color="0.5", lw=0.8, ls="--")
-        axes.vlines(places, lower, upper, color=COLOURS[0], lw=1.4)
-        axes.plot(places, effect, "s", color=COLOURS[0], markersize=4)
-        width, turn = (18, 0) if len(drawn) == 1 else (10, 35)
-        names = [literal(_end_of(self._names[k], width), width, 1) for k in drawn]
-        axes.set_xticks(places, names, rotation=turn, ha="right" if turn else "center")
-        axes.set_xlim(-0.6, len(drawn) - 0.4)
-        shown = np.array([self.table[name][:, drawn] for name in ("estimate", "lower", "upper")])
-        _set_scale(axes, np.append(shown, 0), self._is_ratio)
-
-    def _draw_line(self, axes: Any, leaf: int, spans: Floats) -> None:
+    def _lines(self, style: Style, spans: Floats, words: dict[str, Any]) -> Lines:
         """With the other terms at the leaf's means."""
         models, leaves = self.models, np.repeat(np.arange(len(spans)), _POINTS)
-        term = models.model.coefficients[self._drawn[0] - 1].term
+        k, x = self._drawn[0], np.linspace(spans[:, 0], spans[:, 1], _POINTS, axis=1)
         values = np.full((len(models.model.columns), len(leaves)), np.nan)
-        values[term] = np.linspace(spans[:, 0], spans[:, 1], _POINTS, axis=1).ravel()
-        heights = models.expected(leaves, models.distances(leaves, list(values)))
-        if not np.isnan(self.table["estimate"][leaf, self._drawn[0]]):
-            own = leaves == leaf
-            axes.plot(values[term, own], heights[own], color=COLOURS[0], lw=1.4)
-        axes.set_xlim(spans.min(), spans.max() + (np.ptp(spans) == 0))
-        axes.locator_params(axis="x", nbins=3)
-        name = literal(self._names[self._drawn[0]], 20, 1)
-        axes.set_xlabel(name, fontsize=FONT_SIZE - 1, labelpad=1)
+        values[models.model.coefficients[k - 1].term] = x.ravel()
+        heights = models.expected(leaves, models.distances(leaves, list(values))).reshape(x.shape)
+        heights[np.isnan(self.table["estimate"][:, k])] = np.nan
         is_ratio = bool(models.baselines)
-        _set_scale(axes, np.log(heights) if is_ratio else heights, is_ratio)
+        heights = np.log(heights) if is_ratio else heights
+        slope = "Slope" if models.model.family == "gaussian" else words["caption_title"]
+        return Lines(
+            title="Hazard ratio" if is_ratio else style.name(self.variable),
+            scale=(Ratios if is_ratio else Scale).around(heights),
+            across=Scale.around(spans),
+            across_title=self._label(k, style),
+            points=np.stack([x, heights], axis=1),
+            **words | {"caption_title": slope},
+        )
+
+    def _label(self, k: int, style: Style) -> str:
+        if not k:
+            return "the intercept"
+        one = self.models.model.coefficients[k - 1]
+        variable = self.models.model.terms[one.term].variable
+        if one.level is None:
+            return style.name(variable)
+        return f"{style.name(variable)} = {level_text(variable, one.level, style.labelled)}"
 
     @cached_property
     def _names(self) -> list[str]:
@@ -199,27 +217,3 @@ class Effects(Summary):
     def _notes_of(self, leaf: int) -> list[str]:
         notes = (note for k in self._tested for note in self.notes[leaf][k].split("; "))
         return list(filter(None, dict.fromkeys(notes)))
-
-
-def _end_of(name: str, width: int) -> str:
-    """A long name of a level loses its term first, since the level tells it from its neighbours."""
-    return name[name.index("[") :] if len(name) > width and "[" in name else name
-
-
-def _set_scale(axes: Any, values: Floats, are_logs: bool) -> None:
-    """One that holds the values of every leaf."""
-    values = values[np.isfinite(values)]
-    margin = 0.1 * np.ptp(values) or 1
-    limits = np.array([values.min() - margin, values.max() + margin])
-    if not are_logs:
-        axes.set_ylim(limits)
-        return
-    limits = np.exp(limits.clip(-30, 30))
-    axes.set(yscale="log", ylim=limits)
-    ratio = limits[1] / limits[0]
-    if ratio < 4:
-        axes.yaxis.set_major_locator(require("matplotlib.ticker", "plot").MaxNLocator(4))
-    elif ratio < 300:
-        axes.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.minorticks_off()

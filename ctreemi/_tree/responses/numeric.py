@@ -1,6 +1,6 @@
 """A quantity as the outcome: a number, a date or a duration."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,12 +8,17 @@ import numpy as np
 
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode
-from ctreemi._tree.figures import COLOURS, PALE
+from ctreemi._tree.drawing.estimates import INTERVALS_NOTE, estimate_parts, share_panel
+from ctreemi._tree.drawing.panels import Boxes, Intervals, Panel
+from ctreemi._tree.drawing.scales import scale_of
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger, by_leaf
 from ctreemi._tree.responses.base import Response, Summary, saved_errors
-from ctreemi._tree.value_text import value_text
+from ctreemi._tree.responses.two_values import share_bounds
+from ctreemi._tree.value_text import value_label, value_text
 
 _BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_BOX_NOTE = "Boxes span the quartiles, and whiskers 5% to 95%. Diamonds and numbers are means."
 
 
 class Numeric(Response):
@@ -54,7 +59,15 @@ class Numeric(Response):
 
     def read_summary(self, saved: Mapping[str, Any]) -> "Means":
         bounds, errors = saved["bounds"], saved_errors(saved)
-        return Means(self, saved["prediction"], saved["sd"], saved["box"], bounds, errors)
+        return Means(
+            self,
+            saved["prediction"],
+            saved["sd"],
+            saved["box"],
+            bounds,
+            errors,
+            saved.get("share_bounds"),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +76,7 @@ class Means(Summary):
     box: Floats | None = None  # the quantiles _BOX
     bounds: Floats | None = None  # leaves x 1 x (lower, upper)
     std_error: Floats | None = None  # leaves x 1
+    share_bounds: Floats | None = None  # for the plot, if every value is 0 or 1
 
     def with_intervals(self, rows: LeafRows) -> Self:
         means = self.prediction[:, None]
@@ -73,7 +87,10 @@ class Means(Summary):
     def completed(self, rows: LeafRows) -> Self:
         if self.box is not None:
             return self
-        return replace(self, box=self.response.quantiles(rows, _BOX))
+        columns, bounds = self.response.columns, None
+        if self.variable.kind == "numeric" and np.isin(columns[0].every_value(), (0, 1)).all():
+            bounds = share_bounds(rows, columns, self.prediction)
+        return replace(self, box=self.response.quantiles(rows, _BOX), share_bounds=bounds)
 
     def merged(self, merger: Merger) -> Self:
         """A merged leaf has no interval, and its box is only its mean."""
@@ -89,6 +106,7 @@ class Means(Summary):
             box=merger.where_unmerged(self.box, mean[:, None]),
             bounds=merger.where_unmerged(self.bounds, np.nan),
             std_error=merger.where_unmerged(self.std_error, np.nan),
+            share_bounds=merger.where_unmerged(self.share_bounds, np.nan),
         )
 
     def text(self, leaf: int) -> str:
@@ -116,29 +134,36 @@ class Means(Summary):
             columns[f"upper{suffix}"] = decode(variable, self.bounds[:, 0, 1])
         return columns
 
-    def draw(self, axes: Any, leaf: int) -> None:
-        box, means = np.asarray(self.box), self.prediction
-        parts = dict(zip(("whislo", "q1", "med", "q3", "whishi"), box[leaf], strict=True))
-        axes.bxp(
-            [parts | {"mean": means[leaf]}],
-            widths=0.5,
-            showfliers=False,
-            showmeans=True,
-            patch_artist=True,
-            boxprops={"facecolor": PALE, "linewidth": 0.8},
-            medianprops={"color": "black"},
-            meanprops={"marker": "D", "markersize": 3.5, "mfc": COLOURS[5], "mec": "none"},
-        )
-        axes.set_xticks([])
-        low, high = min(box.min(), means.min()), max(box.max(), means.max())
-        margin = 0.06 * (high - low) or 1
-        axes.set_ylim(low - margin, high + margin)
-
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        super().label_panels(panels)
-        variable = self.variable
-        if variable.kind in ("date", "duration"):
-            panels[0].yaxis.set_major_formatter(lambda value, _: value_text(variable, value)[:10])
+    def panels(self, style: Style) -> dict[str, Panel]:
+        variable, box, title = self.variable, np.asarray(self.box), style.name(self.variable)
+        bounds = np.full((len(box), 2), np.nan) if self.bounds is None else self.bounds[:, 0]
+        if self.share_bounds is not None:
+            one = (value_label(variable, 1) if style.labelled else None) or "1"
+            # The table's interval, unless it has no width.
+            bounds = np.where(np.diff(bounds) > 0, bounds.clip(0, 1), self.share_bounds)
+            return {"interval": share_panel(style, f"{title} = {one}", self.prediction, bounds)}
+        means = np.column_stack([self.prediction, bounds])
+        write = style.writer(np.append(box, means), variable)
+        note = "" if self.bounds is None else INTERVALS_NOTE
+        captions = [estimate_parts(own, write) for own in means]
+        words: dict[str, Any] = {"title": title, "captions": captions, "caption_title": "Mean"}
+        return {
+            "box": Boxes(
+                style=style,
+                note=f"{_BOX_NOTE} {note}",
+                scale=scale_of(variable, np.append(box, self.prediction)),
+                quantiles=box,
+                means=self.prediction,
+                **words,
+            ),
+            "interval": Intervals(
+                style=style,
+                note=note,
+                scale=scale_of(variable, means),
+                values=means[:, None],
+                **words,
+            ),
+        }
 
     def saved_fields(self) -> dict[str, Any]:
         return {
@@ -147,6 +172,7 @@ class Means(Summary):
             "box": self.box,
             "bounds": self.bounds,
             "std_error": self.std_error,
+            "share_bounds": self.share_bounds,
         }
 
 

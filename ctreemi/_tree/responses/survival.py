@@ -10,9 +10,11 @@ from scipy import sparse
 
 from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.survival import RiskSets, log_rank_scores
-from ctreemi._tree.figures import COLOURS, FONT_SIZE, literal
+from ctreemi._tree.drawing.panels import Panel
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, by_leaf
 from ctreemi._tree.responses.base import HALF, Curve, Response, Summary
+from ctreemi._tree.responses.survival_panel import survival_panel
 from ctreemi._tree.survival_bands import banded_curve
 from ctreemi._tree.value_text import size_text, value_text
 
@@ -134,16 +136,8 @@ class Curves(Summary):
             columns |= {f"lower{suffix}": bounds[:, 0, 0], f"upper{suffix}": bounds[:, 0, 1]}
         return columns
 
-    def draw(self, axes: Any, leaf: int) -> None:
-        curve, longest = self.curves[leaf], max(one.times[-1] for one in self.curves)
-        times, survival = np.append(0, curve.times), np.append(1, curve.survival)
-        axes.step(times, survival, where="post", color=COLOURS[0], lw=1.2)
-        axes.set(xlim=(0, longest or 1), ylim=(0, 1.03))
-        axes.locator_params(axis="x", nbins=3)
-        axes.set_xlabel(literal(self.variable.source, 20, 1), fontsize=FONT_SIZE - 1, labelpad=1)
-
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        panels[0].set_ylabel("Survival", fontsize=FONT_SIZE)
+    def panels(self, style: Style) -> dict[str, Panel]:
+        return {"curve": survival_panel(self.curves, self.variable, style)}
 
     def saved_fields(self) -> dict[str, Any]:
         curves = [(curve.times, curve.survival, curve.events) for curve in self.curves]
