@@ -1,4 +1,3 @@
-import itertools
 from html.parser import HTMLParser
 
 import numpy as np
@@ -13,33 +12,6 @@ TABLE = with_holes(mixed_table(0, 900, ["y", "k"])).rename(columns={"g": NAME})
 TABLE[NAME] = TABLE[NAME].cat.rename_categories(
     ["<script>", "$\\x$", "=1+1", "it's", "a long label " * 3]
 )
-
-
-@pytest.mark.parametrize(
-    ("formula", "control"),
-    [
-        ("y ~ 1", {}),
-        ("y + k ~ .", {"multiway": True, "maxdepth": 2}),
-        ("Surv(skew, d) ~ .", {}),
-        ("y ~ . - k", {"alpha": 1, "minbucket": 18}),
-    ],
-)
-def test_no_text_of_a_tree_overlaps_or_leaves_the_figure(formula, control):
-    tree = ctreemi.ctree(formula, TABLE.assign(d=1), **control)
-    figure = tree.plot()
-    figure.canvas.draw()
-    boxes = [text.get_window_extent() for text in figure.axes[0].texts]
-    assert len(figure.axes) == 1 + tree.n_leaves * len(tree.structure.responses)
-    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
-
-
-def test_boxes_show_the_leaves_quartiles():
-    table = mixed_table(0, 300)
-    tree = ctreemi.ctree("y ~ .", table, stump=True)
-    heights = tree.plot().axes[1].patches[0].get_path().vertices[:, 1]
-    quartiles = table["y"][tree.apply(table) == 2].quantile([0.25, 0.75])
-    assert [heights.min(), heights.max()] == pytest.approx(quartiles.tolist())
 
 
 def test_the_other_plots_are_written(tmp_path):

@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 import ctreemi
+from ctreemi._tree.drawing.style import Style
 
 TESTS = Path(__file__).parents[1]
 RECORDED = json.loads((TESTS / "recorded" / "leaf_models.json").read_text())
@@ -257,17 +258,13 @@ def test_text_shows_the_tested_effects(tmp_path):
     assert "efficient scores of arm" in tree.report()
 
 
-def test_plots_share_an_axis():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+def test_panels_hold_the_effects_and_the_fitted_lines():
     tree = grown("cox")
-    panels = tree.plot().axes[1:]
-    assert {(one.get_yscale(), one.get_ylim()) for one in panels} == {("log", panels[0].get_ylim())}
-    drawn = [one.lines[1].get_ydata()[0] for one in panels]
-    np.testing.assert_allclose(drawn, tree.node_table()["effect_arm"])
+    drawn = tree.summaries[0].panels(Style())["interval"].values[:, 0, 0]
+    np.testing.assert_allclose(np.exp(drawn), tree.node_table()["effect_arm"])
     slopes = ctreemi.ctree("y ~ age | x", TABLE)
-    x, y = slopes.plot().axes[1].lines[0].get_data()
+    x, y = slopes.summaries[0].panels(Style())["line"].points[0]
     np.testing.assert_allclose(y, slopes.predict(pd.DataFrame({"age": x, "x": 0})))
-    pyplot.close("all")
 
 
 def test_what_makes_no_sense_is_refused():

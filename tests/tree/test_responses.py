@@ -48,9 +48,6 @@ class Headings(Summary):
     def table_columns(self, suffix):
         return {f"heading{suffix}": self.prediction, f"length{suffix}": self.length}
 
-    def draw(self, axes, leaf):
-        axes.plot([0, np.cos(self.prediction[leaf])], [0, np.sin(self.prediction[leaf])])
-
     def saved_fields(self):
         return {"prediction": self.prediction, "length": self.length}
 
@@ -81,7 +78,7 @@ def test_a_new_kind_fits_prints_predicts_and_saves(winds, fit, tmp_path):
     assert loaded.node_table()["length"].equals(tree.node_table()["length"])
     assert_allclose(loaded.predict(winds), expected)
     figure = loaded.plot()
-    assert [len(panel.lines) for panel in figure.axes[1:]] == [1, 1]
+    assert f"heading {expected[0]:.2f}" in [text.get_text() for text in figure.axes[0].texts]
     plt.close(figure)
 
 

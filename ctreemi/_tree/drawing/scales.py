@@ -51,7 +51,7 @@ class Scale:
 
     def span(self, tick: Tick, length: float, extent: float) -> tuple[float, float]:
         """Of a tick's text, which is moved so as to stick out by little."""
-        start = min(max(self.place(tick.value) * length - extent / 2, -5), length + 5 - extent)
+        start = min(max(self.place(tick.value) * length - extent / 2, -2), length + 5 - extent)
         return start, start + extent
 
     def _choices(self) -> Iterator[list[Tick]]:

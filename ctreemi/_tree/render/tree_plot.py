@@ -90,7 +90,9 @@ def _fitted(attempts: list[_Attempt], width: float | None, height: float | None)
         sheet = layout.draw(Sheet(own_width, font_size), 0)
         if sheet.is_cramped or (sheet.broke_a_word and not may_break_words):
             continue
-        if sheet.height > most_height:
+        # Until the text is at its smallest, it gives way to the panels.
+        wanted = layout.welcome_height / 2 if font_size > SMALLEST_FONT else 0
+        if sheet.height + wanted > most_height:
             too_tall.append((layout, sheet))
             continue
         extra = min(most_height - sheet.height, math.inf if height else layout.welcome_height)

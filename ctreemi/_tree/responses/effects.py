@@ -1,6 +1,6 @@
 """The coefficients in a model tree's leaves, as text, tables and panels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -118,10 +118,7 @@ class Effects(Summary):
         names, measure = [self._label(k, style) for k in drawn], self._measure(drawn[0])
         words: dict[str, Any] = {
             "style": style,
-            "captions": [
-                [" ".join(estimate_parts(one, write)).replace("nan", "unknown") for one in own]
-                for own in effects
-            ],
+            "captions": [_captions(own, write) for own in effects],
             "caption_title": measure.capitalize(),
             "remarks": [
                 ", ".join(dict.fromkeys(note.split(":")[0] for note in self._notes_of(leaf)))
@@ -217,3 +214,9 @@ class Effects(Summary):
     def _notes_of(self, leaf: int) -> list[str]:
         notes = (note for k in self._tested for note in self.notes[leaf][k].split("; "))
         return list(filter(None, dict.fromkeys(notes)))
+
+
+def _captions(effects: Floats, write: Callable[[float], str]) -> list[str]:
+    """Of one leaf's terms."""
+    texts = ["unknown" if np.isnan(x[0]) else " ".join(estimate_parts(x, write)) for x in effects]
+    return [*(f"{text};" for text in texts[:-1]), texts[-1]]

@@ -73,3 +73,52 @@ def with_leaves(tree, n_leaves):
 
 def tree_of(kind, n_leaves):
     return with_leaves(_grown(kind), n_leaves)
+
+
+def _with_holes():
+    frame = table()[["y", "event", "time", "a", "b", "c", "g"]].head(900).copy()
+    frame.loc[::7, "a"] = np.nan
+    return frame.assign(site=np.arange(len(frame)) % 40)
+
+
+def _clustered():
+    formula = "y + event ~ a + b + c + g"
+    return ctreemi.ctree_mi(formula, _with_holes(), m=3, seed=1, cluster="site", maxdepth=4)
+
+
+def _does_not_apply():
+    frame = table()[["y", "c", "a", "g"]].assign(a=lambda own: own["a"].where(own["c"] == 1))
+    said = {"a": Description(label=LABELS["a"], only_if="c == 1")}
+    return with_leaves(ctreemi.ctree("y ~ a + g", describe(frame, said)), 5)
+
+
+def _many_levels():
+    codes = np.arange(3000) % 40
+    frame = pd.DataFrame({"job": [f"occupation {k}" for k in codes]})
+    frame["kind"] = [f"class {k}" for k in codes // 4 * 4 + np.arange(3000) // 40 % 4]
+    return ctreemi.ctree("kind ~ factor(job)", frame, maxdepth=2)
+
+
+def _chain():
+    x = np.repeat(np.arange(30), 10)
+    frame = pd.DataFrame({"x": x, "y": 4.0**x})
+    return ctreemi.ctree("y ~ x", frame, alpha=1)
+
+
+def _fit(formula, n_leaves, **control):
+    frame = table().drop(columns="kind")
+    frame = frame.assign(entry=frame["time"] / 3 - 1, stay=pd.to_timedelta(frame["time"], "min"))
+    return with_leaves(ctreemi.ctree(formula, frame, maxdepth=5, **control), n_leaves)
+
+
+SPECIAL = {
+    "clustered": _clustered,
+    "does not apply": _does_not_apply,
+    "many levels": _many_levels,
+    "chain": _chain,
+    "multiway": lambda: _fit("y ~ g + c", 4, multiway=True),
+    "late entry": lambda: _fit("Surv(entry, time, event) ~ a + b", 3),
+    "durations": lambda: _fit("stay ~ a + b", 4),
+    "five outcomes": lambda: _fit("y + event + grade + day + dose ~ a + b + c", 12),
+    "hazard ratios": lambda: _fit("Surv(time, event) ~ c | a + b", 4, alpha=1),
+}
