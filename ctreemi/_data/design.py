@@ -10,7 +10,7 @@ from ctreemi._data.columns import Column, Flags
 from ctreemi._data.compacting import aligned_frames, compact_column
 from ctreemi._data.encoding import decode, encode_column
 from ctreemi._data.formula import Term, quoted, read_formula
-from ctreemi._data.functions import apply_function
+from ctreemi._data.functions import apply_function, compared
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
@@ -18,7 +18,7 @@ from ctreemi._data.screening import is_identifier, refuse_numbers_as_text
 from ctreemi._data.skips import NO_SKIPS, Skips, find_skipped, with_gates
 from ctreemi._data.stacks.finding import quickly_find_stack, refuse_or_warn, warn_if_unnumbered
 from ctreemi._data.stacks.long_format import split_stack
-from ctreemi._data.survival import is_survival
+from ctreemi._data.survival import has_late_entry, is_survival, refuse_early_exits
 from ctreemi._data.tables import (
     Array,
     Table,
@@ -185,7 +185,15 @@ def design_of_imputations(
     """`names` are those that the formula sees, if only some of its table's columns were imputed."""
     reserved += reserved_name(blocks)
     if names is None:
-        chosen = _select(formula, source.names, reserved, source.__getitem__, source.if_present)
+        # A formula may subtract a column of the table that was not imputed.
+        origin, count = source.origin, len(source.names)
+        known = (*source.names, *origin.absent)
+
+        def column_at(i: int) -> Column:
+            return source[i] if i < count else source.named(known[i], "The formula")
+
+        outside_dot = (*reserved, *origin.helpers, *origin.absent)
+        chosen = _select(formula, known, outside_dot, column_at, source.if_present)
     else:
         place = {name: i for i, name in enumerate(source.names)}
         chosen = _select(
@@ -234,9 +242,16 @@ def _select(
 
     outcomes = list(map(read, terms.outcomes))
     if is_survival(outcomes):
-        time, event = (outcome.variable for outcome in outcomes)
-        name = f"Surv({time.source}, {event.source})"
+        time, event, *start = (outcome.variable for outcome in outcomes)
+        parts = [
+            *(x.source for x in start),
+            time.source,
+            terms.outcomes[1].comparison or event.source,
+        ]
+        name = f"Surv({', '.join(map(str, parts))})"
         outcomes[0] = outcomes[0]._replace(variable=time._replace(name=name))
+        if has_late_entry(outcomes):
+            refuse_early_exits(outcomes[0], outcomes[2])
     model = None
     if terms.model is not None:
         model = NodeModel(tuple(map(read, terms.model)), terms.offset and read(terms.offset))
@@ -244,6 +259,8 @@ def _select(
 
 
 def _term_column(term: Term, column: Column) -> Column:
+    if term.comparison is not None:
+        return compared(column, term.comparison)
     is_nominal = column.variable.kind == "nominal"
     if is_nominal and term.function not in ("factor", "C"):
         refuse_numbers_as_text(column)

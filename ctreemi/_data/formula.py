@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ctreemi._base.checks import listing
+from ctreemi._data.events import read_event
 from ctreemi._data.expressions import (
     Brackets,
     Call,
@@ -21,6 +22,8 @@ from ctreemi._data.functions import FUNCTIONS
 from ctreemi._data.screening import is_named_like_id
 from ctreemi._data.tables import find_column, positions_by_name
 
+_SURVIVAL_COLUMNS: dict[str | None, int] = {"Surv": 2, "stop": 3}  # by the first one's function
+
 
 class Term(NamedTuple):
     position: int  # of its column
@@ -28,6 +31,7 @@ class Term(NamedTuple):
     from_dot: bool = False
     named_like_id: bool = False
     is_offset: bool = False
+    comparison: str | None = None  # that gives a survival outcome's event
 
 
 class Terms(NamedTuple):
@@ -62,8 +66,7 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
         if i not in left_out and str(name) not in reserved
     ]
     predictors = _Side(formula, positions, dot).terms(right)
-    if _has_survival(in_model + predictors) or (_has_survival(outcomes) and len(outcomes) != 2):
-        raise ValueError("Surv(time, event) must stand alone, on the left of the formula.")
+    _check_survival(outcomes, in_model + predictors, has_model=model is not None)
     for term in in_model + predictors:
         if term.position in taken:
             raise ValueError(f"Column {names[term.position]!r} is on both sides of the formula.")
@@ -103,8 +106,17 @@ def _sides(formula: str) -> tuple[Expression, Expression]:
     raise ValueError(f"formula must look like 'y ~ a + b' or 'y ~ .', not {formula!r}.")
 
 
-def _has_survival(terms: list[Term]) -> bool:
-    return any(term.function == "Surv" for term in terms)
+def _check_survival(outcomes: list[Term], others: list[Term], has_model: bool) -> None:
+    size = sum(_SURVIVAL_COLUMNS.get(term.function, 0) for term in outcomes)
+    if size not in (0, len(outcomes)) or any(x.function in _SURVIVAL_COLUMNS for x in others):
+        raise ValueError("Surv(time, event) must stand alone, on the left of the formula.")
+    if size > 3:
+        raise ValueError("A formula takes one Surv.")
+    if size == 3 and has_model:
+        raise ValueError(
+            "A model tree cannot take late entry, as in Surv(start, stop, event). "
+            "Leave out the model before the |."
+        )
 
 
 class _Side(NamedTuple):
@@ -167,8 +179,16 @@ class _Side(NamedTuple):
 
     def _call(self, call: Call) -> list[Term]:
         match call.function, call.arguments:
-            case "Surv", (Name() | Number() as time, Name() | Number() as event):
-                return [Term(self._position(time), "Surv"), Term(self._position(event), "event")]
+            case "Surv", (Name() | Number() as time, event):
+                return [Term(self._position(time), "Surv"), self._event(event)]
+            case "Surv", (Name() | Number() as start, Name() | Number() as stop, event):
+                first, last = self._position(start), self._position(stop)
+                return [Term(last, "stop"), self._event(event), Term(first, "start")]
+            case "Surv", _:
+                raise ValueError(
+                    f"A formula cannot hold {self.formula[call.start : call.end]}. Write "
+                    "Surv(time, event) or Surv(start, stop, event), with a column for each time."
+                )
             case "offset", (Name() | Call() as inner,) if self.takes_offset:
                 return [term._replace(is_offset=True) for term in self._operand(inner)]
             case function, (Name() | Number() as column,) if function in FUNCTIONS:
@@ -177,6 +197,13 @@ class _Side(NamedTuple):
             f"A formula cannot hold {self.formula[call.start : call.end]}. "
             f"It may apply {listing(FUNCTIONS)} to one column."
         )
+
+    def _event(self, node: Expression) -> Term:
+        if isinstance(node, Name | Number):
+            return Term(self._position(node), "event")
+        text = self.formula[node.start : node.end]
+        position = find_column(read_event(text).columns[0], self.positions, "The formula")
+        return Term(position, "comparison", comparison=text)
 
     def _name(self, node: Expression) -> str:
         """A column may be named like a number."""

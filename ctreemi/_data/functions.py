@@ -7,6 +7,7 @@ import numpy as np
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description
 from ctreemi._data.encoding import decode, encode_as
+from ctreemi._data.events import events_in
 from ctreemi._data.matching import recoded, warn_of_unmatched
 from ctreemi._data.survival import event_indicator
 from ctreemi._data.tables import Array
@@ -25,7 +26,7 @@ def apply_function(function: str, column: Column) -> Column:
         column = event_indicator(column)._replace(
             variable=Variable(name, description=column.variable.description)
         )
-    elif function == "Surv":
+    elif function in ("Surv", "start", "stop"):
         if kind != "numeric":
             raise ValueError(f"Surv needs its times as numbers, but column {name!r} is {kind}.")
     elif function not in _NUMERIC:
@@ -36,6 +37,13 @@ def apply_function(function: str, column: Column) -> Column:
         raise ValueError(f"{function}({name}) needs numbers, but column {name!r} is {kind}.")
     variable = column.variable._replace(name=f"{function}({name})", function=function, source=name)
     return column._replace(variable=variable)
+
+
+def compared(column: Column, comparison: str) -> Column:
+    """An event, named by the comparison that gives it."""
+    name, description = column.variable.name, column.variable.description
+    variable = Variable(comparison, function="comparison", source=name, description=description)
+    return events_in(column, comparison)._replace(variable=variable)
 
 
 def as_nominal(column: Column) -> Column:
@@ -66,6 +74,8 @@ def matched(variable: Variable, column: Column) -> Column:
     own = column.variable
     if variable.function == "event":
         return event_indicator(column)._replace(variable=variable)
+    if variable.function == "comparison":
+        return events_in(column, str(variable.name))._replace(variable=variable)
     values = new_values(variable, decode(own, column.values), own.description)
     if column.fills is None:
         return Column(variable, values)

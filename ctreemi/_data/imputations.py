@@ -45,6 +45,13 @@ class Origin(NamedTuple):
     design: Mapping[str, str | None] = {}
     two_level: bool = False  # the models had random intercepts
     cluster_level: tuple[Hashable, ...] = ()  # the columns that were imputed once for each cluster
+    unused: tuple[Hashable, ...] = ()  # in no model, such as ids and constants
+    unfilled: tuple[Hashable, ...] = ()  # whose holes the user kept, wholly or in part
+    # If they were made for a formula: the columns that only helped, which `.` leaves out; those of
+    # them that were given as auxiliary; and the table's columns that they lack.
+    helpers: tuple[str, ...] = ()
+    auxiliary: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
 
     @property
     def design_columns(self) -> tuple[str, ...]:

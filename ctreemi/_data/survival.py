@@ -72,8 +72,9 @@ def log_rank_scores(
     return scores if sets.entries is None else scores - hazard[sets.entries]
 
 
-def refuse_early_exits(time: Column, start: Column, m: int) -> None:
-    """In each of m imputations, a row's time must come after its start."""
+def refuse_early_exits(time: Column, start: Column) -> None:
+    """In every imputation, a row's time must come after its start."""
+    m = max((x.fills.shape[1] for x in (time, start) if x.fills is not None), default=1)
     is_early = (time.copies(m) <= start.copies(m)).any(axis=0)
     if is_early.any():
         raise ValueError(

@@ -120,6 +120,10 @@ def ctree_mi(
     sampling = read_sampling(plan, columns.labels)
     reserved = (*auxiliary, *plan.names.values(), *columns.origin.design_columns)
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+    if not auxiliary:
+        named = {str(x.variable.column_name) for x in (*design.outcomes, *design.predictors)}
+        helping = set(columns.origin.helpers) - named
+        auxiliary = tuple(name for name in columns.origin.auxiliary if name in helping)
     design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
     if cluster is not False:
         warn_of_groups(columns.names, columns.glance, design)

@@ -23,6 +23,7 @@ from ctreemi._fit.influence import (
 from ctreemi._fit.model_trees import model_options
 from ctreemi._fit.twins import settle_skipped
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.info import Info
 from ctreemi._tree.structure import Records, Structure
 
@@ -102,6 +103,7 @@ def grow(
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
+    terms = design.model.columns if design.model else ()
     info = info_type(
         design.formula,
         controls,
@@ -114,6 +116,7 @@ def grow(
         blocked,
         n_skipped=design.n_skipped,
         n_weightless=n_weightless,
+        holes=Holes.of([*design.outcomes, *terms, *design.predictors], n),
     )
     return structure, info
 

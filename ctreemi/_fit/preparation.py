@@ -32,6 +32,7 @@ from ctreemi._impute.interactions import impute_with_interactions
 from ctreemi._tree.responses.kinds import imputation_options
 
 DEFAULT_M = 30
+_MOST_STATUSES = 20
 
 
 def impute_variables(
@@ -73,13 +74,21 @@ def impute_variables(
         used = with_gate_columns(frame, used, given, own + of_design)
     table = frame.iloc[:, sorted(used.union(of_design))]
     for position, variable in sources:
-        if variable.function in ("factor", "C"):
+        if variable.function in ("factor", "C") or _is_status(variable, frame, position):
             table = table.astype({frame.columns[position]: "category"})
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
     options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
     m, options = DEFAULT_M if m is None else m, {"n_jobs": n_jobs, **options}
     return impute_with_interactions(table, tested_columns(model), m, seed, options)
+
+
+def _is_status(variable: Variable, frame: pd.DataFrame, position: int) -> bool:
+    """Whether an event is read from a few codes. As levels, they tell the imputer that event."""
+    if variable.function != "comparison":
+        return False
+    values = frame.iloc[:, position]
+    return values.dtype.kind in "fiu" and 2 < values.nunique() <= _MOST_STATUSES
 
 
 def tested_columns(model: NodeModel | None) -> list[Hashable]:
@@ -116,7 +125,15 @@ def impute_for_formula(
     imputations = impute_variables(
         frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan, model
     )
-    source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
+    names, imputed = tuple(column_names(frame)), dict.fromkeys(map(str, imputations.names))
+    analysed = [*raw.outcomes, *raw.predictors, *(raw.model.columns if raw.model else ())]
+    own = {str(column.variable.column_name) for column in analysed}
+    imputations.origin = imputations.origin._replace(
+        helpers=tuple(name for name in imputed if name not in own),
+        auxiliary=tuple(map(str, auxiliary)),
+        absent=tuple(name for name in map(str, names) if name not in imputed),
+    )
+    source = ImputedColumns(imputations, None)
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design._replace(sampling=sampling), source, auxiliary), imputations
 

@@ -26,10 +26,11 @@ from ctreemi._impute.methods import Method
 from ctreemi._impute.mixing import WATCHED_CHAINS, feedback, unmixed
 from ctreemi._impute.only_if import with_conditions
 from ctreemi._impute.plan import Plan
-from ctreemi._impute.result import ChainedImputations, Run, origin_of
+from ctreemi._impute.result import ChainedImputations, Run, origin_of, with_omissions
 from ctreemi._impute.rules import Rules
 from ctreemi._impute.settings import Settings, SettingsReader
 from ctreemi._impute.settling import kernel_rules
+from ctreemi._impute.survival import put_times_in_order
 
 DEFAULT_SWEEPS = 5
 _SWEEPS_IF_SLOW = 50
@@ -62,7 +63,7 @@ def impute(
     cluster: Any = None,
     survey_weights: Any = None,
     strata: Any = None,
-    survival: tuple[Hashable, Hashable] | None = None,
+    survival: Sequence[Hashable] | None = None,
     seed: Seed = None,
     n_jobs: int = 1,
     progress: bool | None = None,
@@ -110,7 +111,8 @@ def impute(
     survey_weights, strata
         Likewise given. They inform every model. The design's own columns are never changed.
     survival
-        The columns (time, event) of a survival outcome.
+        The columns (time, event) or (start, stop, event) of a survival outcome. The event may be a
+        comparison, such as "status == 2".
     seed, n_jobs, progress
         A seed gives one result for any number of threads. A long run shows a bar on a terminal.
 
@@ -206,11 +208,13 @@ def impute_columns(
     if failures:
         warn(f"These columns keep their holes: {', '.join(failures)}.", IncompleteWarning)
     plans[0].events[:0] = events
-    by = tuple(columns[i].variable.name for i in settings.by)
     result = joined(columns, groups, parts)
     if settings.design is not None and len(groups) > 1:
         result = _agreed_across_groups(result, settings.design, settings, gating)
-    return Imputed(result, runs, origin_of(runs, columns, by))
+    if settings.survival is not None:
+        put_times_in_order(result, settings.survival, seeds.tolist())
+    origin = origin_of(runs, columns, tuple(columns[i].variable.name for i in settings.by))
+    return Imputed(result, runs, with_omissions(origin, columns, settings))
 
 
 def _agreed_across_groups(

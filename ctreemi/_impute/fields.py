@@ -8,7 +8,6 @@ import numpy as np
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.encoding import look_up
-from ctreemi._data.survival import event_indicator, nelson_aalen
 
 MOST_LEVELS = 1000
 MOST_ORDERED_INDICATORS = 20  # an ordered column with more levels enters by its scores
@@ -81,18 +80,6 @@ def make_field(
     indicators = column.variable.kind == "nominal" or len(codes) <= MOST_ORDERED_INDICATORS
     field = field._replace(codes=codes, indicators=indicators)
     return field._replace(values=field.to_chain(column.values))
-
-
-def with_hazard(time: Field, event: Column) -> Field:
-    """Let a survival time enter as its Nelson-Aalen hazard (White and Royston 2009)."""
-    if time.variable.kind not in ("numeric", "duration"):
-        raise ValueError(f"survival needs times, but {time.variable.name!r} is not numeric.")
-    happened = np.nan_to_num(event_indicator(event).values)
-    known = ~np.isnan(time.values)
-    times, hazards = nelson_aalen(time.values[known], happened[known], np.ones(known.sum()))
-    # The slight slope lets an imputed hazard be turned back into its donor's time.
-    field = time._replace(knots=(times, hazards + np.linspace(0, 1e-6, len(times))))
-    return field._replace(values=field.to_chain(time.values))
 
 
 def names_of(fields: Sequence[Field], chosen: Sequence[int] | Indices) -> list[Hashable]:

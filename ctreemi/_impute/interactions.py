@@ -99,8 +99,8 @@ class _Imputer:
         products = products_for(
             [column for column in encode_table(table) if column.variable.name in used],
             as_names(others),
-            as_names(options.get("survival") or options["outcome"]),
-            options.get("survival") is not None,
+            as_names(options["outcome"]),
+            options.get("survival"),
         )
         wider = table.copy()
         wider[list(products.values)] = pd.DataFrame(products.values, index=table.index)

@@ -12,13 +12,14 @@ from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numb
 from ctreemi._impute.association import find_twins, relevance
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
 from ctreemi._impute.derived import Formula
-from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of, with_hazard
+from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of
 from ctreemi._impute.gated_steps import GatedSteps
 from ctreemi._impute.gates import Gating
 from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
 from ctreemi._impute.nesting import NestedSteps, Nesting
 from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.settings import Settings
+from ctreemi._impute.survival import on_hazard_scale
 from ctreemi._impute.totals import Total, find_totals
 
 _MOST_POLYREG_COEFFICIENTS = 20_000
@@ -43,7 +44,8 @@ class Plan(Decisions):
         self.settings, self.nesting = settings, nesting
         self.where = settings.where
         self.left_alone = {i for i, method in settings.methods.items() if method is None}
-        named = {*settings.methods, *(settings.every_predictors or ()), *(settings.survival or ())}
+        named = {*settings.methods, *(settings.every_predictors or ())}
+        named.update(settings.survival.positions if settings.survival else ())
         named.update(settings.named, *settings.predictors.values())
         read = [i for block in self.gating.blocks for i in block.sources]
         named.update(read)
@@ -59,11 +61,10 @@ class Plan(Decisions):
                 name, reason = columns[i].variable.name, self.unimputable[i]
                 raise ValueError(f"only_if cannot read column {name!r}, which has holes: {reason}.")
         self._place = {field.position: i for i, field in enumerate(self.fields)}
-        if settings.survival is not None and settings.survival[0] in self._place:
-            time = self._place[settings.survival[0]]
-            if settings.survival[0] in {*settings.shifts, *settings.bounds}:
+        if settings.survival is not None:
+            if {*settings.shifts, *settings.bounds}.intersection(settings.survival.times):
                 raise ValueError("A survival time takes no delta and no bounds.")
-            self.fields[time] = with_hazard(self.fields[time], columns[settings.survival[1]])
+            self.fields[:] = on_hazard_scale(self.fields, columns, settings.survival)
         self._formulas = self._read_formulas(columns)
         self.followers: Mapping[int, list[int]] = {}  # as `mixing.feedback` finds them
         self._nested = nesting and NestedSteps(self.fields, nesting, settings.outcomes)

@@ -3,7 +3,7 @@
 A product is fixed before the chains run, and is 0 where one of its centred factors is a hole.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -11,7 +11,10 @@ import numpy as np
 
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.encoding import label
-from ctreemi._data.survival import event_indicator, log_rank_scores
+from ctreemi._data.events import events_in
+from ctreemi._data.survival import log_rank_scores
+from ctreemi._data.tables import positions_by_name
+from ctreemi._impute.survival import read_survival
 
 _MOST_LEVELS = 10  # of a nominal factor
 _MOST_PRODUCTS = 100  # in one column's model
@@ -29,13 +32,13 @@ def products_for(
     columns: Sequence[Column],
     terms: Collection[str],
     outcomes: Sequence[str],
-    survival: bool,
+    survival: Sequence[Hashable] | None,
 ) -> Products:
     """Each of an outcome, a term and a third column is predicted by the other two's product."""
     named = {str(column.variable.name): column for column in columns}
     if not named.keys() >= set(outcomes):
         return Products({}, {})
-    y = _survival_factor(*map(named.__getitem__, outcomes)) if survival else {}
+    y = _survival_factor(named, survival) if survival else {}
     y = y or _factors(named[outcomes[0]])
     factors = {name: _factors(one) for name, one in named.items() if name not in outcomes}
     pairs = [(term, other) for term in terms if term in factors for other in factors]
@@ -82,8 +85,10 @@ def _factors(column: Column) -> Factors:
     }
 
 
-def _survival_factor(time: Column, event: Column) -> Factors:
-    happened = event_indicator(event).values
+def _survival_factor(named: dict[str, Column], survival: Sequence[Hashable]) -> Factors:
+    columns, timed = list(named.values()), read_survival(survival, positions_by_name(list(named)))
+    time, event = columns[timed.time], columns[timed.event]
+    happened = events_in(event, timed.comparison).values
     known = ~np.isnan(time.values + happened)
     scores = np.full(len(known), np.nan)
     scores[known] = log_rank_scores(time.values[known], happened[known], np.ones(known.sum()))

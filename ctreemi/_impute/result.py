@@ -17,6 +17,7 @@ from ctreemi._impute.fields import Event, names_of
 from ctreemi._impute.groups import split_rows
 from ctreemi._impute.methods import name_of
 from ctreemi._impute.rules import Rules
+from ctreemi._impute.settings import Settings
 
 _STEP_EVENTS = {
     kernels.Event.EXACT_FIT: ("exact fit", "Its predictors determine it, so it mixes slowly."),
@@ -48,7 +49,8 @@ class Run(NamedTuple):
             methods={name: name_of(step.method) for name, step in steps.items()},
             shifts={name: step.shift for name, step in steps.items() if step.shift},
             columns=tuple(names),
-            every_predictor=all(
+            every_predictor=not np.any(self.flags & kernels.Event.COLLINEAR)
+            and all(
                 len(drawn.intersection(step.predictors)) == len(drawn) - 1
                 for step in steps.values()
             ),
@@ -79,12 +81,31 @@ def origin_of(runs: Sequence[Run], columns: Sequence[Column], by: tuple[Hashable
             methods={**origin.methods, **own.methods},
             shifts={**origin.shifts, **own.shifts},
             columns=tuple(dict.fromkeys(origin.columns + own.columns)),
-            every_predictor=origin.every_predictor and own.every_predictor,
+            every_predictor=origin.every_predictor
+            and own.every_predictor
+            and set(origin.columns) == set(own.columns),
             computed={**origin.computed, **own.computed},
             unmixed=tuple(dict.fromkeys(origin.unmixed + own.unmixed)),
         )
     conditions = {x.name: text for x, *_ in columns if (text := x.description.only_if)}
     return origin._replace(only_if=conditions, by=by) if conditions or by else origin
+
+
+def with_omissions(origin: Origin, columns: Sequence[Column], settings: Settings) -> Origin:
+    """Noting the columns that were in no model, and those that kept holes by request."""
+    names = [column.variable.name for column in columns]
+    used = {
+        *origin.columns,
+        *(names[i] for i in (*settings.by, *settings.set_aside, *settings.added)),
+    }
+    kept = {i for i, method in settings.methods.items() if method is None}
+    kept.update(
+        i for i, wanted in settings.where.items() if np.isnan(columns[i].values[~wanted]).any()
+    )
+    return origin._replace(
+        unused=tuple(name for name in names if name not in used),
+        unfilled=tuple(names[i] for i in sorted(kept) if names[i] in origin.methods),
+    )
 
 
 class LoadedImputations(Imputations):

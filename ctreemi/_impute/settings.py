@@ -14,6 +14,7 @@ from ctreemi._data.tables import as_array, column_array, find_column, find_colum
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.methods import METHODS, Method
+from ctreemi._impute.survival import SurvivalColumns, read_survival
 
 MOST_PREDICTORS = 200
 
@@ -27,7 +28,7 @@ class Settings(NamedTuple):
     bounds: Mapping[int, tuple[float, float]] = {}
     shifts: Mapping[int, float] = {}
     where: Mapping[int, Flags] = {}
-    survival: tuple[int, int] | None = None
+    survival: SurvivalColumns | None = None
     derived: Mapping[int, str | None] = {}  # None says that a column is no total
     only_if: Mapping[int, str | None] = {}  # None says that a column applies in every row
     never_gates: Sequence[int] = ()  # no condition that is found may read these
@@ -69,15 +70,16 @@ class SettingsReader:
         if only_if is False:
             only_if = {variable.name: None for variable in self._variables}
         first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
+        timed = None if survival is None else read_survival(survival, self._positions)
         settings = Settings(
             donors=whole_number("donors", donors, 1, 10**6),
             bounds=self._each("bounds", bounds, self._bounds),
             shifts=self._each("delta", delta, self._shift),
             where=self._each("where", where, self._cells),
             derived=self._each("derived", derived, self._formula),
-            survival=None if survival is None else self._survival(survival),
+            survival=timed,
             only_if=self._each("only_if", only_if, self._condition),
-            never_gates=outcomes + (self._columns(survival, "survival") if survival else []),
+            never_gates=outcomes + (timed.positions if timed else []),
             by=[] if by is None else list(dict.fromkeys(self._columns(by, "by"))),
             order=first,
             outcomes=outcomes,
@@ -94,12 +96,6 @@ class SettingsReader:
         elif predictors is not None:
             settings = settings._replace(every_predictors=self._columns(predictors, "predictors"))
         return settings
-
-    def _survival(self, names: Any) -> tuple[int, int]:
-        if isinstance(names, str) or len(names) != 2:
-            raise ValueError("survival must name two columns: (time, event).")
-        time, event = self._columns(names, "survival")
-        return time, event
 
     def _columns(self, names: Any, argument: str) -> list[int]:
         return find_columns(names, self._positions, argument)

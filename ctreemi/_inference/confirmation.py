@@ -12,6 +12,7 @@ from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.sampling import SamplingPlan
+from ctreemi._data.survival import has_late_entry
 from ctreemi._data.tables import Table
 from ctreemi._inference.effects import BASELINE, MEASURES
 from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
@@ -54,6 +55,10 @@ class Confirmation:
             ]
         if "ratio" in self.splits:
             return ["The tests were of log-rank scores, and hazard ratios came from Cox models."]
+        if has_late_entry(self.tree.structure.outcomes):
+            return [
+                "The tests were of log-rank scores. With late entry there are no hazard ratios."
+            ]
         return []
 
     def __str__(self) -> str:

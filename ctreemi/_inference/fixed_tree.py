@@ -12,7 +12,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.node_model import NodeModel, kernel_model
 from ctreemi._data.sampling import Sampling, single_rows
-from ctreemi._data.survival import is_survival
+from ctreemi._data.survival import has_late_entry, is_survival
 from ctreemi._inference.effects import Effects, PseudoValues
 from ctreemi._inference.equal_means import Covariance, differences
 from ctreemi._inference.fixed_effects import adjusted_means, comparable
@@ -58,8 +58,13 @@ class Holdout(NamedTuple):
         return [*self.h, *(self.model.columns if self.model else ())]
 
     @property
+    def has_hazards(self) -> bool:
+        """Whether sides get a hazard ratio. Our Cox model cannot take late entry."""
+        return self.model is None and is_survival(self.given) and not has_late_entry(self.given)
+
+    @property
     def has_ratios(self) -> bool:
-        return self.model.family != "gaussian" if self.model else is_survival(self.given)
+        return self.model.family != "gaussian" if self.model else self.has_hazards
 
     def alone(self, rows: Indices) -> "Holdout":
         """These rows as independent ones, with any weights that they have."""
@@ -182,7 +187,7 @@ class FixedTree:
             if data.model is None
             else [Effects(data.model, data.given, data.sampling, min_node)]
         )
-        self._has_hazards = data.model is None and is_survival(data.given)
+        self._has_hazards = data.has_hazards
         self._nodes = np.array(list(place_imputed(structure, data.predictors, data.n, data.m)))
         for column in data.needed:
             self._nodes[np.isnan(column.copies(data.m))] = -1

@@ -23,6 +23,7 @@ from ctreemi._data.skips import (
     in_rows,
     where_outcomes_apply,
 )
+from ctreemi._data.survival import has_late_entry, refuse_early_exits
 from ctreemi._data.tables import (
     Array,
     Table,
@@ -189,6 +190,8 @@ def read_holdout(
             skipped.append(find_skipped(str(variable.column_name), sources))
             column = skipped[-1].column
         outcomes.append(matched(variable, column))
+    if has_late_entry(outcomes):
+        refuse_early_exits(outcomes[0], outcomes[2])
     terms = [matched(x, columns.named(x.column_name, "The tree")) for x in _terms(structure)]
     auxiliaries = [columns.named(name, "auxiliary") for name in auxiliary]
     if sources:

@@ -14,6 +14,7 @@ from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.guides import Guides
@@ -65,6 +66,7 @@ class Info:
     # What a tree that was saved without its rows has in place of `sampling`.
     saved_sampled: Sampled | None = field(default=None, repr=False, kw_only=True)
     saved_coverage: LeafCoverage | None = field(default=None, repr=False, kw_only=True)
+    holes: Holes | None = field(default=None, repr=False, kw_only=True)  # None in trees 1 and 2
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
@@ -391,7 +393,8 @@ class CalibratedInfo(_Calibrated):
         leaves = (
             "pooled over the shifted imputations by Rubin's rules"
             if self.origin.shifts
-            else "taken from the observed values, with augmented inverse probability weights"
+            else "taken from the observed values, with inverse probability weights (augmented for "
+            "means and shares), and steadied by the imputed values where observed ones were few"
         )
         return [
             f"A variable could split a node only if it was significant at {self.threshold_text()} "

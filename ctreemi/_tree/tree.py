@@ -409,7 +409,7 @@ class Tree:
         >>> tree.report()[:36]
         'We grew a conditional inference tree'
         """
-        said = self._effects.methods_sentences() if self._effects else ()
+        said = [sentence for summary in self.summaries for sentence in summary.methods_sentences()]
         return tree_report(self.structure, self.info, said)
 
     def plot(self, path: PathLike | None = None) -> Any:

@@ -242,6 +242,9 @@ def unpack_column(saved: dict[str, Any]) -> Column:
     )
 
 
+NAME_LISTS = ("cluster_level", "unused", "unfilled", "helpers", "auxiliary", "absent")
+
+
 def pack_origin(origin: Origin) -> dict[str, Any]:
     return {
         "holes_known": origin.holes_known,
@@ -252,12 +255,13 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "every_predictor": origin.every_predictor,
     } | {
         name: part
-        for name in ("computed", "unmixed", "only_if", "by", "design", "two_level", "cluster_level")
+        for name in ("computed", "unmixed", "only_if", "by", "design", "two_level", *NAME_LISTS)
         if (part := getattr(origin, name))
     }
 
 
 def unpack_origin(saved: dict[str, Any]) -> Origin:
+    names: dict[str, Any] = {name: tuple(saved.get(name, ())) for name in NAME_LISTS}
     return Origin(
         holes_known=saved["holes_known"],
         maxit=saved["maxit"],
@@ -271,7 +275,7 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         by=tuple(saved.get("by", ())),
         design=saved.get("design", {}),
         two_level=saved.get("two_level", False),
-        cluster_level=tuple(saved.get("cluster_level", ())),
+        **names,
     )
 
 

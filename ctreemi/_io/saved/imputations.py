@@ -170,7 +170,8 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
             plan.nesting = None if design is None else design.nesting(group.rows)
             runs.append(_unpack_run(own["run"], plan))
             check_run(runs[-1], m)
-        origin = origin_of(runs, columns, origin.by)
+        lists = {name: getattr(origin, name) for name in archive.NAME_LISTS}
+        origin = origin_of(runs, columns, origin.by)._replace(**lists)
         result = ChainedImputations(template, columns, runs, origin, design)
     else:
         result = LoadedImputations(template, columns, m, origin, _unpack_plan(saved, columns))

@@ -65,6 +65,8 @@ def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
     _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
     _check_types(origin, design=dict, two_level=bool, cluster_level=Sequence)
+    for_formula = (*origin.helpers, *origin.auxiliary, *origin.absent)
+    _expect(all(isinstance(name, str) for name in for_formula), "columns")
     _expect(set(origin.design) <= set(ARGUMENTS), "design")
     _expect(all(isinstance(name, str | None) for name in origin.design.values()), "design")
     known = {*METHODS, kernels.FUNCTION_METHOD.name}

@@ -21,6 +21,7 @@ from ctreemi._io.saved.sampling import pack_design, pack_sampled, restore_design
 from ctreemi._io.saved.skips import check_skips, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.info import (
     CalibratedInfo,
     CompleteRowsInfo,
@@ -270,7 +271,8 @@ def _pack_info(info: Info) -> Saved:
         "n_dropped": info.n_dropped,
         "n_skipped": info.n_skipped,
         "outcome_dim": info.outcome_dim,
-        "origin": archive.pack_origin(info.origin),
+        "origin": archive.pack_origin(info.origin._replace(absent=())),  # no business of the tree's
+        "holes": info.holes and (info.holes.n_rows, info.holes.n_incomplete, info.holes.counts),
         "blocked": info.blocked,
         "pruned_by_hand": info.pruned_by_hand,
         "confirmation": info.confirmation and _pack_confirmation(info.confirmation),
@@ -288,10 +290,19 @@ def _unpack_info(saved: Saved, method: _Method, structure: Structure) -> Info:
         n_skipped=operator.index(saved.get("n_skipped", 0)),
         outcome_dim=saved["outcome_dim"],
         origin=archive.unpack_origin(saved["origin"]),
+        holes=_unpack_holes(*saved["holes"]) if saved.get("holes") else None,
         blocked=saved["blocked"],
         pruned_by_hand=saved["pruned_by_hand"],
         confirmation=saved["confirmation"] and _unpack_confirmation(saved["confirmation"]),
         **method.unpack_own(saved, structure),
+    )
+
+
+def _unpack_holes(n_rows: int, n_incomplete: int, counts: Mapping[str, int]) -> Holes:
+    if not 0 <= operator.index(n_incomplete) <= operator.index(n_rows) or not n_rows:
+        raise ValueError("the counts of holes disagree")
+    return Holes(
+        n_rows, n_incomplete, {name: operator.index(x) for name, x in dict(counts).items()}
     )
 
 

@@ -11,6 +11,7 @@ from ctreemi._data.imputations import Origin
 from ctreemi._data.node_model import NodeModel
 from ctreemi._impute.design import design_sentences
 from ctreemi._impute.methods import wording_of
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.info import ConfirmationInfo, Info
 from ctreemi._tree.structure import Structure
 from ctreemi._tree.value_text import size_text
@@ -53,6 +54,7 @@ _REFERENCES = {
     "multivariate imputation by chained equations in R. Journal of Statistical Software 45(3), "
     "1-67.",
 }
+_MOST_LISTED = 8  # variables with holes; more are given as a range
 _POLICIES = {
     kernels.Policy.MAJORITY: "went to the larger child",
     kernels.Policy.RANDOM: "went to a random child",
@@ -85,13 +87,20 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
         sentences.append(f"We left out {_count(info.n_weightless, 'row')} of weight 0.")
     if info.n_dropped:
         sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
+    cases = float(structure.nodes["weight"][0])
+    if info.m == 1 and cases != info.n_original - info.n_skipped - info.n_dropped:
+        sentences.append(
+            f"Each row counted as often as its weight said, {size_text(cases)} times in all."
+        )
+    if info.holes is not None:
+        sentences.append(_holes(info.holes, info.origin.holes_known or info.m == 1))
     if info.m > 1:
         sentences.append(_imputation(info.origin, info.m))
     sentences += info.centring_sentences()
     if (model := structure.model) is None:
         sentences += info.selection_sentences()
     else:
-        sentences += [_model(model), *info.model_sentences(model), *leaf_sentences]
+        sentences += [_model(model), *info.model_sentences(model)]
     sentences.append(
         f"Cuts maximised the {controls.splitstat} criterion. A node needed {controls.minsplit:,} "
         f"{info.size_unit} to be split, and a child {controls.minbucket:,} and "
@@ -101,6 +110,7 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
     sentences += dict.fromkeys(
         sentence for response in structure.leaf_responses for sentence in response.methods_sentences
     )
+    sentences += leaf_sentences
     sentences += _options(structure, info)
     if info.confirmation is not None:
         sentences.append(
@@ -108,6 +118,29 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
         )
     sentences.append(f"The tree has {'1 leaf' if n_leaves == 1 else f'{n_leaves} leaves'}.")
     return _with_references(sentences)
+
+
+def _holes(holes: Holes, are_known: bool) -> str:
+    if not holes.counts:
+        state = "was missing" if are_known else "differed between the imputations"
+        return f"No value of these variables {state}."
+
+    def share(count: int) -> str:
+        percent = 100 * count / holes.n_rows
+        return "under 0.1%" if percent < 0.1 else f"{percent:.1f}%"
+
+    ranked = sorted(holes.counts.items(), key=lambda pair: -pair[1])
+    if len(ranked) <= _MOST_LISTED:
+        detail = _names(f"{name} in {count:,} ({share(count)})" for name, count in ranked)
+    else:
+        (worst, most), (_, least) = ranked[0], ranked[-1]
+        detail = (
+            f"{len(ranked)} variables, each in {share(least)} to {share(most)} ({worst}) of rows"
+        )
+    return (
+        f"Of {holes.n_rows:,} rows, {'' if are_known else 'at least '}{holes.n_incomplete:,} "
+        f"({share(holes.n_incomplete)}) lacked a value of these variables: {detail}."
+    )
 
 
 def _model(model: NodeModel) -> str:
@@ -196,18 +229,26 @@ def _imputation(origin: Origin, m: int) -> str:
         return (
             f"Missing values were computed: {formulas}."
             if formulas
-            else "No value needed imputing."
+            else "No imputation model was fitted."
         ) + skipped
     methods = "; ".join(
         f"{wording_of(method)} for {_names(k for k, v in origin.methods.items() if v == method)}"
         for method in dict.fromkeys(origin.methods.values())
     )
-    among = "all other" if origin.every_predictor else "selected"
+    models = (
+        f"Each model held the other variables among {_names(origin.columns)}."
+        if origin.every_predictor
+        else f"The models drew on {_names(origin.columns)}, though not every model held them all."
+    )
     text = (
         f"Missing values were imputed {m} times by chained equations (van Buuren and "
-        f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. Each "
-        f"model held {among} variables among {_names(origin.columns)}."
+        f"Groothuis-Oudshoorn 2011) with {_count(origin.maxit, 'sweep')}, using {methods}. "
+        + models
     )
+    if origin.unused:
+        text += f" No model held or imputed {_names(origin.unused)}."
+    if origin.unfilled:
+        text += f" Some or all holes in {_names(origin.unfilled)} were afterwards emptied again."
     text += design_sentences(origin)
     if origin.by:
         text += f" Each group of {_names(origin.by)} had its own models."

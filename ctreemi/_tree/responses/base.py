@@ -164,6 +164,10 @@ class Summary(ABC):
     def footnotes(self) -> list[str]:
         return []
 
+    def methods_sentences(self) -> list[str]:
+        """How the leaves were estimated, beyond what the kind of fit says."""
+        return []
+
     def shows_intervals(self, fit_has_them: bool) -> bool:
         """Whether users see intervals, given whether the kind of fit has them as a rule."""
         return fit_has_them

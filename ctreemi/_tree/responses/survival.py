@@ -84,6 +84,15 @@ class Curves(Summary):
             return None
         return np.array([[curve.median_bounds] for curve in self.curves])
 
+    def methods_sentences(self) -> list[str]:
+        bands = (
+            "Each leaf's Kaplan-Meier curve had a pointwise 95% band on the log-log scale, from "
+            "Greenwood's variance, or a robust one if rows were clustered or had unequal sampling "
+            "or inverse probability weights, plus any variance between imputations. The median's "
+            "interval was read from that band."
+        )
+        return [] if self.predates_bands else [bands]
+
     def shows_intervals(self, fit_has_them: bool) -> bool:
         return not self.predates_bands
 
