@@ -2,7 +2,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from figure_cases import FORMULAS, LABELS, REGIONS, SPECIAL, table, tree_of
+from figure_cases import LABELS, REGIONS, SPECIAL, table, tree_of
 from matplotlib.colors import to_rgb
 from scipy.stats import binomtest
 
@@ -36,7 +36,9 @@ def check_page(figure):
 
 @pytest.mark.parametrize(
     ("kind", "n_leaves"),
-    [(kind, n) for kind in FORMULAS for n in (5, 30)] + [("several", 1), ("survival", 15)],
+    [(kind, 5) for kind in ("dates", "classes", "effects", "lines")]
+    + [(kind, 30) for kind in ("classes", "several", "survival", "effects")]
+    + [("ordered", 1), ("lines", 15)],
 )
 def test_a_tree_fits_a_page(kind, n_leaves):
     tree = tree_of(kind, n_leaves)

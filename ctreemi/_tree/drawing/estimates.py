@@ -28,7 +28,7 @@ def share_panel(style: Style, title: str, shares: Floats, bounds: Floats | None)
         title=f"{title} (%)",
         captions=[estimate_parts(own, style.percent, "%") for own in values],
         caption_title="Share",
-        note="" if np.isnan(values[:, 1]).all() else INTERVALS_NOTE,
+        notes=[] if np.isnan(values[:, 1]).all() else [INTERVALS_NOTE],
         scale=Percent(0, min(1, 1.1 * np.nanmax(values)) if 0 < np.nanmax(values) < 0.4 else 1),
         values=values[:, None],
         has_bars=True,

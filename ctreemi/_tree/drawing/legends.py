@@ -73,7 +73,7 @@ def finish_sheet(sheet: Sheet, top: float, panels: Sequence[Panel], notes: Seque
     for panel in panels:
         if panel.key:
             top = _draw_key(sheet, panel, top + _GAP)
-    said = dict.fromkeys(filter(None, [*(panel.note for panel in panels), *notes]))
+    said = dict.fromkeys([*(note for panel in panels for note in panel.notes), *notes])
     lines = sheet.wrap(" ".join(said), sheet.width - 2 * MARGIN, small=True)
     sheet.height = sheet.write(MARGIN, top + _GAP, lines, small=True, colour=MUTED) + MARGIN
     return sheet

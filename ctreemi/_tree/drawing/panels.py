@@ -59,7 +59,7 @@ class Panel:
     across: Scale | None = None  # with one, a panel stays upright
     across_title: str = ""
     key: Sequence[KeyEntry] = ()
-    note: str = ""
+    notes: Sequence[str] = ()
 
     @property
     def least_breadth(self) -> float:

@@ -61,8 +61,9 @@ class Sheet:
         self.words: list[Words] = []
         self.strokes: list[Stroke] = []
         self.shapes: list[Shape] = []
-        self._font = require("matplotlib.font_manager", "plot").FontProperties()
-        self._widths = _letter_widths(self._font, "normal"), _letter_widths(self._font, "bold")
+        fonts = require("matplotlib.font_manager", "plot")
+        kinds = (fonts.FontProperties(weight=weight) for weight in ("normal", "bold"))
+        self._widths = [_letter_widths(font, fonts.findfont(font)) for font in kinds]
 
     def measure(self, text: str, small: bool = False, bold: bool = False) -> float:
         return sum(map(self._widths[bold].__getitem__, text)) * (self.small if small else self.size)
@@ -137,7 +138,6 @@ class Sheet:
         margin = (width - self.width) / 2
         axes = figure.add_axes((0, 0, 1, 1), xlim=(-margin, width - margin), ylim=(height, 0))
         axes.set_axis_off()
-        axes.set_in_layout(False)
         for layer, strokes in groupby(sorted(self.strokes, key=_layer), _layer):
             points, colours, widths, _layers = zip(*strokes, strict=True)
             lines = collections.LineCollection(points, colors=colours, linewidths=widths)
@@ -189,7 +189,6 @@ class _Widths(dict[str, float]):
 
 
 @lru_cache(maxsize=8)
-def _letter_widths(font: Any, weight: str) -> _Widths:
-    font = font.copy()
-    font.set_weight(weight)
+def _letter_widths(font: Any, file: str) -> _Widths:
+    """By the file too, since a family such as "sans-serif" can come to mean another."""
     return _Widths(font)

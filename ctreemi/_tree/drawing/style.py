@@ -85,7 +85,7 @@ def with_minus(number: str) -> str:
 
 def _time_text(variable: Variable, seconds: float, is_day: bool) -> str:
     text = value_text(variable, seconds)
-    return text[:10] if is_day and variable.kind == "date" else text
+    return text[:10] if is_day and variable.kind == "date" else text.removeprefix("0 days ")
 
 
 def _rgb(colour: Any) -> Any:

@@ -68,6 +68,8 @@ def content_of(
         notes.append(f"The {info.plot_note}.")
     if inner and info.has_intervals:
         notes.append("fmi: fraction of missing information.")
+    if info.sampled is not None:
+        notes.append(f"Tests, estimates and intervals allow for {info.sampled.text}.")
     return Content(
         structure,
         style,

@@ -107,7 +107,7 @@ class TopDown:
             top = self._draw_under(sheet, panel, cells)
         if not self._has_captions and panel.scale is not None:
             return top
-        if panel.across is not None:
+        if panel.caption_title:
             top = self._write_heading(sheet, panel.caption_title, top)
         return max(
             sheet.write(x, top, legends.caption_lines(sheet, own, column - 4), "center", small=True)

@@ -124,13 +124,14 @@ class Effects(Summary):
                 ", ".join(dict.fromkeys(note.split(":")[0] for note in self._notes_of(leaf)))
                 for leaf in range(len(effects))
             ],
-            "note": " ".join([*self.footnotes(), INTERVALS_NOTE]),
+            "notes": [*self.footnotes(), INTERVALS_NOTE],
         }
         values = np.stack([self.table[x][:, drawn] for x in ("estimate", "lower", "upper")], axis=2)
         key = list(map(KeyEntry, names, style.fills(len(names)), range(len(names))))
+        outcome = "Survival" if self.models.baselines else style.name(self.variable)
         term = f" for {names[0]}" if len(names) == 1 else ""
         forest = Intervals(
-            title=f"{style.name(self.variable)}: {measure}{term}",
+            title=f"{outcome}: {measure}{term}",
             key=key if len(key) > 1 else (),
             scale=(Ratios if self._is_ratio else Scale).around(np.append(values, 0)),
             values=values,

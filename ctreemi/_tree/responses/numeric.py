@@ -18,7 +18,7 @@ from ctreemi._tree.responses.two_values import share_bounds
 from ctreemi._tree.value_text import value_label, value_text
 
 _BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_BOX_NOTE = "Boxes span the quartiles, and whiskers 5% to 95%. Diamonds and numbers are means."
+_BOX_NOTE = "Boxes span the quartiles, and whiskers 5% to 95%. Diamonds are means."
 
 
 class Numeric(Response):
@@ -144,13 +144,13 @@ class Means(Summary):
             return {"interval": share_panel(style, f"{title} = {one}", self.prediction, bounds)}
         means = np.column_stack([self.prediction, bounds])
         write = style.writer(np.append(box, means), variable)
-        note = "" if self.bounds is None else INTERVALS_NOTE
+        notes = [] if self.bounds is None else [INTERVALS_NOTE]
         captions = [estimate_parts(own, write) for own in means]
         words: dict[str, Any] = {"title": title, "captions": captions, "caption_title": "Mean"}
         return {
             "box": Boxes(
                 style=style,
-                note=f"{_BOX_NOTE} {note}",
+                notes=[_BOX_NOTE, *notes],
                 scale=scale_of(variable, np.append(box, self.prediction)),
                 quantiles=box,
                 means=self.prediction,
@@ -158,7 +158,7 @@ class Means(Summary):
             ),
             "interval": Intervals(
                 style=style,
-                note=note,
+                notes=notes,
                 scale=scale_of(variable, means),
                 values=means[:, None],
                 **words,

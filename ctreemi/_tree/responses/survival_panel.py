@@ -46,7 +46,7 @@ def survival_panel(curves: Sequence[Curve], time: Variable, style: Style) -> Pan
             for own in medians
         ],
         caption_title="Median",
-        note=" ".join(notes),
+        notes=notes,
         scale=Percent(0, 1),
         across=Scale(start, last if last > start else start + 1),
         across_title=style.name(time),
