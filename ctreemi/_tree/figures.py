@@ -33,5 +33,7 @@ def finish(figure: Any, path: PathLike | None) -> Any:
     if path is not None:
         with replacing(path) as draft:
             dpi = min(300, 16_000 / max(figure.get_size_inches()))
-            figure.savefig(draft, dpi=dpi, format=draft.suffix[1:] or "png")
+            kind = draft.suffix[1:].lower() or "png"
+            quick = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
+            figure.savefig(draft, dpi=dpi, format=kind, **quick)
     return figure

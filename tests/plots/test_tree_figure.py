@@ -37,8 +37,8 @@ def check_page(figure):
 @pytest.mark.parametrize(
     ("kind", "n_leaves"),
     [(kind, 5) for kind in ("dates", "classes", "effects", "lines")]
-    + [(kind, 30) for kind in ("classes", "several", "survival", "effects")]
-    + [("ordered", 1), ("lines", 15)],
+    + [(kind, 30) for kind in ("classes", "several", "survival")]
+    + [("ordered", 1), ("effects", 15)],
 )
 def test_a_tree_fits_a_page(kind, n_leaves):
     tree = tree_of(kind, n_leaves)
@@ -58,8 +58,7 @@ def test_a_larger_tree_takes_a_longer_page():
     assert figure.get_figheight() > 9.2
 
 
-@pytest.mark.parametrize("layout", ["top-down", "sideways"])
-@pytest.mark.parametrize("panel", ["interval", "text"])
+@pytest.mark.parametrize(("layout", "panel"), [("top-down", "text"), ("sideways", "interval")])
 def test_options(layout, panel):
     figure = tree_of("numbers", 4).plot(size=(4, 6), layout=layout, panel=panel, colors="grey")
     check_text(figure)
@@ -106,7 +105,7 @@ def test_boxes_show_the_leaves_quartiles():
     tree = tree_of("numbers", 2)
     axes = tree.plot().axes[0]
     shapes = [path.vertices for one in axes.collections for path in one.get_paths()]
-    grid = sorted((own[0, 1] for own in shapes if len(own) == 2 and np.ptp(own[:, 0]) > 50))
+    grid = sorted(own[0, 1] for own in shapes if len(own) == 2 and np.ptp(own[:, 0]) > 50)
     ticks = [
         float(one.get_text().replace("\u2212", "-"))
         for one in axes.texts

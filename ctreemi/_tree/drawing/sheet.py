@@ -3,6 +3,7 @@ so a layout that does not fit costs little, and a few collections hold all its l
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -142,15 +143,12 @@ class Sheet:
             points, colours, widths, _layers = zip(*strokes, strict=True)
             lines = collections.LineCollection(points, colors=colours, linewidths=widths)
             axes.add_collection(lines, autolim=False).set_zorder(layer)
-        for (layer, hatch), shapes in groupby(sorted(self.shapes, key=_pattern), _pattern):
-            # Hatches take one colour for a whole collection.
-            for _, own in groupby(sorted(shapes, key=_edge), _edge):
-                points, fills, edges, _hatches, _layers = zip(*own, strict=True)
-                polygons = collections.PolyCollection(
-                    points, facecolors=fills, edgecolors=edges[0], hatch=hatch or None
-                )
-                polygons.set(zorder=layer, linewidth=0 if hatch else 0.5)
-                axes.add_collection(polygons, autolim=False)
+        unhatched = sorted((one for one in self.shapes if not one.hatch), key=_layer)
+        for layer, shapes in groupby(unhatched, _layer):
+            points, fills, edges, _hatches, _layers = zip(*shapes, strict=True)
+            polygons = collections.PolyCollection(points, facecolors=fills, edgecolors=edges)
+            axes.add_collection(polygons, autolim=False).set(zorder=layer, linewidth=0.5)
+        _paint_hatched(axes, [one for one in self.shapes if one.hatch])
         plain = {"parse_math": False, "usetex": False, "zorder": 5}
         for x, y, text, size, align, colour, weight in self.words:
             axes.text(x, y, text, size=size, ha=align, color=colour, weight=weight, **plain)
@@ -162,16 +160,19 @@ def _points(x: ArrayLike, y: ArrayLike) -> Any:
     return points
 
 
-def _layer(stroke: Stroke) -> int:
-    return stroke.layer
+def _layer(mark: Stroke | Shape) -> int:
+    return mark.layer
 
 
-def _pattern(shape: Shape) -> tuple[int, str]:
-    return shape.layer, shape.hatch
-
-
-def _edge(shape: Shape) -> str:
-    return str(shape.edge)
+def _paint_hatched(axes: Any, shapes: list[Shape]) -> None:
+    """Shapes that look alike make one path, since a pattern is rendered anew for each path."""
+    path, patches = require("matplotlib.path", "plot").Path, require("matplotlib.patches", "plot")
+    alike = defaultdict(list)
+    for points, *look in shapes:
+        alike[tuple(look)].append(path(np.vstack([points, points[0]]), closed=True))
+    for (fill, edge, hatch, layer), paths in alike.items():
+        whole = path.make_compound_path(*paths)
+        axes.add_artist(patches.PathPatch(whole, fc=fill, ec=edge, hatch=hatch, lw=0, zorder=layer))
 
 
 class _Widths(dict[str, float]):

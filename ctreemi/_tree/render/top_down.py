@@ -50,7 +50,8 @@ class TopDown:
             left, *_, right = structure.children(node)
             x[node], first[node], last[node] = (x[left] + x[right]) / 2, first[left], last[right]
         room = np.minimum(2 * np.minimum(x - first, last - x) + column - 4, 190)
-        top, starts, depths = float(MARGIN), {}, structure.nodes["depth"]
+        top, depths = float(MARGIN), structure.nodes["depth"]
+        starts: dict[int, float] = {}  # of the lines that have yet to reach their nodes
         for depth in range(depths.max()):
             level = [node for node in content.names if depths[node] == depth]
             boxes = {node: self._box_lines(sheet, node, room[node] - 4 * _PAD) for node in level}

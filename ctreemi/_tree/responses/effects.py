@@ -165,14 +165,15 @@ class Effects(Summary):
         heights[np.isnan(self.table["estimate"][:, k])] = np.nan
         is_ratio = bool(models.baselines)
         heights = np.log(heights) if is_ratio else heights
-        slope = "Slope" if models.model.family == "gaussian" else words["caption_title"]
+        if not self._is_ratio:
+            words = words | {"caption_title": "Slope"}
         return Lines(
             title="Hazard ratio" if is_ratio else style.name(self.variable),
             scale=(Ratios if is_ratio else Scale).around(heights),
             across=Scale.around(spans),
             across_title=self._label(k, style),
             points=np.stack([x, heights], axis=1),
-            **words | {"caption_title": slope},
+            **words,
         )
 
     def _label(self, k: int, style: Style) -> str:

@@ -1,6 +1,7 @@
 """The interval of a share in a figure, for an outcome of two values."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ctreemi._tree.leaf_rows import LeafRows
 
 def share_bounds(rows: LeafRows, columns: Sequence[Column], shares: Floats) -> Floats:
     """Leaves x Wilson's bounds for the share of ones, on the effective number of rows."""
+    sizes: Any
     if rows.row_weight == 1:  # one table, whose weights are counts
         leaf, weight, _ = rows.sample(columns)
         sizes = np.bincount(leaf, weight)
