@@ -46,7 +46,7 @@ class RiskSets(NamedTuple):
             return leaving[::-1].cumsum()[::-1]
         net = leaving - np.bincount(self.entries, weight, len(self.times))
         # Rounding in the differences must not leave fewer at risk than leave.
-        return np.maximum(net[::-1].cumsum()[::-1], leaving)
+        return np.asarray(np.maximum(net[::-1].cumsum()[::-1], leaving))
 
     def hazards(self, event: Floats, weight: Floats) -> Floats:
         """At each time, the share of those at risk who have an event."""

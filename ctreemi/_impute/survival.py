@@ -108,9 +108,9 @@ class _Redraw:
         first = np.searchsorted(self._times, starts, side="right")
         reached = np.append(0.0, self._hazard)[first] + rng.exponential(size=len(starts))
         drawn = self._times[np.searchsorted(self._hazard, reached).clip(max=len(self._times) - 1)]
-        return np.where(drawn > starts, drawn, starts + self._shortest)
+        return np.asarray(np.where(drawn > starts, drawn, starts + self._shortest))
 
     def start_before(self, times: Floats, rng: np.random.Generator) -> Floats:
         earlier = np.searchsorted(self._starts, times)
         drawn = self._starts[rng.integers(np.maximum(earlier, 1))]
-        return np.where(earlier > 0, drawn, times - self._shortest)
+        return np.asarray(np.where(earlier > 0, drawn, times - self._shortest))

@@ -77,8 +77,8 @@ def _design_variance(
     influence: _Influence, rows: Indices, weight: Floats, sampling: Sampling
 ) -> tuple[Floats, float]:
     """With its degrees of freedom. With one stratum, it is the infinitesimal jackknife."""
-    clusters = sampling.clusters[rows]
-    strata = sampling.strata[clusters]
+    clusters = sampling.clusters[rows].astype(np.intp)
+    strata = sampling.strata[clusters].astype(np.intp)
     size = np.bincount(sampling.strata)[strata]
     factor = size / np.maximum(size - 1, 1) * (1 - 1 / sampling.n_clusters)
     variance = influence.squared_totals(clusters, factor)
@@ -95,8 +95,8 @@ def _between_imputations(influence: _Influence, imputations: Indices, m: int) ->
     if m == 1:
         return np.zeros(len(influence.greenwood))
     is_copy = imputations >= 0
-    squares = influence.squared_totals(imputations, is_copy * 1.0)
-    squares -= influence.squared_totals(is_copy.astype(np.intp), is_copy / m)
+    squares = influence.squared_totals(imputations, is_copy.astype(np.float64))
+    squares -= influence.squared_totals(is_copy.astype(np.intp), np.where(is_copy, 1 / m, 0.0))
     return np.asarray((1 + 1 / m) * m**2 / (m - 1) * squares.clip(0))
 
 

@@ -72,5 +72,5 @@ def test_a_formula_gives_the_same_tree_on_its_imputations(tmp_path):
         stacked = ctreemi.ctree_stacked("y ~ . - inst", imputations)
         assert set(stacked.tests["variable"]) == {"a", "b"}
     for formula in ("y ~ . - insst", "y ~ a + inst"):
-        with pytest.raises(ValueError, match="ins+t"):
+        with pytest.raises(ValueError, match=r"ins+t"):
             ctreemi.ctree_mi(formula, tree.info.imputations)

@@ -14,6 +14,7 @@ from ctreemi._impute.groups import split_rows
 from ctreemi._impute.new_rows import plan_without_chains
 from ctreemi._impute.result import ChainedImputations, LoadedImputations, Run, origin_of
 from ctreemi._io.saved.archive import (
+    NAME_LISTS,
     opened,
     pack_array,
     pack_column,
@@ -170,7 +171,7 @@ def unpack_imputations(saved: dict[str, Any]) -> Imputations:
             plan.nesting = None if design is None else design.nesting(group.rows)
             runs.append(_unpack_run(own["run"], plan))
             check_run(runs[-1], m)
-        lists = {name: getattr(origin, name) for name in archive.NAME_LISTS}
+        lists = {name: getattr(origin, name) for name in NAME_LISTS}
         origin = origin_of(runs, columns, origin.by)._replace(**lists)
         result = ChainedImputations(template, columns, runs, origin, design)
     else:
