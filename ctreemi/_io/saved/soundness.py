@@ -65,6 +65,8 @@ def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
     _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
     _check_types(origin, design=dict, two_level=bool, cluster_level=Sequence)
+    for_formula = (*origin.helpers, *origin.auxiliary, *origin.absent)
+    _expect(all(isinstance(name, str) for name in for_formula), "columns")
     _expect(set(origin.design) <= set(ARGUMENTS), "design")
     _expect(all(isinstance(name, str | None) for name in origin.design.values()), "design")
     known = {*METHODS, kernels.FUNCTION_METHOD.name}
@@ -269,9 +271,10 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         "shares": (n_leaves, n_levels),
         "bounds": (n_leaves, n_levels or 1, 2),
         "std_error": (n_leaves, n_levels or 1),
+        "share_bounds": (n_leaves, 2),
     }
     for name in shapes.keys() & saved.keys():
-        is_absent = name in ("bounds", "std_error") and saved[name] is None
+        is_absent = name in ("bounds", "std_error", "share_bounds") and saved[name] is None
         _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
     if "shares" in saved:
         _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")
@@ -279,13 +282,15 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         _expect(factors is None or _is_array(factors, n_levels), "priors")
     if "curves" in saved:
         _check_curves(saved["curves"], n_leaves)
+    for (times, *_), band in zip(saved.get("curves", ()), saved.get("bands") or (), strict=False):
+        _expect(all(_is_array(one, len(times)) for one in band), "curves")
     if isinstance(summary, Effects):
         _check_effects(summary, n_leaves)
 
 
 def _check_curves(curves: Sequence[Any], count: int) -> None:
     _expect(len(curves) == count, "curves")
-    for times, survival, events in curves:
+    for times, survival, events, *_ in curves:
         _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
         _expect(len(times) and isinstance(events, _NUMBER), "curves")
 

@@ -21,6 +21,7 @@ from ctreemi._io.saved.sampling import pack_design, pack_sampled, restore_design
 from ctreemi._io.saved.skips import check_skips, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_tree
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.info import (
     CalibratedInfo,
     CompleteRowsInfo,
@@ -31,7 +32,7 @@ from ctreemi._tree.info import (
 )
 from ctreemi._tree.prediction.guides import Guide
 from ctreemi._tree.responses.base import Summary
-from ctreemi._tree.structure import Records, Structure
+from ctreemi._tree.structure import Records, ShortCut, Structure
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
 
@@ -218,7 +219,15 @@ def _pack_structure(structure: Structure, with_rows: bool) -> Saved:
         "prior_factors": structure.prior_factors,
         "skips": pack_skips(structure.skips),
         "model": pack_model(structure.model, with_rows),
+        "short_cuts": _pack_short_cuts(structure),
     }
+
+
+def _pack_short_cuts(structure: Structure) -> Records:
+    """A row for each: the split's row of tests, the cut, and any other value."""
+    keys = structure.nodes["tests"][structure.inner_nodes].tolist()
+    rows = [(key, *cut) for key in keys if (cut := structure.short_cuts.get(key)) is not None]
+    return np.array(rows, np.float64).reshape(-1, 3)
 
 
 def _unpack_structure(saved: Saved) -> Structure:
@@ -237,6 +246,10 @@ def _unpack_structure(saved: Saved) -> Structure:
         prior_factors=saved["prior_factors"],
         skips=unpack_skips(saved.get("skips")),  # trees 1 and 2 have none
         model=unpack_model(saved.get("model")),
+        short_cuts={
+            int(key): ShortCut(float(value), float(other))
+            for key, value, other in saved.get("short_cuts", ())  # trees 1 and 2 have none
+        },
     )
 
 
@@ -270,7 +283,8 @@ def _pack_info(info: Info) -> Saved:
         "n_dropped": info.n_dropped,
         "n_skipped": info.n_skipped,
         "outcome_dim": info.outcome_dim,
-        "origin": archive.pack_origin(info.origin),
+        "origin": archive.pack_origin(info.origin._replace(absent=())),  # no business of the tree's
+        "holes": info.holes and (info.holes.n_rows, info.holes.n_incomplete, info.holes.counts),
         "blocked": info.blocked,
         "pruned_by_hand": info.pruned_by_hand,
         "confirmation": info.confirmation and _pack_confirmation(info.confirmation),
@@ -288,10 +302,19 @@ def _unpack_info(saved: Saved, method: _Method, structure: Structure) -> Info:
         n_skipped=operator.index(saved.get("n_skipped", 0)),
         outcome_dim=saved["outcome_dim"],
         origin=archive.unpack_origin(saved["origin"]),
+        holes=_unpack_holes(*saved["holes"]) if saved.get("holes") else None,
         blocked=saved["blocked"],
         pruned_by_hand=saved["pruned_by_hand"],
         confirmation=saved["confirmation"] and _unpack_confirmation(saved["confirmation"]),
         **method.unpack_own(saved, structure),
+    )
+
+
+def _unpack_holes(n_rows: int, n_incomplete: int, counts: Mapping[str, int]) -> Holes:
+    if not 0 <= operator.index(n_incomplete) <= operator.index(n_rows) or not n_rows:
+        raise ValueError("the counts of holes disagree")
+    return Holes(
+        n_rows, n_incomplete, {name: operator.index(x) for name, x in dict(counts).items()}
     )
 
 
