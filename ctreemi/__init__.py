@@ -2,7 +2,7 @@
 
 from importlib import metadata
 
-from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation
+from ctreemi import alternatives, arrays, datasets, diagnostics, plots, simulation, tables
 from ctreemi._base.checks import (
     ClusterWarning,
     ConvergenceWarning,
@@ -77,6 +77,7 @@ __all__ = [
     "split_holdout",
     "stability",
     "stack_imputations",
+    "tables",
     "write_imputations",
     "write_report",
     "write_table",

@@ -137,6 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="confirm three ways: robust to --cluster, with its fixed effects, and in each alone",
     )
     confirm.add_argument("--plot", metavar="FILE", help="draw the contrasts")
+    _add_documents(confirm)
     confirm.add_argument("--save", metavar="FILE", help="the tree without its unconfirmed splits")
     confirm.add_argument("--json", action="store_true", help="print JSON instead of text")
     _add_reading(confirm)
@@ -201,9 +202,18 @@ def _add_inference(parser: Any) -> None:
 
 def _add_tree_outputs(parser: Any) -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the tree: .pdf, .svg or .png")
-    parser.add_argument("--report", metavar="FILE", help="write an HTML report")
+    _add_documents(parser)
     parser.add_argument("--save", metavar="FILE", help="save the tree, without the table's rows")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _add_documents(parser: Any) -> None:
+    add = parser.add_argument_group("documents; a table is .docx, .tex, .html or .md").add_argument
+    add("--report", metavar="FILE", help="write an HTML report")
+    add("--leaf-table", metavar="FILE", help="write each subgroup's conditions and outcome")
+    add("--subgroup-table", metavar="FILE", help="write who is in each subgroup")
+    add("--describe", nargs="+", metavar="COLUMN", help="its variables (default: those split on)")
+    add("--medians", nargs="+", default=[], metavar="COLUMN", help="give these medians there")
 
 
 def _add_reading(parser: Any) -> None:

@@ -24,6 +24,8 @@ from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
+from ctreemi.tables._results import Result
+from ctreemi.tables._text_table import table_ending
 
 
 def fit(options: Namespace) -> str:
@@ -37,7 +39,8 @@ def fit(options: Namespace) -> str:
         format_of(options.coefficients)  # a wrong ending should not wait for the fit
         if "|" not in re.sub("`[^`]+`", "", options.formula):
             raise ValueError("--coefficients needs a model in the formula, as in 'y ~ arm | x'.")
-    data = read(options, [*quoted, *bare, *options.auxiliary, *(design | centring).values()])
+    named = [*quoted, *bare, *options.auxiliary, *_described(options)]
+    data = read(options, [*named, *(design | centring).values()])
     control = {"alpha": options.alpha, **dict(map(_control, options.control))} | design | centring
     control |= _given(options, "family", "parm")
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
@@ -73,6 +76,7 @@ def fit(options: Namespace) -> str:
 def demo(options: Namespace) -> str:
     """Grow the tree of New York's 1973 ozone readings."""
     protect_inputs(options)
+    _described(options)
     tree = ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1)
     return _present(tree, None, options)
 
@@ -133,7 +137,7 @@ def confirm(options: Namespace) -> str:
         raise ValueError("--within gives each cluster a fixed effect already: drop --fixed.")
     tree = _load_tree(options.tree)
     columns = _given(options, *ARGUMENTS, "fixed")
-    data = read_for(tree, options, columns.values())
+    data = read_for(tree, options, [*columns.values(), *_described(options)])
     settings = columns | {
         "m": options.m,
         "alpha": options.alpha,
@@ -146,6 +150,7 @@ def confirm(options: Namespace) -> str:
     found = test(tree, data, **settings)
     if options.plot:
         plots.confirmation(found, options.plot)
+    _write_documents(found, data, options)
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
@@ -235,14 +240,34 @@ def _present(tree: Tree, data: Any, options: Namespace) -> str:
         tree.save(options.save)
     if options.plot:
         tree.plot(options.plot)
-    if options.report:
-        ctreemi.write_report(tree, options.report, data)
+    _write_documents(tree, data, options)
     if options.json:
         tables = {"splits": tree.splits, "leaves": tree.node_table()}
         if tree.structure.model is not None:
             tables["coefficients"] = tree.coefficients
         return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
     return str(tree)
+
+
+def _described(options: Namespace) -> list[str]:
+    """The columns that the documents describe. Their faults should not wait for the fit."""
+    for path in filter(None, (options.leaf_table, options.subgroup_table)):
+        table_ending(path)
+    if options.medians and not options.subgroup_table:
+        raise ValueError("--medians needs --subgroup-table.")
+    if options.describe and not (options.subgroup_table or options.report):
+        raise ValueError("--describe needs --subgroup-table or --report.")
+    return [*(options.describe or ()), *options.medians]
+
+
+def _write_documents(result: Result, data: Any, options: Namespace) -> None:
+    if options.report:
+        ctreemi.write_report(result, options.report, data, variables=options.describe)
+    if options.leaf_table:
+        ctreemi.tables.leaves(result).save(options.leaf_table)
+    if options.subgroup_table:
+        table = ctreemi.tables.subgroups(result, data, options.describe, medians=options.medians)
+        table.save(options.subgroup_table)
 
 
 def _json(tables: dict[str, pd.DataFrame], **others: Any) -> str:

@@ -102,7 +102,9 @@ def protect_inputs(options: Namespace) -> None:
     taken = paths("original", "tree")
     for files in (getattr(options, "file", []), paths("imputer")):
         taken += files_read(files) if files else []
-    for output in paths("output", "plot", "report", "save", "coefficients"):
+    for output in paths(
+        "output", "plot", "report", "save", "coefficients", "leaf_table", "subgroup_table"
+    ):
         for other in taken:
             if output.resolve() == other.resolve() or (
                 output.exists() and other.exists() and output.samefile(other)

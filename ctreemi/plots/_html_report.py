@@ -2,113 +2,127 @@
 
 import base64
 import io
+from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-import pandas as pd
-
-from ctreemi import diagnostics, plots
+from ctreemi import tables
 from ctreemi._base.checks import require
 from ctreemi._base.writing import PathLike, replacing
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
-from ctreemi._impute.result import ChainedImputations
+from ctreemi._inference.confirmation import Confirmation
 from ctreemi._tree.render.text import footnotes
 from ctreemi._tree.tree import Tree
-from ctreemi._tree.value_text import number_text
+from ctreemi.plots._outline import outline
+from ctreemi.plots._report_diagnostics import imputation, missing_values, table_html
+from ctreemi.plots._report_style import STYLE
+from ctreemi.tables._markup import html_page
+from ctreemi.tables._results import Result, parts_of
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto;
-       padding: 0 1rem; }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc; }
-.wide, pre { overflow-x: auto; margin: 1rem 0; font-size: 14px; }
-table { border-collapse: collapse; }
-th, td { padding: 0.2rem 0.7rem; border-bottom: 1px solid #ddd; text-align: right; }
-"""
+_MOST_LEAVES = 30  # of a tree that is drawn, and whose tables are unfolded
 
 
-def write_report(tree: Tree, path: PathLike, data: Table | Imputations = None) -> None:
-    """Write the tree, its leaves, a methods paragraph, and diagnostics of `data`, as HTML.
+def write_report(
+    tree: Result, path: PathLike, data: Table | Imputations = None, *, variables: Any = None
+) -> None:
+    """Write the subgroups, the tree, diagnostics and a methods paragraph as one HTML file.
 
     Parameters
     ----------
-    tree
-        Any fitted tree.
-    path
+    tree : Tree, Confirmation or the result of `discover_confirm`
+        What to report.
+    path : str or Path
         The file to write.
-    data
-        The table or its imputations; by default, those that `ctree_mi` made.
+    data : table or Imputations, optional
+        The rows to describe and diagnose; by default, the imputations that `ctree_mi` made.
+    variables : column names, optional
+        Those that describe the subgroups; by default, those that the tree splits on.
 
     Examples
     --------
     >>> air = ctreemi.datasets.airquality()
     >>> ctreemi.write_report(ctreemi.ctree("Ozone ~ .", air), "report.html", air)
     """
-    data = tree.info.imputations if data is None else data
-    heading = escape(f"{tree.info.title}: {tree.info.formula}")
-    parts = [
-        f"<h1>{heading}</h1>",
-        _image(tree.plot(), "The tree") if tree.n_leaves <= 60 else "",
-        _paragraphs([" ".join(footnotes(tree.structure, tree.info, tree.summaries))]),
-        "<h2>Leaves</h2>",
-        _table(tree.node_table(), index=False),
-        *(_coefficients(tree) if tree.structure.model else ()),
-        f"<details><summary>The tree as text</summary><pre>{escape(str(tree))}</pre></details>",
-        *(_missingness(data) if data is not None else ()),
-        *(_imputation(data) if isinstance(data, Imputations) and data.m > 1 else ()),
-        "<h2>Methods</h2>",
-        _paragraphs(tree.report().splitlines()),
-    ]
-    head = (
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{heading}</title><style>{_STYLE}</style>"
-    )
-    body = "\n".join(parts)
+    grown, confirmation = parts_of(tree)
+    data = grown.info.imputations if data is None else data
+    is_imputed = isinstance(data, Imputations) and data.m > 1
+    methods = [grown.report(), confirmation.report() if confirmation else ""]
+    sections = {
+        "Subgroups": _subgroups(grown, confirmation),
+        "Confirmation": _confirmation(confirmation) if confirmation else [],
+        "Tree": _tree(grown, confirmation),
+        "Description": _description(grown, data, variables),
+        "Missing values": [] if data is None else missing_values(data),
+        "Imputation": imputation(data) if is_imputed else [],
+        "Methods": _paragraphs("\n".join(methods).splitlines()),
+    }
+    if grown.n_leaves > _MOST_LEAVES:
+        folded = {
+            name: [f"<details><summary>Show or hide</summary>{''.join(parts)}</details>"]
+            for name in ("Subgroups", "Confirmation", "Description")
+            if (parts := sections[name])
+        }
+        sections = {"Tree": []} | sections | folded
     with replacing(path) as draft:
-        page = (
-            f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
-        )
-        draft.write_text(page, "utf-8")
+        draft.write_text(_page(grown, sections), "utf-8")
 
 
-def _coefficients(tree: Tree) -> list[str]:
-    return ["<h2>Coefficients</h2>", _table(tree.coefficients, index=False)]
+def _page(tree: Tree, sections: dict[str, list[str]]) -> str:
+    heading, sizes = tree.to_text().partition("\n\n")[0].rsplit("\n", 1)
+    anchors = {name: name.lower().replace(" ", "-") for name, parts in sections.items() if parts}
+    links = " ".join(f'<a href="#{anchor}">{name}</a>' for name, anchor in anchors.items())
+    body = [f"<h1>{escape(heading)}</h1>", *_paragraphs([sizes]), f"<nav>{links}</nav>"]
+    for name, anchor in anchors.items():
+        body += [f'<h2 id="{anchor}">{name}</h2>', *sections[name]]
+    return html_page(heading, STYLE, "\n".join(body))
 
 
-def _missingness(data: Table) -> list[str]:
-    return [
-        "<h2>Missing values</h2>",
-        _paragraphs([f"{diagnostics.complete_share(data):.1%} of the rows are complete."]),
-        _table(diagnostics.hole_counts(data)),
-        _image(plots.patterns(data), "The patterns of missing values"),
-    ]
+def _subgroups(tree: Tree, confirmation: Confirmation | None) -> list[str]:
+    shown = [tables.leaves(tree)]
+    shown[0].title = "In the rows that grew the tree"
+    if confirmation is not None:
+        shown.insert(0, tables.leaves(confirmation))
+    parts = [table_html(table, "listing") for table in shown]
+    if tree.structure.model is not None:
+        parts.append(table_html(tables.coefficients(tree)))
+    return parts
 
 
-def _imputation(imputations: Imputations) -> list[str]:
-    table = diagnostics.missing_information(imputations)
-    if table.empty:
+def _confirmation(found: Confirmation) -> list[str]:
+    if found.splits.empty:
+        return _paragraphs(["The tree has no split to confirm."])
+    verdict = f"Splits confirmed: {len(found.confirmed)} of {found.splits['node_id'].nunique()}."
+    return [*_paragraphs([verdict]), table_html(tables.splits(found), "listing")]
+
+
+def _tree(tree: Tree, confirmation: Confirmation | None) -> list[str]:
+    notes = footnotes(tree.structure, tree.info, tree.summaries)
+    parts = [outline(tree, confirmation)]
+    if tree.n_leaves <= _MOST_LEAVES:
+        parts.insert(0, _image(tree.plot()))
+    else:
+        notes.insert(0, f"A tree of over {_MOST_LEAVES} leaves is not drawn. Open a line to go on.")
+    return [*parts, f'<p class="note">{escape(" ".join(notes))}</p>']
+
+
+def _description(tree: Tree, data: Table | Imputations, variables: Any) -> list[str]:
+    if variables is not None:
+        return [table_html(tables.subgroups(tree, data, variables))]
+    if data is None:
         return []
-    parts = [_image(plots.distributions(imputations), "Observed and imputed values")]
-    if isinstance(imputations, ChainedImputations):
-        if imputations.maxit >= 4:
-            table = table.join(diagnostics.convergence(imputations))
-        parts.append(_image(plots.traces(imputations), "The chains"))
-        if not imputations.events.empty:
-            parts.append(_table(imputations.events, index=False))
-    return ["<h2>Imputation</h2>", _table(table.rename_axis(None)), *parts]
+    try:
+        return [table_html(tables.subgroups(tree, data))]
+    except ValueError as error:  # the rest of the report does not need what is lacking
+        return _paragraphs([f"The subgroups are not described. {error}"])
 
 
-def _paragraphs(texts: list[str]) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts if text)
+def _paragraphs(texts: Iterable[str]) -> list[str]:
+    return [f"<p>{escape(text)}</p>" for text in texts if text]
 
 
-def _table(table: pd.DataFrame, index: bool = True) -> str:
-    html = table.to_html(index=index, border=0, na_rep="", float_format=lambda x: number_text(x, 3))
-    return f'<div class="wide">{html}</div>'
-
-
-def _image(figure: Any, description: str) -> str:
+def _image(figure: Any) -> str:
     figure.savefig(drawing := io.BytesIO(), format="svg")
     require("matplotlib.pyplot", "plot").close(figure)
     source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
-    return f'<div class="wide"><img alt="{description}" src="{source}"></div>'
+    return f'<div class="wide"><img alt="The tree, as outlined below" src="{source}"></div>'

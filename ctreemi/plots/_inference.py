@@ -10,6 +10,8 @@ from ctreemi._inference.refitting import Sensitivity, Stability
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import single_panel
 
+_MOST_BARS = 30  # beyond which the empty ones are only counted
+
 
 def confirmation(result: Confirmation, path: PathLike | None = None) -> Any:
     """Each split's contrast with its interval. A filled point is a confirmed split.
@@ -52,7 +54,7 @@ def _split_name(split: Mapping[Any, Any], with_outcome: bool) -> str:
     name = f"[{split['node_id']}] {split['variable']}"
     if with_outcome:
         name += f" for {split['outcome']}"
-    name = literal(name, 30, 1)
+    name = literal(name, 40, 2)
     return name if split["testable"] else f"{name} (untestable)"
 
 
@@ -75,7 +77,11 @@ def stability(result: Stability, path: PathLike | None = None) -> Any:
     >>> air = ctreemi.datasets.airquality()
     >>> figure = ctreemi.plots.stability(ctreemi.stability("Ozone ~ .", air, m=5, seed=1))
     """
-    table = result.variables.head(30)
+    table = result.variables
+    n_unused = len(table)
+    if len(table) > _MOST_BARS:
+        table = table[table["chosen"] > 0]
+    n_unused -= len(table)
     axes = single_panel(5, 1.2 + 0.25 * len(table))
     for column, colour, name in [
         ("chosen", COLOURS[4], "anywhere"),
@@ -86,7 +92,10 @@ def stability(result: Stability, path: PathLike | None = None) -> Any:
         yticks=range(len(table)), yticklabels=[literal(n, 30, 1) for n in table.index], xlim=(0, 1)
     )
     axes.invert_yaxis()
-    axes.set_xlabel(f"Share of {len(result.trees)} trees that split on it", fontsize=FONT_SIZE)
+    unused = f"\nVariables that no tree split on, not shown: {n_unused:,}" if n_unused else ""
+    axes.set_xlabel(
+        f"Share of {len(result.trees)} trees that split on it{unused}", fontsize=FONT_SIZE
+    )
     axes.figure.legend(loc="outside upper center", ncols=2, fontsize=FONT_SIZE, frameon=False)
     return finish(axes.figure, path)
 
@@ -121,12 +130,15 @@ def sensitivity(result: Sensitivity, path: PathLike | None = None) -> Any:
     for changed, marker, colour, name in kinds:
         rows = table[table["changed"] == changed]
         axes.plot(rows["ari"], rows.index, marker, color=colour, label=name)
-    ticks = [literal(", ".join(map(label, point)), 30, 1) for point in shifts.to_numpy().tolist()]
+    ticks = [", ".join(map(label, point)) for point in shifts.to_numpy().tolist()]
     axes.set(
-        yticks=table.index, yticklabels=ticks, xlim=(-0.05, 1.05), ylim=(len(table) - 0.5, -0.5)
+        yticks=table.index,
+        yticklabels=ticks,
+        xlim=(min(table["ari"].min(), 0) - 0.05, 1.05),
+        ylim=(len(table) - 0.5, -0.5),
     )
     names = ", ".join(str(name).removeprefix("delta_") for name in shifts)
-    axes.set_ylabel(literal(f"Shift of {names}"), fontsize=FONT_SIZE)
+    axes.set_ylabel(literal(f"Shift of {names}", 24, len(names)), fontsize=FONT_SIZE)
     axes.set_xlabel("Adjusted Rand index with the unshifted tree", fontsize=FONT_SIZE)
     axes.figure.legend(loc="outside upper center", ncols=2, fontsize=FONT_SIZE, frameon=False)
     return finish(axes.figure, path)
