@@ -45,6 +45,7 @@ def write_report(
     >>> ctreemi.write_report(ctreemi.ctree("Ozone ~ .", air), "report.html", air)
     """
     grown, confirmation = parts_of(tree)
+    description = _description(grown, data, variables)
     data = grown.info.imputations if data is None else data
     is_imputed = isinstance(data, Imputations) and data.m > 1
     methods = [grown.report(), confirmation.report() if confirmation else ""]
@@ -52,7 +53,7 @@ def write_report(
         "Subgroups": _subgroups(grown, confirmation),
         "Confirmation": _confirmation(confirmation) if confirmation else [],
         "Tree": _tree(grown, confirmation),
-        "Description": _description(grown, data, variables),
+        "Description": description,
         "Missing values": [] if data is None else missing_values(data),
         "Imputation": imputation(data) if is_imputed else [],
         "Methods": _paragraphs("\n".join(methods).splitlines()),
@@ -109,7 +110,7 @@ def _tree(tree: Tree, confirmation: Confirmation | None) -> list[str]:
 def _description(tree: Tree, data: Table | Imputations, variables: Any) -> list[str]:
     if variables is not None:
         return [table_html(tables.subgroups(tree, data, variables))]
-    if data is None:
+    if data is None and tree.info.imputations is None:
         return []
     try:
         return [table_html(tables.subgroups(tree, data))]

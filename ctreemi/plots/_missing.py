@@ -118,13 +118,11 @@ def distributions(imputations: Imputations, path: PathLike | None = None) -> Any
         draw = _draw_shares if column.variable.is_categorical else _draw_curves
         draw(axes, column.variable, observed, fills.ravel())
     drawn = {column.variable.name for column, _, _ in columns}
-    if others := [
-        x.variable.name for x in imputations.columns if x.n_imputed and x.variable.name not in drawn
-    ]:
-        text = f"Not drawn, as no cell is observed, or none is imputed in every copy: {', '.join(map(str, others))}"
-        figure.suptitle(
-            literal(text, int(14 * figure.get_figwidth()), len(text)), fontsize=FONT_SIZE
-        )
+    imputed = [column.variable.name for column in imputations.columns if column.n_imputed]
+    if others := ", ".join(str(name) for name in imputed if name not in drawn):
+        text = f"Not drawn, as no cell is observed, or none is imputed in every copy: {others}"
+        width = int(14 * figure.get_figwidth())
+        figure.suptitle(literal(text, width, len(text)), fontsize=FONT_SIZE)
     if columns:
         panels[0].legend(fontsize=FONT_SIZE - 1, frameon=False)
     figure.supylabel("Share, or cumulative share", fontsize=FONT_SIZE)

@@ -8,8 +8,9 @@ import numpy as np
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._tree.render import text
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import variable_label
 from ctreemi.tables._splits import verdicts
-from ctreemi.tables._wording import edge_texts, name_of
+from ctreemi.tables._wording import edge_texts
 
 _MOST_IN_VIEW = 31  # nodes, when the page opens
 _DEEPEST_INDENT = 12
@@ -31,7 +32,7 @@ def outline(tree: Tree, confirmation: Confirmation | None) -> str:
             parts.append(f'<div class="leaf">{condition} {content}</div>')
         else:
             n_leaves = leaves_before[record["end"]] - leaves_before[node]
-            split = f"split on {name_of(structure.split_variable(node))}, {next(tests)}"
+            split = f"split on {variable_label(structure.split_variable(node))}, {next(tests)}"
             content = escape("; ".join([f"{n_leaves:,} subgroups", split, *said[node + 1]]))
             line = f"{condition} <span>{content}</span>"
             if depths[node] >= _DEEPEST_FOLD:

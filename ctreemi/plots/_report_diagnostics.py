@@ -15,13 +15,12 @@ from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table
 from ctreemi._impute.result import ChainedImputations
-from ctreemi._tree.value_text import value_text
+from ctreemi._tree.value_text import value_text, variable_label
 from ctreemi.diagnostics._chains import imputed_columns
 from ctreemi.plots._missing import level_shares
 from ctreemi.tables import _cells as cells
 from ctreemi.tables._layout import Row
 from ctreemi.tables._text_table import TextTable
-from ctreemi.tables._wording import name_of
 
 _MOST_PATTERNS = 10
 _SHARES = np.linspace(0.01, 0.99, 50)  # the extremes are single rows' values
@@ -90,7 +89,7 @@ def _distributions(imputations: Imputations) -> Iterator[str]:
     for column, observed, fills in imputed_columns(imputations):
         variable, sides = column.variable, (observed, fills.ravel())
         draw = _bars if variable.is_categorical else _curves
-        yield _chart(name_of(variable), draw(variable, *sides))
+        yield _chart(variable_label(variable), draw(variable, *sides))
 
 
 def _bars(variable: Variable, observed: Floats, imputed: Floats) -> str:

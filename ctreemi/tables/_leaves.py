@@ -16,10 +16,11 @@ from ctreemi._tree.responses.classes import Shares
 from ctreemi._tree.responses.numeric import Means
 from ctreemi._tree.responses.survival import Curves
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import variable_label
 from ctreemi.tables import _cells as cells
 from ctreemi.tables._results import Result, parts_of
 from ctreemi.tables._text_table import Columns, TextTable
-from ctreemi.tables._wording import leaf_texts, level_of, name_of
+from ctreemi.tables._wording import leaf_texts, level_of
 
 _MOST_CLASS_COLUMNS = 4
 _AVERAGE = "n is the average number of rows over the imputations."
@@ -47,7 +48,7 @@ def leaves(result: Result, decimals: int | None = None) -> TextTable:
     '55.6 (49.4)'
     """
     (tree, confirmation), decimals = parts_of(result), cells.checked_decimals(decimals)
-    structure, info = tree.structure, tree.info
+    structure = tree.structure
     columns = [("Subgroup", leaf_texts(tree)), ("Node", [str(x + 1) for x in structure.leaves])]
     if confirmation is not None:
         return _confirmed_leaves(confirmation, columns, decimals)
@@ -128,7 +129,7 @@ def node_notes(table: Any) -> list[str]:
 
 
 def _outcome_columns(summary: Summary, decimals: int | None) -> Columns:
-    name = name_of(summary.variable)
+    name = variable_label(summary.variable)
     if isinstance(summary, Means):
         return [_means(summary, name, decimals)]
     if isinstance(summary, Shares):
@@ -222,7 +223,7 @@ def confirmed_estimates(
     structure, outcome, level = found.tree.structure, own["outcome"].iloc[0], own["level"].iloc[0]
     variables = [one.variable for one in structure.responses]
     variable = next((one for one in variables if one.name == outcome), variables[0])
-    name, measure = name_of(variable), "mean score" if variable.kind == "ordered" else "mean"
+    name, measure = variable_label(variable), "mean score" if variable.kind == "ordered" else "mean"
     if structure.model is not None:
         name = level if isinstance(level, str) else name
         measure = "baseline" if level == BASELINE else MEASURES[structure.model.family]

@@ -51,7 +51,8 @@ def splits(result: Confirmation | Discovery, decimals: int | None = None) -> Tex
     ]
     contrast = "less the other, or over it for a ratio" if "ratio" in table else "less the other"
     notes = [
-        f"A contrast is the first side {contrast}. Where a split has several, the clearest is shown.",
+        f"A contrast is the first side {contrast}.",
+        "Where a split has several, the clearest is shown.",
         "p-values have Holm's adjustment over the splits.",
         *node_notes(table),
     ]

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ctreemi._base.checks import listing
 from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_names
 from ctreemi._tree.tree import Tree
+from ctreemi._tree.value_text import variable_label
 from ctreemi.tables import _cells as cells
 from ctreemi.tables._layout import Row
 from ctreemi.tables._placed_rows import Cells, PlacedRows
 from ctreemi.tables._results import Result, parts_of
 from ctreemi.tables._text_table import TextTable
-from ctreemi.tables._wording import leaf_texts, level_of, name_of
+from ctreemi.tables._wording import leaf_texts, level_of
 
 _FEWEST_ROWS = 3  # the mean and SD of fewer would give their values away
 _MOST_LEVELS = 100
@@ -27,6 +27,7 @@ def subgroups(
     variables: Hashable | Sequence[Hashable] = None,
     *,
     medians: Hashable | Sequence[Hashable] = (),
+    weights: Any = None,
     survey_weights: Any = None,
     decimals: int | None = None,
 ) -> TextTable:
@@ -42,6 +43,8 @@ def subgroups(
         By default, those that the tree splits on; if there are none, its outcomes.
     medians : column names, optional
         Those that get a median and quartiles. They are added to `variables`.
+    weights : column name or array, optional
+        Case counts, which a `ctree` that had them needs again; False for none.
     survey_weights : column name or array, optional
         By default the tree's own, if it had any; False for none.
     decimals : int, optional
@@ -60,10 +63,11 @@ def subgroups(
     ['116', '77.9 (9.5)', '9.86 (3.57)']
     """
     (tree, _), decimals = parts_of(result), cells.checked_decimals(decimals)
+    whose = ["These are the rows that grew the tree."] if data is None else []
     data = tree.info.imputations if data is None else data
     if data is None:
         raise ValueError("This tree holds no table. Pass the rows to describe as data.")
-    placed, by_median = PlacedRows(tree, data, survey_weights), as_names(medians)
+    placed, by_median = PlacedRows(tree, data, weights, survey_weights), as_names(medians)
     names = _default_variables(tree) if variables is None else as_names(variables)
     groups = _Groups(placed, tree.n_leaves)
     rows = [Row(["n", *map(cells.count, groups.sizes)])]
@@ -75,7 +79,7 @@ def subgroups(
     nodes = [f"Node {leaf + 1}" for leaf in tree.structure.leaves]
     notes = [f"{node}: {text}." for node, text in zip(nodes, leaf_texts(tree), strict=True)]
     return TextTable(
-        "Who is in each subgroup", ["Variable", "All", *nodes], rows, notes + groups.notes()
+        "Who is in each subgroup", ["Variable", "All", *nodes], rows, notes + whose + groups.notes()
     )
 
 
@@ -98,7 +102,7 @@ class _Groups:
         return np.append(by_leaf.sum(), by_leaf)
 
     def describe(self, column: Cells, by_median: bool, decimals: int | None) -> Iterator[Row]:
-        name, known = name_of(column.variable), ~np.isnan(column.values)
+        name, known = variable_label(column.variable), ~np.isnan(column.values)
         if by_median and column.variable.is_categorical:
             raise ValueError(f"medians needs numbers, but {column.variable.name!r} holds classes.")
         levels = None if by_median else _levels(column)
@@ -187,7 +191,7 @@ def _levels(column: Cells) -> dict[float, str] | None:
     if variable.is_categorical:
         if len(seen) > _MOST_LEVELS:
             raise ValueError(
-                f"{listing([variable.name])} has {len(seen):,} classes, and a table takes "
+                f"Column {variable.name!r} has {len(seen):,} classes, and a table takes "
                 f"{_MOST_LEVELS}. Name the variables to describe."
             )
         return {code: level_of(variable, variable.levels[int(code)]) for code in seen}

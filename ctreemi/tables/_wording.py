@@ -1,22 +1,24 @@
-"""Variables and conditions in the words of the user's file."""
+"""Levels and conditions in the words of the user's file."""
 
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import label
 from ctreemi._tree.render.conditions import edge_conditions, leaf_conditions
 from ctreemi._tree.tree import Tree
-
-
-def name_of(variable: Variable) -> str:
-    return str(variable.description.label or variable.name)
+from ctreemi._tree.value_text import value_label
 
 
 def level_of(variable: Variable, level: object) -> str:
-    return dict(variable.description.value_labels).get(level, label(level))
+    return value_label(variable, level) or label(level)
 
 
 def edge_texts(tree: Tree) -> dict[int, str]:
-    return {node: str(one) for node, one in edge_conditions(tree.structure).items()}
+    edges = edge_conditions(tree.structure)
+    return {node: _typeset(one.text(labelled=True)) for node, one in edges.items()}
 
 
 def leaf_texts(tree: Tree) -> list[str]:
-    return list(leaf_conditions(tree.structure))
+    return [_typeset(text) for text in leaf_conditions(tree.structure, labelled=True)]
+
+
+def _typeset(text: str) -> str:
+    return text.replace(" <= ", " \u2264 ")

@@ -8,7 +8,7 @@ from samples import mixed_table, with_holes
 import ctreemi
 from ctreemi import plots
 
-NAME = "<b>a long name for $\\bad{x}$</b>"
+NAME = "<i>a long name for $\\bad{x}$</i>"
 TABLE = with_holes(mixed_table(0, 900, ["y", "k"])).rename(columns={"g": NAME})
 TABLE[NAME] = TABLE[NAME].cat.rename_categories(
     ["<script>", "$\\x$", "=1+1", "it's", "a long label " * 3]
@@ -80,7 +80,7 @@ def test_the_report_stands_alone_and_keeps_labels_as_text(tmp_path):
     ctreemi.write_report(tree, tmp_path / "report.html")
     report = Page((tmp_path / "report.html").read_text("utf-8"))
     for page in (report, Page(tree._repr_html_())):
-        assert page.tags.isdisjoint({"script", "b"})
+        assert page.tags.isdisjoint({"script", "i"})
         assert NAME in page.text
-    assert [source[:5] for source in report.sources] == ["data:"] * 4
+    assert [source[:5] for source in report.sources if source[0] != "#"] == ["data:"]
     assert "chained equations" in report.text
