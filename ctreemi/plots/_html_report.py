@@ -70,7 +70,8 @@ def write_report(
 
 
 def _page(tree: Tree, sections: dict[str, list[str]]) -> str:
-    heading, sizes = tree.to_text().partition("\n\n")[0].rsplit("\n", 1)
+    heading = f"{tree.info.title}: {tree.info.formula}"
+    sizes = tree.to_text().removeprefix(heading).splitlines()[1]
     anchors = {name: name.lower().replace(" ", "-") for name, parts in sections.items() if parts}
     links = " ".join(f'<a href="#{anchor}">{name}</a>' for name, anchor in anchors.items())
     body = [f"<h1>{escape(heading)}</h1>", *_paragraphs([sizes]), f"<nav>{links}</nav>"]

@@ -17,7 +17,9 @@ nav a { margin-right: 1rem; color: var(--observed); white-space: nowrap; }
 table { font-size: 0.9rem; }
 tbody tr + tr { border-top: 1px solid #e4e4e4; }
 tbody .prose { overflow-wrap: anywhere; min-width: 8rem; }
+td.number { white-space: nowrap; }
 .listing table { width: 100%; }
+.listing tbody th { width: 40%; }
 img { max-width: 100%; }
 summary { cursor: pointer; }
 
@@ -47,16 +49,19 @@ summary { cursor: pointer; }
   .listing tbody th { font-weight: 600; padding: 0; }
   .listing td { display: flex; justify-content: space-between; gap: 1rem; padding: 0; }
   .listing td::before { content: attr(data-heading); color: #555; text-align: left; flex: 1 0 35%; }
-  .grid td { white-space: nowrap; }
+  .listing td.number { white-space: normal; }
+  .listing tbody th { width: auto; }
   .grid tr > :first-child { position: sticky; left: 0; background: #fff; }
   .outline .children { margin-left: 0.1rem; padding-left: 0.5rem; }
-  img { max-width: none; }
 }
 @page { margin: 16mm; }
 @media print {
   html { font-size: 13px; }
   body { font-size: 1rem; max-width: none; margin: 0; padding: 0; }
   nav { display: none; }
+  table { font-size: 0.8rem; }
+  th, td { padding-inline: 0.35rem; }
+  h2 + p { break-after: avoid; }
   .wide { overflow: visible; }
   tr, img, .leaf { break-inside: avoid; }
   img { max-height: 235mm; }

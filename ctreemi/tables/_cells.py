@@ -13,7 +13,7 @@ from ctreemi._tree.value_text import value_text
 Format: TypeAlias = Callable[[float], str]
 
 NOTHING = "\u2013"
-_DAY = 86_400
+_UNITS = (("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _MOST_DECIMALS = 6
 
 
@@ -44,12 +44,17 @@ def value_formats(
     if variable.kind not in ("date", "duration"):
         number = number_format(spreads, values, decimals)
         return number, number
-    step = _DAY if _typical(spreads) >= _DAY else 1
+    size = _typical(spreads) or _typical(values)
+    name, unit = next((pair for pair in _UNITS if size >= pair[1]), _UNITS[-1])
+    in_units = number_format(size / unit, [], decimals)
 
-    def rounded(kind: Variable) -> Format:
-        return lambda value: value_text(kind, float(np.round(value / step) * step))
+    def span(seconds: float) -> str:
+        return f"{in_units(seconds / unit)} {name}"
 
-    return rounded(variable), rounded(variable._replace(kind="duration"))
+    def date(seconds: float) -> str:
+        return value_text(variable, float(np.round(seconds / unit) * unit))
+
+    return date if variable.kind == "date" else span, span
 
 
 def ratio(value: float) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctreemi._data.columns import Floats
+from ctreemi._data.encoding import label
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.effects import BASELINE, MEASURES
 from ctreemi._inference.fixed_tree import RATIOS
@@ -225,7 +226,7 @@ def confirmed_estimates(
     variable = next((one for one in variables if one.name == outcome), variables[0])
     name, measure = variable_label(variable), "mean score" if variable.kind == "ordered" else "mean"
     if structure.model is not None:
-        name = level if isinstance(level, str) else name
+        name = level if isinstance(level, str) and level != BASELINE else name
         measure = "baseline" if level == BASELINE else MEASURES[structure.model.family]
     elif "ratio" in own:
         name, measure = "Survival", "hazard ratio"
@@ -234,9 +235,13 @@ def confirmed_estimates(
     if "ratio" in own and (structure.model is None or own["ratio"].notna().any()):
         return name, measure, _intervals(cells.ratio, *(own[key] for key in RATIOS))
     estimates = own["estimate"], own["lower"], own["upper"]
+    is_contrast = "n" not in own
     if structure.model is None and isinstance(level, str):
-        return f"{name}: {level}", "%", _intervals(cells.percent, *estimates)
+        labels = {label(one): level_of(variable, one) for one in variable.levels}
+        name += f": {labels.get(level, level)}"
+        shares = (x if is_contrast else x.clip(0, 1) for x in estimates)
+        return name, "% points" if is_contrast else "%", _intervals(cells.percent, *shares)
     spread = own["upper"] - own["estimate"]
     of_values, of_differences = cells.value_formats(variable, spread, own["estimate"], decimals)
-    is_mean = measure == "mean" and "n" in own
+    is_mean = measure == "mean" and not is_contrast
     return name, measure, _intervals(of_values if is_mean else of_differences, *estimates)

@@ -19,11 +19,12 @@ tbody th { font-weight: normal; }
 """
 
 _LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    {sign: f"\\{sign}" for sign in "&%$#{}"}
     # Braces keep these from joining their neighbours, or the line break before them.
     | {sign: f"{{{sign}}}" for sign in "[]*"}
     | {
         "\\": r"\textbackslash{}",
+        "_": r"\_\allowbreak{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "`": r"\textasciigrave{}",
@@ -74,7 +75,7 @@ def _html_block(title: str, block: Block) -> str:
 
 def as_latex(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
     lines = [r"% Needs \usepackage{array,booktabs,longtable}", r"\begingroup\footnotesize"]
-    lines.append(r"\setlength{\tabcolsep}{3pt}")
+    lines.append(r"\setlength{\tabcolsep}{3pt}\setlength{\extrarowheight}{2pt}")
     for k, block in enumerate(blocks):
         if k:  # every longtable takes a number, but these are one table
             lines.append(r"\addtocounter{table}{-1}")
