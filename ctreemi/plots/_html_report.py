@@ -47,7 +47,6 @@ def write_report(
     grown, confirmation = parts_of(tree)
     description = _description(grown, data, variables)
     data = grown.info.imputations if data is None else data
-    is_imputed = isinstance(data, Imputations) and data.m > 1
     methods = [grown.report(), confirmation.report() if confirmation else ""]
     sections = {
         "Subgroups": _subgroups(grown, confirmation),
@@ -55,7 +54,7 @@ def write_report(
         "Tree": _tree(grown, confirmation),
         "Description": description,
         "Missing values": [] if data is None else missing_values(data),
-        "Imputation": imputation(data) if is_imputed else [],
+        "Imputation": imputation(data) if isinstance(data, Imputations) and data.m > 1 else [],
         "Methods": _paragraphs("\n".join(methods).splitlines()),
     }
     if grown.n_leaves > _MOST_LEAVES:

@@ -49,9 +49,11 @@ def missing_values(data: Table) -> list[str]:
         rest = patterns.index[_MOST_PATTERNS:].to_numpy()
         kinds.append((f"Rarer patterns ({len(rest):,})", rest.sum()))
     by_pattern = [Row([text, cells.count(size), cells.percent(size / n)]) for text, size in kinds]
+    has_skips = isinstance(data, Imputations) and data.origin.only_if
+    skips = " These counts include empty cells that do not apply." if has_skips else ""
     return [
         f"<p>{diagnostics.complete_share(data):.1%} of the {n:,} rows are complete. Values are "
-        f"missing in {len(holed):,} of the {len(counts):,} columns.</p>",
+        f"missing in {len(holed):,} of the {len(counts):,} columns.{skips}</p>",
         table_html(TextTable("By column", ["Column", "Missing", "%"], by_column)),
         table_html(TextTable("By pattern", ["What is missing", "Rows", "%"], by_pattern)),
     ]

@@ -95,7 +95,7 @@ def coefficients(result: Result, decimals: int | None = None) -> TextTable:
     (tree, _), decimals = parts_of(result), cells.checked_decimals(decimals)
     if tree.structure.model is None:
         raise ValueError("Only a tree with a model in each node has coefficients.")
-    table, texts = tree.coefficients, {}
+    table, texts = tree.coefficients, dict[int, str]()
     for _, own in table.groupby("term"):
         texts |= dict(zip(own.index, _effect_texts(own, decimals), strict=True))
     columns = [

@@ -47,7 +47,7 @@ class PlacedRows:
         for needed in (*structure.outcomes, *(structure.model.columns if structure.model else ())):
             if column := columns.if_present(needed.variable.column_name):
                 lacking = self._kept & np.isnan(self._every_copy(column).values)
-                self.n_without_outcome += np.tile(counts, self.m) @ lacking / self.m
+                self.n_without_outcome += float(np.tile(counts, self.m) @ lacking) / self.m
                 self._kept &= ~lacking
         if not self._kept.any():
             raise ValueError("data has no row with an outcome.")

@@ -35,7 +35,8 @@ def splits(result: Confirmation | Discovery, decimals: int | None = None) -> Tex
     (tree, found), decimals = parts_of(result), cells.checked_decimals(decimals)
     if found is None:
         raise TypeError("This needs a confirmation. A tree's own splits are in tree.splits.")
-    table, edges, compared, texts = found.splits, edge_texts(tree), {}, {}
+    table, edges = found.splits, edge_texts(tree)
+    compared, texts = dict[int, str](), dict[int, str]()
     for _, own in table.groupby(["outcome", "level"], sort=False, dropna=False):
         name, measure, estimates = confirmed_estimates(found, own, decimals)
         compared |= dict.fromkeys(own.index, f"{name}, {measure}")

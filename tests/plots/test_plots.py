@@ -1,7 +1,6 @@
 from html.parser import HTMLParser
 
 import numpy as np
-import pytest
 from samples import mixed_table, with_holes
 
 import ctreemi
