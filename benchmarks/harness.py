@@ -1,5 +1,6 @@
-"""Timing, peak memory, and running R."""
+"""Timing, peak memory, running R, and keeping the results."""
 
+import csv
 import json
 import os
 import pickle
@@ -16,6 +17,11 @@ from typing import Any
 import pandas as pd
 
 HERE = Path(__file__).parent
+RESULTS = HERE / "results"
+# With one of these in the environment, a script does only part of its work.
+SHORTCUTS = {"CASES", "CALLS", "RUNS"}
+
+_tables: list[tuple[str, list[Sequence[object]]]] = []  # the running section's titles and rows
 
 
 def seconds(
@@ -96,22 +102,41 @@ def ratio(peer: float, ours: float) -> str:
 
 def heading(title: str, columns: Sequence[str]) -> None:
     print(f"\n### {title}\n")
+    _tables.append((title, []))
     row(*columns)
-    row(*["---"] * len(columns))
+    _print_row(["---"] * len(columns))
 
 
 def row(*cells: object) -> None:
+    _tables[-1][1].append(cells)
+    _print_row(cells)
+
+
+def _print_row(cells: Sequence[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def run_sections(*sections: Callable[[], None]) -> None:
-    """Run the sections that the command line names, or all."""
+    """Run the sections that the command line names, or all, and keep each one's tables."""
     from ctreemi._core import kernels
 
-    print(f"{platform.machine()}, Python {platform.python_version()}, {kernels.__name__}")
+    setting = f"{platform.machine()}, Python {platform.python_version()}, {kernels.__name__}"
+    print(setting)
     by_name = {section.__name__: section for section in sections}
     for name in sys.argv[1:] or by_name:
+        _tables.clear()
         by_name[name]()
+        if SHORTCUTS.isdisjoint(os.environ):
+            _write_tables(RESULTS / Path(sys.argv[0]).stem, name, setting)
+
+
+def _write_tables(folder: Path, section: str, setting: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (title, rows) in enumerate(_tables, 1):
+        name = section if number == 1 else f"{section}-{number}"
+        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+            file.write(f"# {title}\n# {setting}\n")
+            csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 if __name__ == "__main__":
