@@ -108,7 +108,23 @@ class _CTree(_TakesHoles):
         return y
 
     def apply(self, X: Any) -> Any:
-        """Each row's leaf id, as `Tree.apply` gives it."""
+        """Place rows in the leaves.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        pandas.Series
+            Each row's leaf id, as `Tree.apply` gives it.
+
+        Examples
+        --------
+        >>> len(model.apply(air[["Ozone", "Wind"]]))
+        153
+        """
         frame = self._frame(X, reset=False)
         return self.tree_.apply(frame)
 
@@ -143,20 +159,60 @@ class CTreeRegressor(base.RegressorMixin, _CTree):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the tree.
 
-        For "calibrated", `sample_weight` and `groups` are `ctree_mi`'s `survey_weights` and
-        `cluster`, so a weight of 2 is not two rows. For "ctree", `sample_weight` counts cases.
-        "stacked" takes neither.
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+        y : array
+            The numeric outcome, with no hole.
+        sample_weight : array, optional
+            For "calibrated", `ctree_mi`'s `survey_weights`, so a weight of 2 is not two rows. For
+            "ctree", it counts cases. "stacked" takes none.
+        groups : array, optional
+            For "calibrated" only, `ctree_mi`'s `cluster`.
+
+        Returns
+        -------
+        self
+            With the fitted `tree_`.
+
+        Examples
+        --------
+        >>> model.fit(air[["Ozone"]], air["Temp"]).tree_.splits["variable"][0]
+        'Ozone'
         """
         frame, y = self._frame(X, reset=True), self._outcome(y).astype(np.float64)
         return self._grow(frame, y, sample_weight, groups)
 
     def predict(self, X: Any) -> Any:
+        """Predict the outcome.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            For each row, the mean that `Tree.predict` gives.
+
+        Examples
+        --------
+        >>> model.predict(air[["Ozone", "Wind"]]).shape
+        (153,)
+        """
         frame = self._frame(X, reset=False)
         return np.array(self.tree_.predict(frame))
 
 
 class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
-    """A conditional inference tree for classes. Its parameters are those of `CTreeRegressor`.
+    """A conditional inference tree for classes.
+
+    Parameters
+    ----------
+    method, m, alpha, minsplit, minbucket, maxdepth, missing, control, n_jobs, random_state
+        As for `CTreeRegressor`.
 
     Examples
     --------
@@ -168,7 +224,27 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grow the tree. `sample_weight` and `groups` are as in `CTreeRegressor.fit`."""
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+        y : array
+            The classes, with no hole.
+        sample_weight, groups : array, optional
+            As in `CTreeRegressor.fit`.
+
+        Returns
+        -------
+        self
+            With the fitted `tree_`, and `classes_`.
+
+        Examples
+        --------
+        >>> model.fit(air[["Ozone", "Wind"]], air["Month"]).classes_.tolist()
+        [5, 6, 7, 8, 9]
+        """
         frame, y = self._frame(X, reset=True), self._outcome(y)
         multiclass.check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -176,10 +252,44 @@ class CTreeClassifier(base.ClassifierMixin, _CTree):  # type: ignore[misc]
         return self._grow(frame, classes, sample_weight, groups)
 
     def predict_proba(self, X: Any) -> Any:
+        """Predict each class's chance.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each of X's, and a column for each of `classes_`.
+
+        Examples
+        --------
+        >>> model.predict_proba(air[["Ozone", "Wind"]]).shape
+        (153, 2)
+        """
         frame = self._frame(X, reset=False)
         return np.array(self.tree_.predict_proba(frame))
 
     def predict(self, X: Any) -> Any:
+        """Predict the class.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each row's likeliest class.
+
+        Examples
+        --------
+        >>> model.predict(air[["Ozone", "Wind"]][:2]).tolist()
+        [True, True]
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -221,7 +331,24 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
         self.predictors, self.random_state = predictors, random_state
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` return a "pandas" or "polars" frame, or the "default"."""
+        """Choose what `transform` returns.
+
+        Parameters
+        ----------
+        transform : str, optional
+            A "pandas" or "polars" frame, or the "default". None changes nothing.
+
+        Returns
+        -------
+        self
+            This imputer.
+
+        Examples
+        --------
+        >>> imputer = MICEImputer().set_output(transform="pandas")
+        >>> imputer.fit_transform(filled.to_numpy()).columns[0]
+        'x0'
+        """
         super().set_output(transform=transform)
         self._output = transform or self._output
         return self
@@ -230,6 +357,25 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
         return super().__sklearn_clone__().set_output(transform=self._output)
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit each column's model.
+
+        Parameters
+        ----------
+        X : table or array
+            The training rows.
+        y : optional
+            It is ignored.
+
+        Returns
+        -------
+        self
+            With the training rows' `imputations_`.
+
+        Examples
+        --------
+        >>> MICEImputer().fit(ctreemi.datasets.airquality()).imputations_.m
+        1
+        """
         self.imputations_ = impute(
             self._frame(X, reset=True),
             1,
@@ -243,6 +389,24 @@ class MICEImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TakesHoles)
         return self
 
     def transform(self, X: Any) -> Any:
+        """Fill the holes, by the fitted models.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the columns that `fit` had.
+
+        Returns
+        -------
+        table or array
+            A completed copy, of X's kind unless `set_output` chose another.
+
+        Examples
+        --------
+        >>> air = ctreemi.datasets.airquality()
+        >>> MICEImputer().fit(air[:100]).transform(air[100:])["Ozone"].hasnans
+        False
+        """
         frame = self._frame(X, reset=False)
         filled = impute_new(self.imputations_, frame, outcome=None)[0]
         # scikit-learn would convert a Polars frame through one array, and so to one dtype.

@@ -18,31 +18,73 @@ in_command_line = ContextVar("in_command_line", default=False)
 
 
 class CtreemiWarning(UserWarning):
-    """The base of this package's warnings."""
+    """The base of this package's warnings.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", ctreemi.CtreemiWarning)
+    """
 
 
 class IncompleteWarning(CtreemiWarning):
-    """Some holes were not imputed."""
+    """Some holes were not imputed.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", ctreemi.IncompleteWarning)
+    """
 
 
 class ConvergenceWarning(CtreemiWarning):
-    """Some imputations still depend on their random start."""
+    """Some imputations still depend on their random start.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", ctreemi.ConvergenceWarning)
+    """
 
 
 class SkippedWarning(CtreemiWarning):
-    """A column was taken not to apply in a group of rows that never has it."""
+    """A column was taken not to apply in a group of rows that never has it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", ctreemi.SkippedWarning)
+    """
 
 
 class SingleTableWarning(CtreemiWarning):
-    """A method for several imputations was given one table."""
+    """A method for several imputations was given one table.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ctreemi.SingleTableWarning)
+    """
 
 
 class ClusterWarning(CtreemiWarning):
-    """The fit ignores a design, or a column that seems to group the rows into clusters."""
+    """The fit ignores a design, or a column that seems to group the rows into clusters.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ctreemi.ClusterWarning)
+    """
 
 
 class ReadingWarning(CtreemiWarning):
-    """Part of a file or of new rows was left out, or was read by a guess."""
+    """Part of a file or of new rows was left out, or was read by a guess.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ctreemi.ReadingWarning)
+    """
 
 
 def warn(message: str, category: type[CtreemiWarning]) -> None:

@@ -55,6 +55,20 @@ class Imputations:
     """M completed versions of one table, of which only the imputed cells are stored M times.
 
     `imp[k]` builds version k, from 0. Get one from `impute`, or from a `from_` method.
+
+    Attributes
+    ----------
+    m, n : int
+        How many versions, and how many rows.
+    names : tuple
+        The columns' names.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> imp = ctreemi.impute(air, m=3, seed=1)
+    >>> len(imp), imp[0].shape
+    (3, (153, 6))
     """
 
     def __init__(
@@ -74,7 +88,26 @@ class Imputations:
 
     @classmethod
     def from_frames(cls, frames: Iterable[Table], original: Table | None = None) -> Self:
-        """Take completed tables, matched by column name, and by a key or else by row position."""
+        """Take completed tables, matched by column name, and by a key or else by row position.
+
+        Parameters
+        ----------
+        frames : list of tables
+            The completed versions.
+        original : table, optional
+            The table with its holes. Without it, a cell counts as imputed only where the versions
+            differ.
+
+        Returns
+        -------
+        Imputations
+            The tables, in compact form.
+
+        Examples
+        --------
+        >>> ctreemi.Imputations.from_frames([imp[0], imp[1]], original=air).m
+        2
+        """
         if isinstance(frames, pd.DataFrame | dict | str):
             raise TypeError("frames must be a list of tables. For one stack, call from_long.")
         tables = aligned_frames(frames)
@@ -94,8 +127,22 @@ class Imputations:
     def from_long(cls, table: Table, imputation: Hashable = None, row: Hashable = None) -> Self:
         """Take a stack such as mice's `complete(imp, "long")`.
 
-        `imputation` and `row` name its index columns, if they are not the usual ones. The first
-        block is the original if it has holes that the others fill.
+        Parameters
+        ----------
+        table : table
+            The stack. Its first block is the original if it has holes that the others fill.
+        imputation, row : column name, optional
+            The columns that number the blocks and the rows, if they are not the usual ones.
+
+        Returns
+        -------
+        Imputations
+            The tables, in compact form.
+
+        Examples
+        --------
+        >>> ctreemi.Imputations.from_long(imp.to_long()).m
+        3
         """
         return cls.from_frames(*split_long(as_frame(table, "table"), imputation, row))
 
@@ -106,7 +153,27 @@ class Imputations:
         columns: Sequence[Hashable] | None = None,
         original: ArrayLike | None = None,
     ) -> Self:
-        """Take an M x n x p array of numbers. Its columns are x0, x1, ... unless named."""
+        """Take an array of numbers.
+
+        Parameters
+        ----------
+        array : array
+            Of the shape M x n x p.
+        columns : list, optional
+            The p names; by default x0, x1, ...
+        original : array, optional
+            Of the shape n x p, with NaN for the holes.
+
+        Returns
+        -------
+        Imputations
+            The tables, in compact form.
+
+        Examples
+        --------
+        >>> ctreemi.Imputations.from_array([table.to_numpy() for table in imp]).names[:2]
+        ('x0', 'x1')
+        """
         cube = np.asarray(array)
         if cube.ndim != 3 or cube.dtype.kind not in "fiub":
             raise ValueError(
@@ -134,22 +201,53 @@ class Imputations:
 
     @property
     def holes_known(self) -> bool:
+        """Whether the original table is known. If not, holes are where the versions differ."""
         return self.origin.holes_known
 
     @property
     def index(self) -> "pd.Index[Any]":
+        """The rows' labels."""
         return self._template.index
 
     def first(self, m: int) -> "Imputations":
-        """The first m imputations."""
+        """Take the first imputations.
+
+        Parameters
+        ----------
+        m : int
+            How many.
+
+        Returns
+        -------
+        Imputations
+            Those versions of the same table.
+
+        Examples
+        --------
+        >>> imp.first(2).m
+        2
+        """
         m = whole_number("m", m, 1, self.m)
         columns = [column.first_imputations(m) for column in self.columns]
         return Imputations(self._template, columns, m, self.origin)
 
     def to_long(self, include_original: bool | None = None) -> pd.DataFrame:
-        """Stack the tables as mice does, numbered from 1 in `.imp`, with the rows in `.id`.
+        """Stack the tables as mice does.
 
-        The original is block 0. By default it is included if it is known, and has imputed cells.
+        Parameters
+        ----------
+        include_original : bool, optional
+            Whether the original is block 0. By default it is if it is known, and has imputed cells.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The blocks, numbered from 1 in `.imp`, with the rows in `.id`.
+
+        Examples
+        --------
+        >>> imp.to_long()[".imp"].unique().tolist()
+        [0, 1, 2, 3]
         """
         if clash := {".imp", ".id"}.intersection(self.names):
             raise ValueError(f"The table already has a column named {clash.pop()!r}.")
@@ -167,7 +265,19 @@ class Imputations:
         return self._described(pd.concat([pd.DataFrame(numbers), stack], axis=1))
 
     def save(self, path: PathLike) -> None:
-        """Write a file for `load`. It holds the whole table."""
+        """Write a file for `load`. It holds the whole table.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+
+        Examples
+        --------
+        >>> imp.save("air.ctreemi")
+        >>> ctreemi.load("air.ctreemi").m
+        3
+        """
         from ctreemi._io.saved.imputations import save_imputations  # which imports this module
 
         save_imputations(path, self, self._template)

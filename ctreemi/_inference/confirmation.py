@@ -25,15 +25,43 @@ from ctreemi._tree.value_text import number_text, p_text
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Confirmation:
-    """What other rows say of a tree. Intervals are at the level 1 - alpha."""
+    """What other rows say of a tree. Get one from `confirm`.
+
+    Intervals are at the level 1 - alpha.
+
+    Attributes
+    ----------
+    tree : Tree
+        The tree that was tested.
+    info
+        The settings and sizes, such as `n`, `m` and `alpha`.
+    splits : pandas.DataFrame
+        For each split and outcome: its largest contrast, tests and verdict.
+    contrasts : pandas.DataFrame
+        The first child less each other, for each class.
+    leaves : pandas.DataFrame
+        Each leaf's estimates in these rows.
+    omnibus : pandas.DataFrame
+        For each outcome, the D1 test that all leaves are alike.
+    effects : pandas.DataFrame
+        In a model tree, the tested coefficients in each split's children.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> found = ctreemi.discover_confirm("Ozone ~ Temp + Wind", air, m=5, seed=1)
+    >>> confirmation = found.confirmation
+    >>> confirmation.confirmed[0]
+    1
+    """
 
     tree: Tree
     info: ConfirmationInfo
-    splits: pd.DataFrame  # for each split and outcome: its largest contrast, tests and verdict
-    contrasts: pd.DataFrame  # the first child less each other, for each class
+    splits: pd.DataFrame
+    contrasts: pd.DataFrame
     leaves: pd.DataFrame
-    omnibus: pd.DataFrame  # for each outcome, the D1 test that all leaves are alike
-    effects: pd.DataFrame  # in a model tree, the tested coefficients in each split's children
+    omnibus: pd.DataFrame
+    effects: pd.DataFrame
 
     @property
     def confirmed(self) -> list[int]:
@@ -41,7 +69,18 @@ class Confirmation:
         return sorted(set(self.splits["node_id"][self.splits["confirmed"]].tolist()))
 
     def report(self) -> str:
-        """A methods paragraph with the true settings, and its references."""
+        """Write a methods paragraph.
+
+        Returns
+        -------
+        str
+            The paragraph, with the true settings, and its references.
+
+        Examples
+        --------
+        >>> "Holm" in confirmation.report()
+        True
+        """
         return confirmation_report(self.info, self.splits, self._model_sentences())
 
     def _model_sentences(self) -> list[str]:
@@ -129,14 +168,43 @@ def confirm(
 ) -> Confirmation:
     """Test each split of a tree on rows that played no part in growing or imputing for it.
 
-    `data` is as for `ctree_mi`. A split is confirmed if its children differ both in the pooled
-    imputations and in the observed rows, after Holm's adjustment over the splits. A child with
-    fewer than `min_node` rows makes its split untestable. A model tree's children are compared in
-    their tested coefficients, and a survival tree's get a hazard ratio.
+    A split is confirmed if its children differ both in the pooled imputations and in the observed
+    rows, after Holm's adjustment over the splits. A model tree's children are compared in their
+    tested coefficients, and a survival tree's get a hazard ratio.
 
-    `cluster`, `survey_weights` and `strata` are the rows' design, each a column's name or an array.
-    By default they are the tree's own columns, or else the imputations'; False says that these rows
-    have none. With `fixed`, given likewise, rows are compared only within its groups.
+    Parameters
+    ----------
+    tree : Tree
+        Of any kind.
+    data : table, Imputations or list of tables
+        The other rows, as for `ctree_mi`.
+    m : int, optional
+        How many imputations to make (30 by default), or to take from the start of `data`.
+    alpha : float
+        The most that the chance of confirming any false split may be.
+    cluster, survey_weights, strata : column name or array, optional
+        The rows' design. By default they are the tree's own columns, or else the imputations';
+        False says that these rows have none.
+    fixed : column name or array, optional
+        Rows are compared only within its groups.
+    min_node : int
+        A child with fewer rows makes its split untestable.
+    auxiliary, imputation, seed, n_jobs
+        As for `ctree_mi`.
+
+    Returns
+    -------
+    Confirmation
+        Each split's contrast, tests and verdict.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> discovery, held_out = ctreemi.split_holdout(air, seed=1)
+    >>> tree = ctreemi.ctree_mi("Ozone ~ Temp", discovery, m=5, seed=1)
+    >>> confirmation = ctreemi.confirm(tree, held_out, m=5, seed=2)
+    >>> confirmation.confirmed[0]
+    1
     """
     alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
     plan = SamplingPlan(cluster, survey_weights, strata)
@@ -213,7 +281,26 @@ def holm(p_values: Floats) -> Floats:
 def prune_unconfirmed(tree: Tree, confirmation: Confirmation) -> Tree:
     """Remove each split that was not confirmed, unless one below it was.
 
-    The leaves still describe the rows that grew the tree.
+    Parameters
+    ----------
+    tree : Tree
+        The tree that was tested.
+    confirmation : Confirmation
+        What `confirm` gave for it.
+
+    Returns
+    -------
+    Tree
+        A new tree. Its leaves still describe the rows that grew it.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> discovery, held_out = ctreemi.split_holdout(air, seed=1)
+    >>> tree = ctreemi.ctree_mi("Ozone ~ Temp", discovery, m=5, seed=1)
+    >>> confirmation = ctreemi.confirm(tree, held_out, m=5, seed=2)
+    >>> ctreemi.prune_unconfirmed(tree, confirmation).splits["variable"][0]
+    'Temp'
     """
     nodes = tree.structure.nodes
     if confirmation.tree.structure.nodes.tobytes() != nodes.tobytes():

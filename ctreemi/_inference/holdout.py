@@ -58,10 +58,34 @@ def split_holdout(
     cluster: Any = None,
     seed: Seed = None,
 ) -> Halves:
-    """Divide a raw table's rows at random, holding out this fraction for confirmation.
+    """Divide a raw table's rows at random.
 
-    `strata` are divided each in that proportion, and a `cluster` stays whole. Both are a column's
-    name or an array. Impute the parts separately, so that nothing leaks between them.
+    Impute the parts separately, so that nothing leaks between them.
+
+    Parameters
+    ----------
+    data : table
+        With its holes.
+    fraction : float
+        The share that is held out for confirmation.
+    strata : column name or array, optional
+        Each is divided in that proportion.
+    cluster : column name or array, optional
+        Each stays whole.
+    seed : int or Generator, optional
+        Makes the result repeatable.
+
+    Returns
+    -------
+    Halves
+        The two frames `discovery` and `confirmation`, as a named tuple.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> discovery, held_out = ctreemi.split_holdout(air[:100], 0.25, seed=1)
+    >>> len(discovery), len(held_out)
+    (75, 25)
     """
     frame = _raw_frame(data)
     held_out = _hold_out(*_units(frame, SamplingPlan(cluster, None, strata)), fraction, seed)
@@ -87,11 +111,48 @@ def discover_confirm(
     n_jobs: int = 1,
     **control: Any,
 ) -> Discovery:
-    """`split_holdout`, then a "calibrated" or "stacked" tree, `confirm` and `prune_unconfirmed`.
+    """Run `split_holdout`, grow a tree, `confirm` it and `prune_unconfirmed`.
 
-    `cluster` and `survey_weights` reach every step that takes them. `strata` guide the division;
-    with `survey_weights` they are the design's too. `within=True` divides each cluster's rows, and
-    confirms by `confirm_within`.
+    Parameters
+    ----------
+    formula : str
+        As for `ctree_mi`.
+    data : table
+        The raw table. Each part is imputed by itself.
+    m : int, optional
+        How many imputations to make of each part; 30 by default.
+    alpha : float
+        The level, both of growth and of the confirmation.
+    method : str
+        The tree: "calibrated" or "stacked".
+    fraction : float
+        The share that is held out.
+    strata : column name or array, optional
+        They guide the division. With `survey_weights` they are the design's too.
+    cluster, survey_weights : column name or array, optional
+        They reach every step that takes them.
+    within : bool
+        True divides each cluster's rows, and confirms by `confirm_within`.
+    min_node : int
+        As for `confirm`.
+    auxiliary, imputation, seed, n_jobs
+        As for `ctree_mi`.
+    **control
+        Further keywords for the tree, such as `maxdepth` or `parm`.
+
+    Returns
+    -------
+    Discovery
+        The `tree` as discovered, its `confirmation`, the `pruned` tree, and for each row whether it
+        was `held_out`. `report()` writes the methods, and `within` has the three confirmations of
+        `within=True`.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> found = ctreemi.discover_confirm("Ozone ~ Temp + Wind", air, m=5, seed=1)
+    >>> found.pruned.splits["variable"][0]
+    'Temp'
     """
     frame, plan = _raw_frame(data), SamplingPlan(cluster, survey_weights, strata)
     dividing, growing, confirming = task_seeds(seed, 3).tolist()

@@ -67,11 +67,40 @@ def stability(
     seed: Seed = None,
     **options: Any,
 ) -> Stability:
-    """Grow the tree again on independent "imputations", or on "bootstrap" samples of the raw rows.
+    """Grow the tree many times, to see how much it varies.
 
-    `options` are `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`. Partitions
-    are compared on one completed copy of the table. A bootstrap sample repeats rows, so its trees
-    run larger than the table's own. With a design, it draws whole clusters within the strata.
+    Partitions are compared on one completed copy of the table.
+
+    Parameters
+    ----------
+    formula : str
+        As for `ctree_mi`.
+    data : table or Imputations
+        The raw table. Of imputations, the original is imputed again.
+    replicates : int
+        How many trees.
+    resample : str
+        "imputations" gives each tree its own. "bootstrap" also redraws the raw rows; with a design,
+        whole clusters within the strata. Such a sample repeats rows, so its trees run larger than
+        the table's own.
+    seed : int or Generator, optional
+        Makes the result repeatable.
+    **options
+        `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`.
+
+    Returns
+    -------
+    Stability
+        The `trees`; `variables`, the share of them that split on each; `cuts`, the spread of each
+        variable's highest cut; and `agreement`, each pair's adjusted Rand index, whose mean is
+        `mean_ari`.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> stable = ctreemi.stability("Ozone ~ Temp + Wind", air, replicates=3, m=5, seed=1)
+    >>> float(stable.variables["chosen"]["Temp"])
+    1.0
     """
     frame, options = _raw(data), _with_design_of(data, options)
     bootstrap = one_of("resample", resample, ("imputations", "bootstrap")) == "bootstrap"
@@ -162,10 +191,38 @@ def sensitivity(
     imputation: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Sensitivity:
-    """Grow the tree for each combination of shifts to the imputed values: see `impute`'s delta.
+    """Grow the tree for each combination of shifts to the imputed values.
 
-    All fits share their random numbers, so only the shift differs. `options` are as for
-    `stability`. Partitions are compared on one completed copy of the table, with no shift.
+    All fits share their random numbers, so only the shift differs. Partitions are compared on one
+    completed copy of the table, with no shift.
+
+    Parameters
+    ----------
+    formula : str
+        As for `ctree_mi`.
+    data : table or Imputations
+        The raw table. Of imputations, the original is imputed again.
+    delta : dict
+        By column, a list of shifts, each as in `impute`.
+    seed : int or Generator, optional
+        Makes the result repeatable.
+    imputation : dict, optional
+        Further keywords for `impute`.
+    **options
+        `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`.
+
+    Returns
+    -------
+    Sensitivity
+        The unshifted `baseline`; the `trees`; their `table` of splits and of agreement with the
+        baseline; and `changes`, its rows with other variables or another shape.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> shifted = ctreemi.sensitivity("Ozone ~ Temp", air, {"Ozone": [-20, 20]}, m=5, seed=1)
+    >>> shifted.table["delta_Ozone"].tolist()
+    [-20, 20]
     """
     frame, common = _raw(data), int(task_seeds(seed, 1)[0])
     if not isinstance(delta, Mapping) or not all(

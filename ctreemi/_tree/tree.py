@@ -386,7 +386,25 @@ class Tree:
         return self.keeping(keep, pruned_by_hand=True)
 
     def keeping(self, splits: Flags, **notes: Any) -> "Tree":
-        """For ctreemi's own use: a new tree with the marked splits, and `notes` in its info."""
+        """For ctreemi's own use; `prune` does the same by node ids.
+
+        Parameters
+        ----------
+        splits : array of bool
+            For each node, whether its split stays.
+        **notes
+            Fields to replace in `info`.
+
+        Returns
+        -------
+        Tree
+            A new tree with the marked splits.
+
+        Examples
+        --------
+        >>> tree.keeping(tree.structure.nodes["depth"] == 0).n_leaves
+        2
+        """
         pruned = self.structure._replace(nodes=kernels.prune(self.structure.nodes, splits))
         info = dataclasses.replace(self.info.after_pruning(pruned), **notes)
         if len(pruned.members):

@@ -57,7 +57,31 @@ _BETWEEN: dict[str, list[float]] = {"row": [0], "cluster": [1], "mixed": [0, 1, 
 
 @dataclass
 class Sample:
-    """One replicate's data. Its imputations are made once, for all its copies."""
+    """One replicate's data. Its imputations are made once, for all its copies.
+
+    Parameters
+    ----------
+    truth : Split or float
+        The true tree.
+    formula : str
+        What the methods fit.
+    complete, data, test : pandas.DataFrame
+        The table before deletion; the same with holes; and other complete rows.
+    m, seed : int
+        How many imputations to make, and from which seed.
+    design : dict, optional
+        The columns that hold the design, by the keywords of `impute` and `ctree_mi`.
+    model : dict, optional
+        For a trial, `family` and `parm`.
+
+    Examples
+    --------
+    >>> from ctreemi.simulation import Sample, draw_table
+    >>> table = draw_table(0.0, 100, 3, seed=1)
+    >>> holes = ctreemi.ampute(table, 0.2, columns=["x1"], seed=1)
+    >>> Sample(0.0, "y ~ .", table, holes, table, m=5, seed=1).imputations.m
+    5
+    """
 
     truth: Truth
     formula: str
@@ -79,6 +103,7 @@ class Sample:
 
     @cached_property
     def imputations(self) -> Imputations:
+        """The imputations of `data`."""
         if original := vars(self).get("_original"):
             shared: Imputations = original.imputations
             return copy.deepcopy(shared)

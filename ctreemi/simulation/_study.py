@@ -25,7 +25,23 @@ _LARGEST_BATCH = 50
 
 
 class Study:
-    """A study's results. They are read from disk when first asked for."""
+    """A study's results. Get one from `simulate` or `open_study`.
+
+    Attributes
+    ----------
+    results : pandas.DataFrame
+        Every measure of every replicate. They are read from disk when first asked for.
+
+    Examples
+    --------
+    >>> def draw(condition, rng):
+    ...     return rng.normal(size=condition["n"])
+    >>> def mean(values, rng):
+    ...     return {"estimate": values.mean()}
+    >>> study = ctreemi.simulate({"n": [10, 40]}, 5, draw, mean, seed=1)
+    >>> len(study.results)
+    10
+    """
 
     def __init__(
         self,
@@ -48,16 +64,27 @@ class Study:
 
     @property
     def factors(self) -> list[str]:
+        """The names of the conditions' factors."""
         return [name for name in self.results.columns if name not in _OWN_COLUMNS]
 
     @property
     def failures(self) -> pd.DataFrame:
+        """The analyses that failed, each with its `error`."""
         return self.results.dropna(subset="error").drop(columns=["measure", "value"])
 
     def summary(self) -> pd.DataFrame:
-        """Each measure's mean, by condition and method, with its Monte Carlo error `mcse`.
+        """Average each measure, by condition and method.
 
-        A factor that is named like one of these columns gets an underscore: `mean_`.
+        Returns
+        -------
+        pandas.DataFrame
+            Each `mean`, with its Monte Carlo error `mcse`, and the numbers of `runs` and of those
+            that `failed`. A factor that is named like one of these gets an underscore: `mean_`.
+
+        Examples
+        --------
+        >>> study.summary()["runs"].tolist()
+        [5, 5]
         """
         return self._by_method(
             lambda _, runs: ((name, *mean_and_error(runs[name].to_numpy())) for name in runs)
@@ -66,8 +93,25 @@ class Study:
     def performance(
         self, truth: float | Callable[[dict[str, Any]], float], alpha: float = 0.05
     ) -> pd.DataFrame:
-        """Bias, empirical SE and MSE of the measure `estimate`; coverage, from `lower` and `upper`
-        or `std_error`; and the rejection rate of `p_value`. `truth` may depend on the condition.
+        """Judge the measure `estimate` against the truth.
+
+        Parameters
+        ----------
+        truth : float or function
+            The true value, or a function from a condition to it.
+        alpha : float
+            The level of tests, and of intervals that are made from `std_error`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Laid out as `summary`: bias, empirical SE and MSE; coverage, from `lower` and `upper` or
+            `std_error`; and the rejection rate of `p_value`.
+
+        Examples
+        --------
+        >>> study.performance(truth=0)["measure"].unique().tolist()
+        ['bias', 'empirical_se', 'mse']
         """
         if "estimate" not in set(self.results["measure"]):
             raise ValueError("performance needs an analysis that returns a measure 'estimate'.")
@@ -83,7 +127,27 @@ class Study:
     def replay(
         self, condition: Mapping[str, Any], replicate: int, method: str | None = None
     ) -> Any:
-        """One replicate's data; or, with `method`, that analysis of it, with any error raised."""
+        """Run one replicate again, alone.
+
+        Parameters
+        ----------
+        condition : dict
+            Its factors' levels.
+        replicate : int
+            Its number, from 0.
+        method : str, optional
+            An analysis to run on its data. Any error is raised.
+
+        Returns
+        -------
+        object
+            The replicate's data; or, with `method`, that analysis of it.
+
+        Examples
+        --------
+        >>> study.replay({"n": 10}, replicate=3).shape
+        (10,)
+        """
         if self._experiment is None:
             raise ValueError("replay needs the functions: call simulate with this folder.")
         key, replicate = condition_key(condition), whole_number("replicate", replicate, 0)

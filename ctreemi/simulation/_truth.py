@@ -21,7 +21,24 @@ _DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (F
 
 
 class Split(NamedTuple):
-    """Rows with `variable <= cut`, or with a level in `cut`, go left. A leaf is its mean."""
+    """A true tree, to draw tables from and to score fitted trees against.
+
+    Parameters
+    ----------
+    variable : str
+        The predictor that divides the rows.
+    cut : float or collection
+        Rows with `variable <= cut`, or with a level in `cut`, go left.
+    left, right : Split or float
+        Each child. A leaf is its mean.
+
+    Examples
+    --------
+    >>> from ctreemi.simulation import Split, draw_table
+    >>> truth = Split("x1", 0, left=0.0, right=Split("x2", 0, 1.0, 2.0))
+    >>> draw_table(truth, 100, 3, seed=1).shape
+    (100, 4)
+    """
 
     variable: str
     cut: float | Collection[Any]
