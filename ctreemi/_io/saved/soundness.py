@@ -269,9 +269,10 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         "shares": (n_leaves, n_levels),
         "bounds": (n_leaves, n_levels or 1, 2),
         "std_error": (n_leaves, n_levels or 1),
+        "share_bounds": (n_leaves, 2),
     }
     for name in shapes.keys() & saved.keys():
-        is_absent = name in ("bounds", "std_error") and saved[name] is None
+        is_absent = name in ("bounds", "std_error", "share_bounds") and saved[name] is None
         _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
     if "shares" in saved:
         _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")
@@ -279,6 +280,8 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
         _expect(factors is None or _is_array(factors, n_levels), "priors")
     if "curves" in saved:
         _check_curves(saved["curves"], n_leaves)
+    for (times, *_), band in zip(saved.get("curves", ()), saved.get("bands") or (), strict=False):
+        _expect(all(_is_array(one, len(times)) for one in band), "curves")
     if isinstance(summary, Effects):
         _check_effects(summary, n_leaves)
 

@@ -11,7 +11,8 @@ from scipy import sparse
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode
-from ctreemi._tree.figures import FONT_SIZE, literal
+from ctreemi._tree.drawing.panels import Panel
+from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger
 
 NEEDS_ROWS_TO_PRUNE = "Pruning this tree needs its training rows: save it with_rows=True."
@@ -31,11 +32,34 @@ class Curve(NamedTuple):
     times: Floats
     survival: Floats  # just after each time
     events: float
+    # These lie beside `times`. A model's curve has none, nor has one from tree formats 1 and 2.
+    lower: Floats | None = None  # of the pointwise 95% band
+    upper: Floats | None = None
+    at_risk: Floats | None = None  # rows just before each time, on average over the imputations
+    censored: Floats | None = None  # rows at each time, likewise
 
     @property
     def median(self) -> float:
         """The first time at which half or fewer survive; inf if that is never seen."""
-        return float(np.append(self.times[self.survival <= HALF], np.inf)[0])
+        return self._first_at_half(self.survival)
+
+    @property
+    def median_bounds(self) -> tuple[float, float]:
+        """Where the band's edges reach a half; inf for one that never does, and NaN for no band."""
+        if self.lower is None or self.upper is None or np.isnan(self.lower).any():
+            return np.nan, np.nan
+        return self._first_at_half(self.lower), self._first_at_half(self.upper)
+
+    def at_risk_at(self, times: Floats) -> Floats | None:
+        """The rows at risk at any times. At the earliest start, they are those who start then."""
+        if self.at_risk is None:
+            return None
+        places = np.searchsorted(self.times, times)
+        places += (times == self.times[0]) & (self.at_risk[0] == 0)
+        return np.append(self.at_risk, 0.0)[places]
+
+    def _first_at_half(self, shares: Floats) -> float:
+        return float(np.append(self.times[shares <= HALF], np.inf)[0])
 
     def at(self, times: Floats) -> Floats:
         return np.append(1.0, self.survival)[np.searchsorted(self.times, times, side="right")]
@@ -110,8 +134,6 @@ class Response(ABC):
 class Summary(ABC):
     """One outcome in every leaf. Arrays have a row for each leaf, in the order of the nodes."""
 
-    has_legend: ClassVar[bool] = False
-
     response: Response
     prediction: Floats  # as the outcome's variable encodes it
 
@@ -128,18 +150,23 @@ class Summary(ABC):
         """Its part of `node_table`. The suffix tells several outcomes apart."""
 
     @abstractmethod
-    def draw(self, axes: Any, leaf: int) -> None:
-        """One leaf's panel of the plot."""
-
-    @abstractmethod
     def saved_fields(self) -> dict[str, Any]:
         """Its part of a saved tree, "prediction" among it. These names are a file format."""
 
-    def label_panels(self, panels: Sequence[Any]) -> None:
-        panels[0].set_ylabel(literal(self.variable.name, 24, 2), fontsize=FONT_SIZE)
+    def panels(self, style: Style) -> dict[str, Panel]:
+        """The ways to draw it, by name. The first is the usual one."""
+        return {}
+
+    def text_panel(self, style: Style) -> Panel:
+        captions = [[self.text(leaf)] for leaf in range(len(self.prediction))]
+        return Panel(style=style, title=style.name(self.variable), captions=captions)
 
     def footnotes(self) -> list[str]:
         return []
+
+    def shows_intervals(self, fit_has_them: bool) -> bool:
+        """Whether users see intervals, given whether the kind of fit has them as a rule."""
+        return fit_has_them
 
     def with_intervals(self, rows: LeafRows) -> Self:
         """With 95% intervals, if the kind has any. They are conditional on the tree."""
