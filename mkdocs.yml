@@ -38,7 +38,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
             inherited_members: true
-            members_order: source
             show_bases: false
             show_root_full_path: false
+            show_root_toc_entry: false
             show_source: false

@@ -33,6 +33,11 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     return site
 
 
+def on_page_markdown(markdown: str, **_: object) -> str:
+    """GitHub needs a bar escaped in a table's code, but here the backslash would show."""
+    return re.sub(r"^\|.*", lambda row: row[0].replace(r"\|", "|"), markdown, flags=re.MULTILINE)
+
+
 def address(path: Path) -> str:
     return path.relative_to(ROOT).as_posix()
 
