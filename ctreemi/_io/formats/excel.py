@@ -48,9 +48,11 @@ def write_excel(table: pd.DataFrame, draft: Path) -> None:
         for row in [header, *zip(*columns, strict=True)]:
             is_empty = all(value is None for value in row)  # and so would not count as a case
             sheet.append(list(cells_of(["NA"] * len(row) if is_empty else row)))
-    except OSError:
+    except Exception as error:
         with contextlib.suppress(Exception):  # or its open stream complains when it is collected
             sheet.close()
+        if str(error).startswith("IO_"):  # from lxml, which openpyxl uses if it is installed
+            raise OSError(str(error)) from error
         raise
     book.save(buffer := io.BytesIO())
     draft.write_bytes(buffer.getbuffer())
