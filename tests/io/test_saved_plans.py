@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ctreemi.IncompleteWarning")
 OF_RELEASE_020 = json.loads((FOLDER / "results.json").read_text(encoding="utf-8"))
 OTHER_RULES = {
     "plan.is_identifier": lambda column, named_like_id: column.variable.name == "z",
-    "plan.with_hazard": lambda time, event: time,
+    "plan.on_hazard_scale": lambda fields, columns, survival: fields,
     "plan.find_twins": lambda fields: {},
     "plan.relevance": lambda fields: np.tile(np.arange(len(fields), dtype=float), (len(fields), 1)),
     "plan._MOST_POLYREG_COEFFICIENTS": 0,
