@@ -19,7 +19,7 @@ def table(n=200):
 @pytest.mark.parametrize("fit", [ctreemi.ctree, ctreemi.ctree_mi])
 def test_it_says_how_much_was_missing(fit):
     assert (
-        "Of 200 rows, 40 (20.0%) lacked a value of these variables: b in 30 (15.0%) and a in 20 "
+        "Of 200 rows, 40 (20.0%) lacked an outcome or a predictor: b in 30 (15.0%) and a in 20 "
         "(10.0%)."
     ) in fit("y ~ a + b", table()).report()
 
@@ -45,6 +45,12 @@ def test_it_says_when_models_held_fewer_variables():
     ):
         report = ctreemi.ctree_mi("y ~ a", ctreemi.impute(data, 3, seed=1, **options)).report()
         assert "not every model held them all" in report
+
+
+def test_a_computed_column_is_not_said_to_be_in_every_model():
+    data = table().assign(square=lambda data: data["a"] ** 2)
+    imputations = ctreemi.impute(data, 3, derived={"square": "a ** 2"}, seed=1)
+    assert "among y, a, b, helper and inst." in ctreemi.ctree_mi("y ~ a", imputations).report()
 
 
 def test_it_says_which_holes_were_kept():

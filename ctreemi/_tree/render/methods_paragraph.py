@@ -123,7 +123,7 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
 def _holes(holes: Holes, are_known: bool) -> str:
     if not holes.counts:
         state = "was missing" if are_known else "differed between the imputations"
-        return f"No value of these variables {state}."
+        return f"No value of an outcome or a predictor {state}."
 
     def share(count: int) -> str:
         percent = 100 * count / holes.n_rows
@@ -139,7 +139,7 @@ def _holes(holes: Holes, are_known: bool) -> str:
         )
     return (
         f"Of {holes.n_rows:,} rows, {'' if are_known else 'at least '}{holes.n_incomplete:,} "
-        f"({share(holes.n_incomplete)}) lacked a value of these variables: {detail}."
+        f"({share(holes.n_incomplete)}) lacked an outcome or a predictor: {detail}."
     )
 
 
@@ -235,8 +235,9 @@ def _imputation(origin: Origin, m: int) -> str:
         f"{wording_of(method)} for {_names(k for k, v in origin.methods.items() if v == method)}"
         for method in dict.fromkeys(origin.methods.values())
     )
+    drawn = _names(name for name in origin.columns if name not in origin.computed)
     models = (
-        f"Each model held the other variables among {_names(origin.columns)}."
+        f"Each model held the other variables among {drawn}."
         if origin.every_predictor
         else f"The models drew on {_names(origin.columns)}, though not every model held them all."
     )
