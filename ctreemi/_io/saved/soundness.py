@@ -289,7 +289,7 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
 
 def _check_curves(curves: Sequence[Any], count: int) -> None:
     _expect(len(curves) == count, "curves")
-    for times, survival, events in curves:
+    for times, survival, events, *_ in curves:
         _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
         _expect(len(times) and isinstance(events, _NUMBER), "curves")
 

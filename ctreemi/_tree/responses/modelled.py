@@ -55,7 +55,7 @@ class Modelled(Response):
         return Effects(self, models.typical(), models, table, notes, spans)
 
     def read_summary(self, saved: Mapping[str, Any]) -> Effects:
-        curves = [Curve(*curve) for curve in saved["baselines"]]
+        curves = [Curve(times, chances, events) for times, chances, events in saved["baselines"]]
         models = LeafModels(self.model, saved["working"], saved["means"], saved["seen"], curves)
         table = {name: saved["coefficients"][name] for name in STATISTICS}
         return Effects(self, saved["prediction"], models, table, saved["notes"], saved["spans"])
