@@ -27,6 +27,7 @@ from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.info import CalibratedInfo
+from ctreemi._tree.short_cuts import with_short_cuts
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
 
@@ -108,7 +109,7 @@ def ctree_mi(
         refuse_design_for_imputer_alone(plan, imputation)
         plan = plan.without_declined()
         design, made = impute_for_formula(
-            formula, source, auxiliary, m, seed, n_jobs, imputation, blocks=blocks, plan=plan
+            formula, source, auxiliary, m, seed, n_jobs, imputation, (), blocks, plan, family, parm
         )
         if cluster is not False:
             warn_of_groups_in(source, design)
@@ -120,6 +121,10 @@ def ctree_mi(
     sampling = read_sampling(plan, columns.labels)
     reserved = (*auxiliary, *plan.names.values(), *columns.origin.design_columns)
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
+    if not auxiliary:
+        named = {str(x.variable.column_name) for x in (*design.outcomes, *design.predictors)}
+        helping = set(columns.origin.helpers) - named
+        auxiliary = tuple(name for name in columns.origin.auxiliary if name in helping)
     design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
     if cluster is not False:
         warn_of_groups(columns.names, columns.glance, design)
@@ -165,7 +170,7 @@ def fit_calibrated(
         [Column(column.variable, column.values.copy()) for column in design.auxiliaries],
     )
     info.training = training_for_guides(design.predictors, control, info.observed.predictors)
-    return Tree(structure, info)
+    return Tree(with_short_cuts(structure, design.predictors, info.observed.predictors), info)
 
 
 def _fitted_to_sampling(design: Design, controls: Controls) -> Design:

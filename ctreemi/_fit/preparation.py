@@ -1,6 +1,6 @@
 """Imputing a raw table for one analysis: its own columns, the outcome among them, and no others."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,8 @@ from ctreemi._data.design import (
     design_of_table,
     reserved_name,
 )
+from ctreemi._data.imputations import Imputations
+from ctreemi._data.node_model import NodeModel, settled
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
@@ -24,13 +26,13 @@ from ctreemi._data.tables import (
     find_columns,
     positions_by_name,
 )
-from ctreemi._impute.chained import impute
 from ctreemi._impute.derived import columns_of
 from ctreemi._impute.gate_columns import with_gate_columns
-from ctreemi._impute.result import ChainedImputations
+from ctreemi._impute.interactions import impute_with_interactions
 from ctreemi._tree.responses.kinds import imputation_options
 
 DEFAULT_M = 30
+_MOST_STATUSES = 20
 
 
 def impute_variables(
@@ -43,7 +45,11 @@ def impute_variables(
     n_jobs: int,
     imputation: Mapping[str, Any] | None,
     plan: SamplingPlan = NO_PLAN,
-) -> ChainedImputations:
+    model: NodeModel | None = None,
+) -> Imputations:
+    """A settled `model`'s columns are imputed too, with its tested terms' interactions."""
+    if model is not None:
+        predictors = [*predictors, *(column.variable for column in model.columns)]
     positions = positions_by_name(column_names(frame))
     sources = [
         (find_column(v.column_name, positions, "The tree"), v) for v in (*outcomes, *predictors)
@@ -68,12 +74,27 @@ def impute_variables(
         used = with_gate_columns(frame, used, given, own + of_design)
     table = frame.iloc[:, sorted(used.union(of_design))]
     for position, variable in sources:
-        if variable.function in ("factor", "C"):
+        if variable.function in ("factor", "C") or _is_status(variable, frame, position):
             table = table.astype({frame.columns[position]: "category"})
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
     options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
-    return impute(table, DEFAULT_M if m is None else m, seed=seed, n_jobs=n_jobs, **options)
+    m, options = DEFAULT_M if m is None else m, {"n_jobs": n_jobs, **options}
+    return impute_with_interactions(table, tested_columns(model), m, seed, options)
+
+
+def _is_status(variable: Variable, frame: pd.DataFrame, position: int) -> bool:
+    """Whether an event is read from a few codes. As levels, they tell the imputer that event."""
+    if variable.function != "comparison":
+        return False
+    values = frame.iloc[:, position]
+    return values.dtype.kind in "fiu" and 2 < values.nunique() <= _MOST_STATUSES
+
+
+def tested_columns(model: NodeModel | None) -> list[Hashable]:
+    if model is None:
+        return []
+    return [model.terms[t].variable.column_name for t in model.parm or range(len(model.terms))]
 
 
 def impute_for_formula(
@@ -87,7 +108,9 @@ def impute_for_formula(
     reserved: tuple[str, ...] = (),
     blocks: Any = None,
     plan: SamplingPlan = NO_PLAN,
-) -> tuple[Design, ChainedImputations]:
+    family: Any = None,
+    parm: Any = None,
+) -> tuple[Design, Imputations]:
     """`.` leaves out the auxiliary, `reserved`, block and plan's columns. Blocks help to impute."""
     sampling = read_sampling(plan, partial(column_or_array, frame))
     imputers_own = SamplingPlan(*map((imputation or {}).get, ARGUMENTS))
@@ -97,12 +120,20 @@ def impute_for_formula(
     outcomes, others = (
         [column.variable for column in side] for side in (raw.outcomes, raw.predictors)
     )
-    others += [column.variable for column in raw.model.columns] if raw.model else []
+    model = settled(raw.model, raw.outcomes, family, parm)
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(
-        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan
+        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan, model
     )
-    source, names = ImputedColumns(imputations, None), tuple(column_names(frame))
+    names, imputed = tuple(column_names(frame)), dict.fromkeys(map(str, imputations.names))
+    analysed = [*raw.outcomes, *raw.predictors, *(raw.model.columns if raw.model else ())]
+    own = {str(column.variable.column_name) for column in analysed}
+    imputations.origin = imputations.origin._replace(
+        helpers=tuple(name for name in imputed if name not in own),
+        auxiliary=tuple(map(str, auxiliary)),
+        absent=tuple(name for name in map(str, names) if name not in imputed),
+    )
+    source = ImputedColumns(imputations, None)
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
     return with_auxiliaries(design._replace(sampling=sampling), source, auxiliary), imputations
 

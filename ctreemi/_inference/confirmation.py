@@ -12,8 +12,10 @@ from ctreemi._base.parallel import Seed
 from ctreemi._data.columns import Floats
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.sampling import SamplingPlan
+from ctreemi._data.survival import has_late_entry
 from ctreemi._data.tables import Table
-from ctreemi._inference.fixed_tree import ESTIMATES, FixedTree, Holdout
+from ctreemi._inference.effects import BASELINE, MEASURES
+from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
 from ctreemi._inference.other_rows import other_rows
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import confirmation_report
@@ -24,14 +26,43 @@ from ctreemi._tree.value_text import number_text, p_text
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Confirmation:
-    """What other rows say of a tree. Intervals are at the level 1 - alpha."""
+    """What other rows say of a tree. Get one from `confirm`.
+
+    Intervals are at the level 1 - alpha.
+
+    Attributes
+    ----------
+    tree : Tree
+        The tree that was tested.
+    info
+        The settings and sizes, such as `n`, `m` and `alpha`.
+    splits : pandas.DataFrame
+        For each split and outcome: its largest contrast, tests and verdict.
+    contrasts : pandas.DataFrame
+        The first child less each other, for each class.
+    leaves : pandas.DataFrame
+        Each leaf's estimates in these rows.
+    omnibus : pandas.DataFrame
+        For each outcome, the D1 test that all leaves are alike.
+    effects : pandas.DataFrame
+        In a model tree, the tested coefficients in each split's children.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> found = ctreemi.discover_confirm("Ozone ~ Temp + Wind", air, m=5, seed=1)
+    >>> confirmation = found.confirmation
+    >>> confirmation.confirmed[0]
+    1
+    """
 
     tree: Tree
     info: ConfirmationInfo
-    splits: pd.DataFrame  # for each split and outcome: its largest contrast, tests and verdict
-    contrasts: pd.DataFrame  # the first child less each other, for each class
+    splits: pd.DataFrame
+    contrasts: pd.DataFrame
     leaves: pd.DataFrame
-    omnibus: pd.DataFrame  # for each outcome, the D1 test that all leaves are alike
+    omnibus: pd.DataFrame
+    effects: pd.DataFrame
 
     @property
     def confirmed(self) -> list[int]:
@@ -39,8 +70,35 @@ class Confirmation:
         return sorted(set(self.splits["node_id"][self.splits["confirmed"]].tolist()))
 
     def report(self) -> str:
-        """A methods paragraph with the true settings, and its references."""
-        return confirmation_report(self.info, self.splits)
+        """Write a methods paragraph.
+
+        Returns
+        -------
+        str
+            The paragraph, with the true settings, and its references.
+
+        Examples
+        --------
+        >>> "Holm" in confirmation.report()
+        True
+        """
+        return confirmation_report(self.info, self.splits, self._model_sentences())
+
+    def _model_sentences(self) -> list[str]:
+        model = self.tree.structure.model
+        if model is not None:
+            return [
+                f"The contrasts were of the tested coefficients, from a {model.family} regression "
+                "in each child, and their variances were sandwiches. The test without imputed "
+                "values compared the children's efficient scores."
+            ]
+        if "ratio" in self.splits:
+            return ["The tests were of log-rank scores, and hazard ratios came from Cox models."]
+        if has_late_entry(self.tree.structure.outcomes):
+            return [
+                "The tests were of log-rank scores. With late entry there are no hazard ratios."
+            ]
+        return []
 
     def __str__(self) -> str:
         info, several = self.info, len(self.omnibus) > 1
@@ -59,20 +117,42 @@ class Confirmation:
             if several:
                 subject += f" for {split['outcome']}"
             if not split["testable"]:
-                lines.append(f"{subject}: untestable, as a child has too few {lacking}")
+                reason = split.get("note") or f"a child has too few {lacking}"
+                lines.append(f"{subject}: untestable, as {reason}")
                 continue
-            estimate, lower, upper = (
-                number_text(split[k], 3) for k in ("estimate", "lower", "upper")
-            )
-            level = "" if pd.isna(split["level"]) else f" in the share of {split['level']}"
             lines.append(
                 f"{subject}: {'confirmed' if split['confirmed'] else 'not confirmed'}, "
-                f"{p_text(split['p_adjusted'])}; "
-                f"left less right{level} {estimate} [{lower}, {upper}]"
+                f"{p_text(split['p_adjusted'])}; {self._contrast_text(split)}"
             )
+            if split.get("note"):
+                lines.append(f"    Note: {split['note']}.")
         return "\n".join(lines if len(self.splits) else [*lines, "The tree has no split."])
 
     __repr__ = __str__
+
+    def _contrast_text(self, split: Mapping[Any, Any]) -> str:
+        model, level, is_ratio = self.tree.structure.model, split["level"], _is_ratio(split)
+        contrast = "left over right" if is_ratio else "left less right"
+        if model is None:
+            share = "" if pd.isna(level) else f" in the share of {level}"
+            return f"{'hazard ratio of ' * is_ratio}{contrast}{share} {_interval_text(split)}"
+        own = (self.effects["node_id"] == split["node_id"]) & (self.effects["level"] == level)
+        children = ", ".join(
+            f"{_interval_text(child)} in node {child['child']}"
+            for child in self.effects[own].to_dict("records")
+        )
+        subject = "baseline" if level == BASELINE else f"{MEASURES[model.family]} for {level}"
+        return f"{subject} {children}; {contrast} {_interval_text(split)}"
+
+
+def _is_ratio(row: Mapping[Any, Any]) -> bool:
+    return not pd.isna(row.get("ratio"))
+
+
+def _interval_text(row: Mapping[Any, Any]) -> str:
+    keys = RATIOS if _is_ratio(row) else ("estimate", "lower", "upper")
+    estimate, lower, upper = (number_text(row[key], 3) for key in keys)
+    return f"{estimate} [{lower}, {upper}]"
 
 
 def confirm(
@@ -93,13 +173,43 @@ def confirm(
 ) -> Confirmation:
     """Test each split of a tree on rows that played no part in growing or imputing for it.
 
-    `data` is as for `ctree_mi`. A split is confirmed if its children differ both in the pooled
-    imputations and in the observed rows, after Holm's adjustment over the splits. A child with
-    fewer than `min_node` rows makes its split untestable.
+    A split is confirmed if its children differ both in the pooled imputations and in the observed
+    rows, after Holm's adjustment over the splits. A model tree's children are compared in their
+    tested coefficients, and a survival tree's get a hazard ratio.
 
-    `cluster`, `survey_weights` and `strata` are the rows' design, each a column's name or an array.
-    By default they are the tree's own columns, or else the imputations'; False says that these rows
-    have none. With `fixed`, given likewise, rows are compared only within its groups.
+    Parameters
+    ----------
+    tree : Tree
+        Of any kind.
+    data : table, Imputations or list of tables
+        The other rows, as for `ctree_mi`.
+    m : int, optional
+        How many imputations to make (30 by default), or to take from the start of `data`.
+    alpha : float
+        The most that the chance of confirming any false split may be.
+    cluster, survey_weights, strata : column name or array, optional
+        The rows' design. By default they are the tree's own columns, or else the imputations';
+        False says that these rows have none.
+    fixed : column name or array, optional
+        Rows are compared only within its groups.
+    min_node : int
+        A child with fewer rows makes its split untestable.
+    auxiliary, imputation, seed, n_jobs
+        As for `ctree_mi`.
+
+    Returns
+    -------
+    Confirmation
+        Each split's contrast, tests and verdict.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> discovery, held_out = ctreemi.split_holdout(air, seed=1)
+    >>> tree = ctreemi.ctree_mi("Ozone ~ Temp", discovery, m=5, seed=1)
+    >>> confirmation = ctreemi.confirm(tree, held_out, m=5, seed=2)
+    >>> confirmation.confirmed[0]
+    1
     """
     alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
     plan = SamplingPlan(cluster, survey_weights, strata)
@@ -116,16 +226,33 @@ def confirm_on(
     info = ConfirmationInfo(
         holdout.n, holdout.m, alpha, min_node, n_clusters, origin, sampled, n_fixed
     )
-    return _assemble(tree, info, FixedTree(tree.structure, holdout, min_node, 1 - alpha))
+    return _assemble(tree, info, holdout)
 
 
-def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmation:
-    split_rows, contrast_rows = [], []
-    for row, contrasts in fixed.splits():
-        split_rows.append(max(contrasts, key=lambda one: abs(one["estimate"]), default={}) | row)
+def _assemble(tree: Tree, info: ConfirmationInfo, holdout: Holdout) -> Confirmation:
+    fixed = FixedTree(tree.structure, holdout, info.min_node, 1 - info.alpha)
+    ratios = RATIOS if holdout.has_ratios else ()
+    notes = ["note"] if ratios or holdout.model else []
+    reference = ["reference"] if ratios and not holdout.model else []
+
+    def size(contrast: Row) -> float:
+        """Coefficients have different units."""
+        unit = max(contrast["std_error"], 1e-100) if holdout.model else 1
+        return float(abs(contrast["estimate"]) / unit)
+
+    def table(rows: list[Row], keys: list[str], further: list[str]) -> pd.DataFrame:
+        found = pd.DataFrame(rows, columns=[*keys, *ESTIMATES, *ratios, *further])
+        return (
+            found.assign(note=[row.get("note") or "" for row in rows]) if "note" in found else found
+        )
+
+    split_rows, contrast_rows, effect_rows = [], [], []
+    for row, contrasts, effects in fixed.splits():
+        split_rows.append(max(contrasts, key=size, default={}) | row)
         contrast_rows += contrasts
-    described = ["node_id", "variable", "outcome", "level", "n_left", "n_right", *ESTIMATES]
-    splits = pd.DataFrame(split_rows, columns=[*described, "p_pooled", "p_observed", "testable"])
+        effect_rows += effects
+    described = ["node_id", "variable", "outcome", "level", "n_left", "n_right"]
+    splits = table(split_rows, described, ["p_pooled", "p_observed", "testable", *notes])
     splits["p_value"] = np.maximum(splits["p_pooled"], splits["p_observed"]).astype(float)
     # The observed rows hold the level, and the pooled test is only a guard.
     splits["p_adjusted"] = np.maximum(holm(splits["p_observed"].to_numpy(float)), splits["p_value"])
@@ -136,12 +263,14 @@ def _assemble(tree: Tree, info: ConfirmationInfo, fixed: FixedTree) -> Confirmat
         tree,
         info,
         splits,
-        pd.DataFrame(contrast_rows, columns=["node_id", "outcome", "child", "level", *ESTIMATES]),
-        pd.DataFrame(
+        table(contrast_rows, ["node_id", "outcome", "child", "level"], []),
+        table(
             [row for rows in leaves for row in rows],
-            columns=["node_id", "outcome", "level", "n", *ESTIMATES],
+            ["node_id", "outcome", "level", "n"],
+            [*reference, *notes],
         ),
         pd.DataFrame(list(omnibus), columns=tests),
+        table(effect_rows, ["node_id", "child", "level"], []),
     )
 
 
@@ -157,7 +286,26 @@ def holm(p_values: Floats) -> Floats:
 def prune_unconfirmed(tree: Tree, confirmation: Confirmation) -> Tree:
     """Remove each split that was not confirmed, unless one below it was.
 
-    The leaves still describe the rows that grew the tree.
+    Parameters
+    ----------
+    tree : Tree
+        The tree that was tested.
+    confirmation : Confirmation
+        What `confirm` gave for it.
+
+    Returns
+    -------
+    Tree
+        A new tree. Its leaves still describe the rows that grew it.
+
+    Examples
+    --------
+    >>> air = ctreemi.datasets.airquality()
+    >>> discovery, held_out = ctreemi.split_holdout(air, seed=1)
+    >>> tree = ctreemi.ctree_mi("Ozone ~ Temp", discovery, m=5, seed=1)
+    >>> confirmation = ctreemi.confirm(tree, held_out, m=5, seed=2)
+    >>> ctreemi.prune_unconfirmed(tree, confirmation).splits["variable"][0]
+    'Temp'
     """
     nodes = tree.structure.nodes
     if confirmation.tree.structure.nodes.tobytes() != nodes.tobytes():

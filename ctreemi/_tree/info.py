@@ -14,6 +14,7 @@ from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.controls import Controls
+from ctreemi._tree.holes import Holes
 from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.members import Members
 from ctreemi._tree.prediction.guides import Guides
@@ -65,6 +66,7 @@ class Info:
     # What a tree that was saved without its rows has in place of `sampling`.
     saved_sampled: Sampled | None = field(default=None, repr=False, kw_only=True)
     saved_coverage: LeafCoverage | None = field(default=None, repr=False, kw_only=True)
+    holes: Holes | None = field(default=None, repr=False, kw_only=True)  # None in trees 1 and 2
     pruned_by_hand: bool = field(default=False, repr=False, kw_only=True)
     # Set if the splits that other rows did not confirm were then removed.
     confirmation: ConfirmationInfo | None = field(default=None, repr=False, kw_only=True)
@@ -348,18 +350,9 @@ class CalibratedInfo(_Calibrated):
 
     def leaf_rows(self, structure: Structure) -> LeafRows:
         """Shifted imputations say that the holes are not at random, so they are believed."""
-        if self.observed is None or self.origin.shifts or self._keeps_effects(structure.model):
+        if self.observed is None or self.origin.shifts:
             return Members(structure, self.sampling)
         return WeightedRows(structure, self.observed, self.sampling)
-
-    def _keeps_effects(self, model: NodeModel | None) -> bool:
-        """Whether each group of the tested terms was imputed by itself. If not, an imputed split
-        variable knows nothing of their effects, and would draw the leaves' together.
-        """
-        if model is None:
-            return False
-        tested = (model.terms[t] for t in model.parm or range(len(model.terms)))
-        return {str(term.variable.column_name) for term in tested} <= set(map(str, self.origin.by))
 
     def model_sentences(self, model: NodeModel) -> list[str]:
         adjusted = (
@@ -375,10 +368,11 @@ class CalibratedInfo(_Calibrated):
             "imputations (Rubin 1987; Li et al. 1991).",
             self._coefficients_sentence(),
         ]
-        if not (self.origin.shifts or self._keeps_effects(model)):
+        if not self.origin.shifts:
             sentences.append(
-                "If a split variable had holes, those fits rested on the rows that had it, with "
-                "inverse probability weights (Robins et al. 1994) and sandwich variances."
+                "If the outcome or a split variable had holes, those fits rested on the rows that "
+                "had it, with inverse probability weights (Robins et al. 1994) and sandwich "
+                "variances."
             )
         if (sampled := self.sampled) is not None:
             sentences.append(
@@ -391,7 +385,8 @@ class CalibratedInfo(_Calibrated):
         leaves = (
             "pooled over the shifted imputations by Rubin's rules"
             if self.origin.shifts
-            else "taken from the observed values, with augmented inverse probability weights"
+            else "taken from the observed values, with inverse probability weights (augmented for "
+            "means and shares), and steadied by the imputed values where observed ones were few"
         )
         return [
             f"A variable could split a node only if it was significant at {self.threshold_text()} "

@@ -13,7 +13,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._tree.design_precision import between_imputations, design_precision
-from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities
+from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities, TracedSample
 from ctreemi._tree.members import Members
 from ctreemi._tree.regressions import Cases
 from ctreemi._tree.structure import Records, Structure
@@ -47,6 +47,11 @@ class _Terms(NamedTuple):
     imputations: Indices  # of those copies
     n_observed: Floats  # in each leaf: the number of equal weights that would be as precise
 
+    @property
+    def trust(self) -> Floats:
+        """Their share of each leaf's weight. The imputed members have the rest."""
+        return self.n_observed / (self.n_observed + _PRIOR_ROWS)
+
 
 def follow_splits(
     structure: Structure,
@@ -54,8 +59,12 @@ def follow_splits(
     outcomes: Sequence[Column],
     auxiliaries: Sequence[Column],
     sampling: Sampling | None,
+    model: kernels.TreeModel | None = None,
 ) -> kernels.Follower:
-    """`predictors` are keyed by their numbers in the tree, and include those that it splits on."""
+    """`predictors` are keyed by their numbers in the tree, and include those that it splits on.
+
+    With a `model`, the one outcome is its marker.
+    """
     nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
     places[list(predictors)] = np.arange(len(predictors))
     nodes["variable"] = places[nodes["variable"]]
@@ -65,7 +74,7 @@ def follow_splits(
         for part in (predictors.values(), outcomes, auxiliaries)
     )
     arrays = sampling and sampling.arrays
-    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays)
+    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays, model)
 
 
 class WeightedRows:
@@ -84,6 +93,22 @@ class WeightedRows:
 
     def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
         return self._steadied(self._terms(self._weights_of(columns).signed, columns), columns)
+
+    def traced(self, columns: Sequence[Column]) -> TracedSample:
+        terms = self._terms(self._weights_of(columns).positive, columns)
+        own, members, trust = terms.sample, self._members.traced(columns), terms.trust
+        observed = np.full(len(own.leaf) - len(terms.imputations), -1)
+        return members._replace(
+            leaf=np.append(own.leaf, members.leaf),
+            weight=np.append(
+                own.weight * trust[own.leaf], members.weight * (1 - trust[members.leaf])
+            ),
+            values=np.hstack([own.values, members.values]),
+            rows=np.append(terms.rows, members.rows),
+            imputations=np.concatenate([observed, terms.imputations, members.imputations]),
+            counts=np.append(np.zeros(len(own.leaf)), members.counts),
+            has_counts=False,
+        )
 
     def precision(
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
@@ -124,29 +149,43 @@ class WeightedRows:
         return found
 
     def cases(self) -> Iterator[list[Cases]]:
-        """The rows whose path is observed stand for those that an imputed value put in the leaf."""
+        """The rows whose path and outcome are observed stand for the leaf's other rows."""
         structure, model = self._structure, self._structure.model
-        if model is None or not self._has_imputed_paths:
+        if model is None or not self._has_imputed_cases:
             yield from self._members.cases()
             return
         (response,), n = structure.responses, len(structure.outcomes[0].values)
         every_row = Column(Variable("row"), np.zeros(n))
         causes = [response.influence(structure.m, None)[0], *model.columns, every_row]
         follower, least_chance = self._follow(causes)
-        found, support = follower.leaf_weights(0)[-1], _support(least_chance)
-        inverse_chance = np.bincount(found["row"], found["weight"], n).astype(np.float64)
+        found, chance = follower.leaf_weights(0)[-1], self._chance_of(follower, 0, causes[0])
+        found = found[~np.isnan(causes[0].values[found["row"]])]
+        weights = found["weight"] / chance[found["row"]]
+        inverse_chance = np.bincount(found["row"], weights, n).astype(np.float64)
+        support = _support(np.minimum(least_chance, chance))
         for cases in self._members.cases():
             yield [_reweighted(own, inverse_chance[own.rows], support[own.rows]) for own in cases]
 
     @cached_property
     def design_of_cases(self) -> Sampling | None:
-        if self._sampling is None and self._has_imputed_paths:
+        if self._sampling is None and self._has_imputed_cases:
             return single_rows(len(self._structure.outcomes[0].values))
         return self._sampling
 
     @cached_property
-    def _has_imputed_paths(self) -> bool:
-        return bool(np.isnan(self._observed.predictors[self._structure.split_predictors]).any())
+    def _has_imputed_cases(self) -> bool:
+        paths = self._observed.predictors[self._structure.split_predictors]
+        return any(one.n_imputed for one in self._structure.outcomes) or bool(np.isnan(paths).any())
+
+    def _chance_of(self, follower: kernels.Follower, c: int, outcome: Column) -> Floats:
+        """Each row's chance of having the follower's outcome c."""
+        known, survey = ~np.isnan(outcome.values), self._sampling and self._sampling.weights
+        chance = np.ones(len(known))
+        if not known.all():
+            odds = follower.odds_of_holes(len(self._structure.predictors) + c)
+            rows = slice(None) if survey is None else survey > 0
+            chance[rows] = _calibrated(odds[rows], known[rows])
+        return chance
 
     def _follow(self, outcomes: Sequence[Column]) -> tuple[kernels.Follower, Floats]:
         """With each row's least chance of having a variable that the tree splits on."""
@@ -173,12 +212,7 @@ class WeightedRows:
             leaf, weight = signed["leaf"], signed["weight"]
             cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
             signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
-            known = ~np.isnan(outcomes[c].values)
-            chance = np.ones(len(known))
-            if not known.all():
-                odds = follower.odds_of_holes(len(structure.predictors) + c)
-                rows = slice(None) if survey is None else survey > 0
-                chance[rows] = _calibrated(odds[rows], known[rows])
+            chance = self._chance_of(follower, c, outcomes[c])
             support = _support(np.minimum(least, chance))
             for weights in (positive, signed):
                 weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
@@ -210,8 +244,7 @@ class WeightedRows:
         return _Terms(sample, np.append(weights["row"], rows), imputations, n_observed)
 
     def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
-        own, members = terms.sample, self._members.sample(columns)
-        trust = terms.n_observed / (terms.n_observed + _PRIOR_ROWS)
+        own, members, trust = terms.sample, self._members.sample(columns), terms.trust
         prior = members.weight * (1 - trust[members.leaf]) / self._structure.m
         return LeafSample(
             np.append(own.leaf, members.leaf),
@@ -226,7 +259,7 @@ def _support(chance: Floats) -> Floats:
 
 
 def _reweighted(cases: Cases, inverse_chance: Floats, support: Floats) -> Cases:
-    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed path."""
+    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed row."""
     rows, weights = cases
     observed = weights * inverse_chance * support
     if not observed.any():

@@ -11,6 +11,7 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from ctreemi._base.checks import in_command_line
+from ctreemi._data.node_model import FAMILIES
 from ctreemi._impute.methods import METHODS
 from ctreemi.cli import _commands as commands
 from ctreemi.cli._forest import forest
@@ -79,7 +80,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command(commands.fit)
     fit.add_argument("file", nargs="+", help=f"{_FORMATS}, with holes or with imputations")
-    fit.add_argument("-f", "--formula", required=True, help='such as "y ~ ." or "y ~ a + b"')
+    fit.add_argument(
+        "-f", "--formula", required=True, help='such as "y ~ a + b", "y ~ ." or "y ~ arm | ."'
+    )
     fit.add_argument(
         "--method",
         choices=["calibrated", "stacked", "ctree"],
@@ -97,6 +100,10 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="such as maxdepth=3 minbucket=20 missing=search",
     )
+    add = fit.add_argument_group('a model in each node, as in "y ~ arm + age | a + b"').add_argument
+    add("--family", choices=FAMILIES, help="(default: it follows the outcome)")
+    add("--parm", nargs="+", metavar="TERM", help="test only these terms' coefficients")
+    add("--coefficients", metavar="FILE", help="write the leaves' coefficients as a table")
     _add_tree_outputs(fit)
     _add_reading(fit)
 
@@ -133,6 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="confirm three ways: robust to --cluster, with its fixed effects, and in each alone",
     )
     confirm.add_argument("--plot", metavar="FILE", help="draw the contrasts")
+    _add_documents(confirm)
     confirm.add_argument("--save", metavar="FILE", help="the tree without its unconfirmed splits")
     confirm.add_argument("--json", action="store_true", help="print JSON instead of text")
     _add_reading(confirm)
@@ -215,9 +223,25 @@ def _add_inference(parser: Any) -> None:
 
 def _add_tree_outputs(parser: Any) -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the tree: .pdf, .svg or .png")
-    parser.add_argument("--report", metavar="FILE", help="write an HTML report")
+    _add_documents(parser)
+    parser.add_argument(
+        "--plot-options",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="size, layout, panel, labels, digits, colors or depth, as in layout=sideways",
+    )
     parser.add_argument("--save", metavar="FILE", help="save the tree, without the table's rows")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _add_documents(parser: Any) -> None:
+    add = parser.add_argument_group("documents; a table is .docx, .tex, .html or .md").add_argument
+    add("--report", metavar="FILE", help="write an HTML report")
+    add("--leaf-table", metavar="FILE", help="write each subgroup's conditions and outcome")
+    add("--subgroup-table", metavar="FILE", help="write who is in each subgroup")
+    add("--describe", nargs="+", metavar="COLUMN", help="its variables (default: those split on)")
+    add("--medians", nargs="+", default=[], metavar="COLUMN", help="give these medians there")
 
 
 def _add_reading(parser: Any) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 
 import ctreemi
 from ctreemi import diagnostics, plots
-from ctreemi._base.checks import CtreemiWarning, listing, option, warn
+from ctreemi._base.checks import CtreemiWarning, listing, one_of, option, warn
 from ctreemi._data.design import design_of_table
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS
@@ -25,6 +25,10 @@ from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
+from ctreemi.tables._results import Result
+from ctreemi.tables._text_table import table_ending
+
+_PLOT_OPTIONS = ("size", "layout", "panel", "labels", "digits", "colors", "depth")
 
 
 def fit(options: Namespace) -> str:
@@ -34,8 +38,14 @@ def fit(options: Namespace) -> str:
     for method, given in (("calibrated", design), ("stacked", centring)):
         if given and options.method != method:
             raise ValueError(f"{option(next(iter(given)))} needs --method {method}.")
-    data = read(options, [*quoted, *bare, *options.auxiliary, *(design | centring).values()])
+    if options.coefficients:
+        format_of(options.coefficients)  # a wrong ending should not wait for the fit
+        if "|" not in re.sub("`[^`]+`", "", options.formula):
+            raise ValueError("--coefficients needs a model in the formula, as in 'y ~ arm | x'.")
+    named = [*quoted, *bare, *options.auxiliary, *_described(options)]
+    data = read(options, [*named, *(design | centring).values()])
     control = {"alpha": options.alpha, **dict(map(_control, options.control))} | design | centring
+    control |= _given(options, "family", "parm")
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     imputing["imputation"] = _imputation(options)
     if options.method == "ctree" or isinstance(data, Imputations):
@@ -61,12 +71,15 @@ def fit(options: Namespace) -> str:
         tree = ctreemi.ctree_stacked(
             options.formula, data, options.m, verbose=False, seed=options.seed, **control
         )
+    if options.coefficients:
+        ctreemi.write_table(tree.coefficients, options.coefficients)
     return _present(tree, data, options)
 
 
 def demo(options: Namespace) -> str:
     """Grow the tree of New York's 1973 ozone readings."""
     protect_inputs(options)
+    _described(options)
     tree = ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1)
     return _present(tree, None, options)
 
@@ -134,7 +147,7 @@ def confirm(options: Namespace) -> str:
         raise ValueError("--within gives each cluster a fixed effect already: drop --fixed.")
     tree = _load_tree(options.tree)
     columns = _given(options, *ARGUMENTS, "fixed")
-    data = read_for(tree, options, columns.values())
+    data = read_for(tree, options, [*columns.values(), *_described(options)])
     settings = columns | {
         "m": options.m,
         "alpha": options.alpha,
@@ -147,9 +160,12 @@ def confirm(options: Namespace) -> str:
     found = test(tree, data, **settings)
     if options.plot:
         plots.confirmation(found, options.plot)
+    _write_documents(found, data, options)
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
     tables = {"splits": found.splits, "leaves": found.leaves, "omnibus": found.omnibus}
+    if tree.structure.model is not None:
+        tables["effects"] = found.effects
     if options.within:
         tables["summary"] = found.summary
     return _json(tables, methods=found.report()) if options.json else str(found)
@@ -218,10 +234,10 @@ def _by_column(entries: list[str], usage: str) -> dict[str, str | None]:
     return texts
 
 
-def _control(given: str) -> tuple[str, Any]:
+def _control(given: str, flag: str = "--control") -> tuple[str, Any]:
     name, equals, text = given.partition("=")
     if not equals:
-        raise ValueError(f"--control takes NAME=VALUE, not {given!r}.")
+        raise ValueError(f"{flag} takes NAME=VALUE, not {given!r}.")
     constants = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
     if text.lower() in constants:
         return name, constants[text.lower()]
@@ -234,13 +250,40 @@ def _present(tree: Tree, data: Any, options: Namespace) -> str:
     if options.save:
         tree.save(options.save)
     if options.plot:
-        tree.plot(options.plot)
-    if options.report:
-        ctreemi.write_report(tree, options.report, data)
+        settings = dict(_control(given, "--plot-options") for given in options.plot_options)
+        for name in settings:
+            one_of("Each name in --plot-options", name, _PLOT_OPTIONS)
+        tree.plot(options.plot, **settings)
+    elif options.plot_options:
+        raise ValueError("--plot-options needs --plot FILE.")
+    _write_documents(tree, data, options)
     if options.json:
         tables = {"splits": tree.splits, "leaves": tree.node_table()}
+        if tree.structure.model is not None:
+            tables["coefficients"] = tree.coefficients
         return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
     return str(tree)
+
+
+def _described(options: Namespace) -> list[str]:
+    """The columns that the documents describe. Their faults should not wait for the fit."""
+    for path in filter(None, (options.leaf_table, options.subgroup_table)):
+        table_ending(path)
+    if options.medians and not options.subgroup_table:
+        raise ValueError("--medians needs --subgroup-table.")
+    if options.describe and not (options.subgroup_table or options.report):
+        raise ValueError("--describe needs --subgroup-table or --report.")
+    return [*(options.describe or ()), *options.medians]
+
+
+def _write_documents(result: Result, data: Any, options: Namespace) -> None:
+    if options.report:
+        ctreemi.write_report(result, options.report, data, variables=options.describe)
+    if options.leaf_table:
+        ctreemi.tables.leaves(result).save(options.leaf_table)
+    if options.subgroup_table:
+        table = ctreemi.tables.subgroups(result, data, options.describe, medians=options.medians)
+        table.save(options.subgroup_table)
 
 
 def _json(tables: dict[str, pd.DataFrame], **others: Any) -> str:
