@@ -10,6 +10,9 @@ is the last of them, and the total is observed. A "derived" x is the product of 
 A "skipped" x applies only to the rows that were `asked`, and is analysed in those. A fifth of the
 rows lack `asked`, and half of these lack x with it. A "coded" x holds 97 where it does not apply,
 and the table has no other sign of that.
+
+A "product" x affects y in proportion to z, and a "step" x only where z > 0. The regression then
+has that interaction too, and the slope is its coefficient.
 """
 
 import itertools
@@ -29,11 +32,13 @@ from ctreemi.simulation._summary import performance
 KINDS = ["numeric", "skewed", "binary", "nominal", "ordered"]
 COMPUTED = ["total", "item", "derived"]
 ONLY_IF = {"skipped": {"x": "asked == 1"}, "coded": {"x": "x != 97"}}
+MODERATORS = {"product": lambda z: 0.5 * z, "step": lambda z: z > 0}  # the effect of x on y
 MECHANISMS = ["MCAR", "MAR"]
 LOST_WITH_X = {"total": ["q2", "q3", "q4"], "item": ["q2", "q3"], "derived": ["a"]}
 ESTIMANDS = ["mean", "slope"]
 INTERVAL = ["estimate", "lower", "upper"]
 N, M = 400, 10
+TREE_REPLICATES = 200
 
 MICE = f"""
 set.seed(1)
@@ -69,6 +74,9 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
         x = 0.5 * z + rng.normal(size=n)
         effect = others["asked"] * (0.5 + 0.5 * x)
         x = np.where(others["asked"], x, 97)
+    elif kind in MODERATORS:
+        x = 0.5 * z + rng.normal(size=n)
+        effect = MODERATORS[kind](z) * x
     elif kind in ("numeric", "skewed"):
         x = 0.5 * z + rng.normal(size=n)
         x = np.exp(0.6 * x) if kind == "skewed" else x
@@ -90,24 +98,26 @@ def complete_table(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"x": x, "z": z, "w": w, "y": y, **others})
 
 
-def analyse(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def analyse(table: pd.DataFrame, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The two estimates, their variances and their degrees of freedom."""
     if table["x"].dtype != "category":
         table = table[table["x"].notna() & (table["x"] != 97)]
     x, n = table["x"].array, len(table)
     terms = np.eye(len(x.categories))[x.codes, 1:] if x.dtype == "category" else np.asarray(x)
     design = np.column_stack([np.ones(n), table["z"], table["w"], terms])
+    last = design[:, -1]
+    if kind in MODERATORS:
+        design = np.column_stack([design, last * MODERATORS[kind](table["z"].to_numpy())])
     inverse, y = np.linalg.inv(design.T @ design), table["y"].to_numpy()
     beta = inverse @ design.T @ y
     df = n - design.shape[1]
     slope_variance = inverse[-1, -1] * np.sum((y - design @ beta) ** 2) / df
-    last = design[:, -1]
     return np.array([[last.mean(), beta[-1]], [last.var(ddof=1) / n, slope_variance], [n - 1, df]])
 
 
 @cache
 def truth(kind: str) -> np.ndarray:
-    return analyse(complete_table(kind, 2_000_000, np.random.default_rng(0)))[0]
+    return analyse(complete_table(kind, 2_000_000, np.random.default_rng(0)), kind)[0]
 
 
 @dataclass
@@ -125,7 +135,7 @@ class Draw:
         imputations = ctreemi.impute(
             self.table, M, method=self.method, derived=derived, only_if=only_if, seed=self.seed
         )
-        fits = [analyse(table) for table in imputations]
+        fits = [analyse(table, self.kind) for table in imputations]
         estimates, variances, df = np.swapaxes(fits, 0, 1)
         pooled = rubin_table(estimates, variances, df[0])
         return (np.array([pooled[name] for name in INTERVAL]) - truth(self.kind)).T
@@ -195,6 +205,15 @@ def long_tail() -> None:
         row(f"`{method}`", *our_cells(our_study("skewed", "MAR", 4000, method, seed=1)))
 
 
+def forest() -> None:
+    methods = {"default": None, "`cart`": "cart", "`forest`": "forest"}
+    names = [f"{name}: {estimand}" for name in methods for estimand in ESTIMANDS]
+    heading(f"Coverage and bias by method, {TREE_REPLICATES} replicates", ["x", "Holes", *names])
+    for kind, holes in itertools.product([*KINDS, *MODERATORS], MECHANISMS):
+        studies = [our_study(kind, holes, TREE_REPLICATES, method) for method in methods.values()]
+        row(kind, holes, *itertools.chain.from_iterable(map(our_cells, studies)))
+
+
 def beside_mice() -> None:
     names = [f"{who}: {estimand}" for who in ("ours", "mice") for estimand in ESTIMANDS]
     heading("Coverage and bias on the same 200 tables", ["x", "Holes", *names])
@@ -204,4 +223,4 @@ def beside_mice() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(ours, long_tail, beside_mice, in_clusters, beside_pan)
+    run_sections(ours, long_tail, forest, beside_mice, in_clusters, beside_pan)

@@ -235,7 +235,6 @@ class Chains:
         clusters: Any = None,
     ) -> None: ...
 
-
 _Bags: TypeAlias = NDArray[np.uint8]
 _Sapling: TypeAlias = tuple[_Records, NDArray[np.uint8], _Floats]
 _Report: TypeAlias = Callable[[int], None] | None
@@ -255,7 +254,9 @@ class Grove:
     count: int
     p: int
     width: int
-    def __init__(self, trees: Sequence[_Sapling], levels: NDArray[np.int32], width: int) -> None: ...
+    def __init__(
+        self, trees: Sequence[_Sapling], levels: NDArray[np.int32], width: int
+    ) -> None: ...
     def votes(
         self,
         chosen: Sequence[int],

@@ -78,7 +78,7 @@ def impute(
         mixed by then run for 50 sweeps.
     method
         A name, for every column that it suits, or a mapping by column. docs/imputation.md lists the
-        names, such as "pmm", "norm" and "cart". In place of a name you may give a
+        names, such as "pmm", "norm", "cart" and "forest". In place of a name you may give a
         function(y_observed, X_observed, X_missing, rng). None in a mapping leaves that column's
         holes alone. The defaults follow the columns' types.
     predictors
@@ -90,6 +90,7 @@ def impute(
         Columns to visit first in each sweep. The rest follow from left to right.
     donors
         How many near donors "match" and "pmm" choose among, and the smallest leaf of "cart".
+        That of "forest" is half as large.
     bounds, delta
         By column: (lowest, highest) for its imputed values, and a shift to add to them (to the log
         odds, for a category) inside the chain.

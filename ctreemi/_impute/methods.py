@@ -12,6 +12,7 @@ from ctreemi._impute.fields import Field
 Method: TypeAlias = str | Callable[..., Any]
 
 METHODS = tuple(kernels.IMPUTATION_METHODS)
+TREE_METHODS = ("cart", "forest")  # they cut one predictor at a time, so a sum of others helps them
 _ROWS = kernels.IMPUTATION_METHODS | {kernels.FUNCTION_METHOD.name: kernels.FUNCTION_METHOD}
 
 

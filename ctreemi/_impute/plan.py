@@ -15,7 +15,7 @@ from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of, with_hazard
 from ctreemi._impute.gated_steps import GatedSteps
 from ctreemi._impute.gates import Gating
-from ctreemi._impute.methods import UserMethod, check_shifts, check_suits, suits
+from ctreemi._impute.methods import TREE_METHODS, UserMethod, check_shifts, check_suits, suits
 from ctreemi._impute.nesting import NestedSteps, Nesting
 from ctreemi._impute.rules import Rules, read_formulas
 from ctreemi._impute.settings import Settings
@@ -303,7 +303,7 @@ def _beside_computed(step: Step, rules: Rules) -> Step:
         if total.target in predictors and step.target in total.parts:
             predictors |= dict.fromkeys(i for i in total.parts if i != step.target)
     for total in rules.totals:
-        spanned = all(i in predictors for i in total.parts) and step.method != "cart"
+        spanned = all(i in predictors for i in total.parts) and step.method not in TREE_METHODS
         if total.target is not None and (spanned or step.target in total.parts):
             predictors.pop(total.target, None)
     # Where one of its totals is observed, the settler draws it.

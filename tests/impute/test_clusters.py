@@ -76,7 +76,7 @@ def last_term(y, observed, missing, rng):
     return intercept + slope * missing[:, -1] + rng.choice(residuals, len(missing))
 
 
-@pytest.mark.parametrize("method", ["norm", "pmm", "cart", last_term])
+@pytest.mark.parametrize("method", ["norm", "pmm", "cart", "forest", last_term])
 def test_other_methods_keep_it_too(method):
     full = schools(100, 20)[["school", "z", "y", "w"]]
     table = without(holed(full, ["y"]), "w", range(9))

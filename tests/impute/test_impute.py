@@ -32,7 +32,7 @@ def test_defaults_follow_the_type():
     }  # fmt: skip
 
 
-@pytest.mark.parametrize("method", [None, "pmm", "norm", "cart", "sample"])
+@pytest.mark.parametrize("method", [None, "pmm", "norm", "cart", "forest", "sample"])
 def test_a_seed_gives_one_result_for_any_threads_and_any_m(method):
     few, many = (ctreemi.impute(TABLE, m, method=method, seed=3, n_jobs=m - 2) for m in (3, 5))
     assert_complete(many)
@@ -67,7 +67,7 @@ def test_pmm_takes_the_nearest_donors_evenly(donors, power):
             assert set(values) == set(2 * nearest)
 
 
-@pytest.mark.parametrize("method", ["match", "pmm", "sample", "cart"])
+@pytest.mark.parametrize("method", ["match", "pmm", "sample", "cart", "forest"])
 def test_draws_among_tied_donors_carry_their_uncertainty(method):
     y = np.append(np.random.default_rng(0).normal(size=100), np.full(100, np.nan))
     means = fills(ctreemi.impute({"y": y}, 3000, 1, method=method, seed=1), "y").mean(axis=0)
@@ -115,7 +115,7 @@ def test_cart_keeps_an_interaction_that_pmm_loses():
     assert abs(np.mean(pmm.T * y[:500])) < 0.3
 
 
-@pytest.mark.parametrize("method", ["pmm", "cart", "polyreg"])
+@pytest.mark.parametrize("method", ["pmm", "cart", "forest", "polyreg"])
 def test_a_nominal_column_follows_its_predictor_in_any_order_of_levels(method):
     x = np.random.default_rng(0).uniform(size=900)
     truth = np.array(["b", "c", "a"])[(3 * x).astype(int)]

@@ -14,7 +14,7 @@ def assert_same(first, second):
         pd.testing.assert_frame_equal(one, other, check_exact=True)
 
 
-@pytest.mark.parametrize("method", [None, "norm", "cart", "sample"])
+@pytest.mark.parametrize("method", [None, "norm", "cart", "forest", "sample"])
 def test_a_row_depends_on_neither_its_outcome_nor_other_rows(method):
     imputer = ctreemi.impute(TRAIN, 3, method=method, seed=1)
     imputed = ctreemi.impute_new(imputer, NEW, outcome="y")

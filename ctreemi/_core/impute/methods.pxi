@@ -48,7 +48,11 @@ add_method(Method(
 ))
 add_method(Method(
     name=b"cart", wording=b"classification and regression trees", suits=ANY_COLUMN,
-    shifts_log_odds=False, fit=fit_cart, draw=draw_cart, state_size=sizeof(Cart),
+    shifts_log_odds=False, fit=fit_cart, draw=draw_from_leaves, state_size=sizeof(DonorTrees),
+))
+add_method(Method(
+    name=b"forest", wording=b"random forests", suits=ANY_COLUMN,
+    shifts_log_odds=False, fit=fit_forest, draw=draw_from_leaves, state_size=sizeof(DonorTrees),
 ))
 add_method(Method(
     name=b"sample", wording=b"random draws from the observed values", suits=ANY_COLUMN,
