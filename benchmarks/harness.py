@@ -40,8 +40,13 @@ def seconds(
     return statistics.median(times[1:] or times)
 
 
-def in_r(code: str, table: pd.DataFrame, timeout: float | None = None) -> dict[str, Any]:
-    """Time an R expression on the table `data`, as `seconds` does. See peer.R for the result."""
+def in_r(
+    code: str, table: pd.DataFrame, timeout: float | None = None, setup: str = ""
+) -> dict[str, Any]:
+    """Time an R expression on the table `data`, as `seconds` does. See peer.R for the result.
+
+    `setup` runs once before it, untimed.
+    """
     factors = {
         name: {"levels": list(map(str, column.cat.categories)), "ordered": column.cat.ordered}
         for name, column in table.items()
@@ -50,7 +55,7 @@ def in_r(code: str, table: pd.DataFrame, timeout: float | None = None) -> dict[s
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "data.csv"), index=False, na_rep="NA")
         Path(folder, "job.json").write_text(
-            json.dumps({"code": code, "factors": factors}), encoding="utf-8"
+            json.dumps({"code": code, "setup": setup, "factors": factors}), encoding="utf-8"
         )
         rscript = os.environ.get("RSCRIPT", "Rscript")
         command = [rscript, str(HERE / "peer.R"), folder]

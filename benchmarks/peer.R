@@ -6,6 +6,7 @@ job <- fromJSON(file.path(folder, "job.json"))
 data <- read.csv(file.path(folder, "data.csv"), check.names = FALSE)
 for (name in names(job$factors))
   data[[name]] <- factor(data[[name]], job$factors[[name]]$levels, ordered = job$factors[[name]]$ordered)
+invisible(eval(parse(text = job$setup)))
 code <- parse(text = job$code)
 
 before <- sum(gc(reset = TRUE)[, 2])
