@@ -142,24 +142,24 @@ def importance() -> None:
 
 
 def imputing() -> None:
-    """missRanger stops before its fifth sweep if its error does not fall."""
+    """missRanger stops after one sweep here, in which a model has on average half the columns."""
     size = SIZES["medium"]
     table = with_holes(complete_table(size.n, size.p))
-    own = seconds(partial(ctreemi.impute, table, 1, 5, method="forest"))
-    peers = {
-        "mice's `rf`": "mice(data, m = 1, method = 'rf', ntree = 10, printFlag = FALSE, {})",
-        "missRanger": "missRanger::missRanger(data, pmm.k = 5, num.trees = 10, maxiter = 5, "
-        "verbose = 0, {})",
-    }
+    mice = "mice(data, m = 1, maxit = {}, method = 'rf', ntree = 10, printFlag = FALSE, {})"
+    ranger = (
+        "missRanger::missRanger(data, maxiter = {}, pmm.k = 5, num.trees = 10, verbose = 0, {})"
+    )
     trees = {
         "as ours": f"mtry = function(p) p, min.node.size = 5, min.bucket = 3, {SUBSAMPLE}, ",
         "its own": "",
     }
-    title = "One imputation of the medium, mixed table: 10 trees, 5 sweeps"
-    heading(title, ["Peer", "Trees' settings", "Its time", "`forest`", "Ratio"])
-    for (name, call), (label, settings) in itertools.product(peers.items(), trees.items()):
-        peer = in_r(call.format(settings + "num.threads = 1"), table)["seconds"]
-        row(name, label, duration(peer), duration(own), ratio(peer, own))
+    title = "One imputation of the medium, mixed table, with 10 trees"
+    heading(title, ["Peer", "Sweeps", "Trees' settings", "Its time", "`forest`", "Ratio"])
+    for name, call, sweeps in [("mice's `rf`", mice, 5), ("missRanger", ranger, 1)]:
+        own = seconds(partial(ctreemi.impute, table, 1, sweeps, method="forest"))
+        for label, settings in trees.items():
+            peer = in_r(call.format(sweeps, settings + "num.threads = 1"), table)["seconds"]
+            row(name, sweeps, label, duration(peer), duration(own), ratio(peer, own))
 
 
 def squared_errors(table: pd.DataFrame, outcome: str, seed: int) -> list[float]:
