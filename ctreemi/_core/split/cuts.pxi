@@ -6,6 +6,7 @@
 
 cdef enum:
     FEWEST_TO_BUCKET = 10
+    MOST_COMPARED_IN_PAIRS = 32  # a multiple of 4
     MOST_BUCKETS = 2048
 
 
@@ -88,6 +89,47 @@ cdef inline void scan_sorted(Width* width, CutSearch* search, Py_ssize_t count) 
                 search.floor = max(search.floor, score)
 
 
+cdef void scan_in_pairs(CutSearch* search, Py_ssize_t count) noexcept nogil:
+    """As sorting and scanning would, for one component. Comparing each item with every other is
+    more arithmetic, but it fills the vectors and has no branch to mispredict.
+    """
+    cdef double values[MOST_COMPARED_IN_PAIRS]
+    cdef double weights[MOST_COMPARED_IN_PAIRS]  # up to each value,
+    cdef double sums[MOST_COMPARED_IN_PAIRS]  # as are these
+    cdef double scores[MOST_COMPARED_IN_PAIRS]
+    cdef Criterion criterion = search.criterion
+    cdef Py_ssize_t padded = (count + 3) // 4 * 4, i, j
+    cdef const double* item
+    cdef double best = -1, x, weight, z
+    fill_with(values, INFINITY, padded)
+    for i in range(count):
+        values[i] = search.items[search.order[i] * 3]
+    fill_with(weights, search.left[0], padded)
+    fill_with(sums, search.left[1], padded)
+    for j in range(count):
+        item = search.items + search.order[j] * 3
+        x, weight, z = item[0], item[1], item[2]
+        search.left[0], search.left[1] = search.left[0] + weight, search.left[1] + z
+        for i in range(padded):
+            weights[i] += weight if x <= values[i] else 0.0
+            sums[i] += z if x <= values[i] else 0.0
+    for i in range(padded):
+        scores[i] = (
+            sums[i] * sums[i] / (weights[i] * (criterion.n - weights[i]))
+            if is_admissible(&criterion, weights[i]) else -1
+        )
+    for i in range(count):
+        best = max(best, scores[i])
+    if not (best >= 0 and best > search.score * (1 + TIE)):
+        return
+    j = -1
+    for i in range(count):
+        if scores[i] * (1 + TIE) >= best and (j < 0 or values[i] < values[j]):
+            j = i
+    search.score, search.threshold, search.floor = scores[j], values[j], max(search.floor, best)
+    search.left_weight, search.left_sum = weights[j], sums[j]
+
+
 cdef inline bint could_hold_best(
     Width* width, CutSearch* search, const double* bucket
 ) noexcept nogil:
@@ -134,6 +176,9 @@ cdef int scan_items(
     cdef int32_t* order = search.order
     cdef int32_t* links = search.links
     cdef double low = INFINITY, high = -INFINITY
+    if Width is One and count <= MOST_COMPARED_IN_PAIRS and search.criterion.form != ENTROPY:
+        scan_in_pairs(search, count)
+        return 0
     if count < FEWEST_TO_BUCKET:
         insertion_sort(order, count, items, stride)
         scan_sorted(width, search, count)
