@@ -14,7 +14,7 @@ _Z = special.ndtri(0.975)
 _FEW_CLUSTERS = 30  # degrees of freedom, below which a band is widened
 
 
-def banded_curve(traced: TracedSample, own: Indices, events: float) -> Curve:
+def banded_curve(traced: TracedSample, own: Indices) -> Curve:
     """Of the leaf whose terms are at these positions."""
     weight, rows = traced.weight[own], traced.rows[own]
     time, event, *start = traced.values[:, own]
@@ -32,6 +32,7 @@ def banded_curve(traced: TracedSample, own: Indices, events: float) -> Curve:
     margin = _margin(within.clip(0), between, df, traced.m)
     counts = traced.counts[own]
     at_risk, censored = sets.at_risk(counts).round(8), sets.leaving(counts * (1 - event)).round(8)
+    events = round(float(counts @ event), 8)
     return Curve(sets.times, survival, events, *_log_log(survival, margin), at_risk, censored)
 
 

@@ -102,8 +102,7 @@ class Curves(Summary):
         if self.predates_bands or self.curves[0].lower is not None:
             return self
         traced = rows.traced(self.response.columns)
-        parts = zip(by_leaf(traced.leaf), self.curves, strict=True)
-        return replace(self, curves=[banded_curve(traced, own, x.events) for own, x in parts])
+        return replace(self, curves=[banded_curve(traced, own) for own in by_leaf(traced.leaf)])
 
     def completed(self, rows: LeafRows) -> Self:
         return self.with_intervals(rows)
@@ -131,7 +130,8 @@ class Curves(Summary):
         text, (lower, upper) = self.time_text(self.prediction[leaf]), curve.median_bounds
         if lower < math.inf:
             text += f" [{self.time_text(lower)}, {self.time_text(upper)}]"
-        return f"median survival {text}, {size_text(curve.events)} events"
+        events = size_text(curve.events)
+        return f"median survival {text}, {events} {'event' if events == '1' else 'events'}"
 
     def time_text(self, time: float) -> str:
         return value_text(self.variable, time, digits=4) if time < math.inf else "not reached"
