@@ -14,6 +14,7 @@ from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import as_names
 
 FAMILIES = ("gaussian", "binomial", "poisson", "cox")
+_MOST_SCALE_RATIO = 1e130
 MOST_COEFFICIENTS = 60
 
 
@@ -82,8 +83,11 @@ def settled(
             f"The model has {len(coefficients):,} coefficients, and the limit is "
             f"{MOST_COEFFICIENTS}. Move a term with many levels to the right of |."
         )
+    family = _family(family, outcomes, model.offset is not None)
+    if family == "gaussian":
+        _check_units(outcomes[0], model.terms, coefficients)
     return model._replace(
-        family=_family(family, outcomes, model.offset is not None),
+        family=family,
         parm=None if parm is None else _tested_terms(parm, model.terms),
         coefficients=tuple(coefficients),
     )
@@ -103,6 +107,23 @@ def _coefficients(term: int, column: Column) -> list[Coefficient]:
         return [Coefficient(term, None, float(values[0] + mean), scale)]
     shares = np.bincount(values.astype(np.intp)) / len(values)
     return [Coefficient(term, k, shares[k], 1.0) for k in np.flatnonzero(shares)[1:].tolist()]
+
+
+def _check_units(
+    outcome: Column, terms: Sequence[Column], coefficients: Sequence[Coefficient]
+) -> None:
+    """A slope's variance is in the square of its units, which a float must be able to hold."""
+    values = outcome.every_value()
+    spread = float(values.max() - values.min()) if len(values) else 0
+    if not 0 < spread < math.inf:
+        return
+    for one in coefficients:
+        if max(spread, one.scale) > _MOST_SCALE_RATIO * min(spread, one.scale):
+            raise ValueError(
+                f"The spreads of {outcome.variable.name!r} and {terms[one.term].variable.name!r} "
+                f"differ by a factor of over {_MOST_SCALE_RATIO:g}, the limit for a linear model. "
+                "Change the units of one."
+            )
 
 
 def _tested_terms(parm: Any, terms: Sequence[Column]) -> tuple[int, ...]:
