@@ -37,6 +37,7 @@ class Origin(NamedTuple):
     shifts: Mapping[Hashable, float] = {}
     columns: tuple[Hashable, ...] = ()  # that the chains used
     every_predictor: bool = True  # each column's model held all the others
+    has_products: bool = False  # of those columns, as further predictors
     computed: Mapping[Hashable, str] = {}  # the formulas of columns that follow from others
     unmixed: tuple[Hashable, ...] = ()  # whose chains still remember their start
     only_if: Mapping[Hashable, str] = {}  # the conditions of columns that apply only in some rows

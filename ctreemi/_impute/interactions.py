@@ -109,7 +109,9 @@ class _Imputer:
         }
         options["derived"] = {**(options.get("derived") or {}), **dict.fromkeys(products.values)}
         found = impute(wider, m, by=by or None, seed=seed, **options)
-        return Imputations(table.copy(), found.columns[: len(self.columns)], m, found.origin)
+        own = tuple(name for name in found.origin.columns if name not in products.values)
+        origin = found.origin._replace(columns=own, has_products=own != found.origin.columns)
+        return Imputations(table.copy(), found.columns[: len(self.columns)], m, origin)
 
     def groups_first(self, by: Sequence[Hashable], m: int, seed: Seed) -> Imputations:
         """Impute the terms that make the groups. Then, for each draw, impute each group's rest."""

@@ -18,7 +18,7 @@ from ctreemi._inference.effects import BASELINE, MEASURES
 from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
 from ctreemi._inference.other_rows import other_rows
 from ctreemi._tree.info import ConfirmationInfo
-from ctreemi._tree.render.methods_paragraph import confirmation_report
+from ctreemi._tree.render.methods_paragraph import REGRESSIONS, confirmation_report
 from ctreemi._tree.sampled import Sampled
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import number_text, p_text
@@ -88,7 +88,7 @@ class Confirmation:
         model = self.tree.structure.model
         if model is not None:
             return [
-                f"The contrasts were of the tested coefficients, from a {model.family} regression "
+                f"The contrasts were of the tested coefficients, from {REGRESSIONS[model.family]} "
                 "in each child, and their variances were sandwiches. The test without imputed "
                 "values compared the children's efficient scores."
             ]

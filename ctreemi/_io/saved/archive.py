@@ -242,6 +242,7 @@ def unpack_column(saved: dict[str, Any]) -> Column:
     )
 
 
+_FLAGS = ("two_level", "has_products")
 NAME_LISTS = ("cluster_level", "unused", "unfilled", "helpers", "auxiliary", "absent")
 
 
@@ -255,7 +256,7 @@ def pack_origin(origin: Origin) -> dict[str, Any]:
         "every_predictor": origin.every_predictor,
     } | {
         name: part
-        for name in ("computed", "unmixed", "only_if", "by", "design", "two_level", *NAME_LISTS)
+        for name in ("computed", "unmixed", "only_if", "by", "design", *_FLAGS, *NAME_LISTS)
         if (part := getattr(origin, name))
     }
 
@@ -275,6 +276,7 @@ def unpack_origin(saved: dict[str, Any]) -> Origin:
         by=tuple(saved.get("by", ())),
         design=saved.get("design", {}),
         two_level=saved.get("two_level", False),
+        has_products=saved.get("has_products", False),
         **names,
     )
 

@@ -64,7 +64,7 @@ def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
 def check_origin(origin: Origin) -> None:
     _check_types(origin, maxit=int | None, methods=dict, shifts=dict, columns=Sequence)
     _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
-    _check_types(origin, design=dict, two_level=bool, cluster_level=Sequence)
+    _check_types(origin, design=dict, two_level=bool, has_products=bool, cluster_level=Sequence)
     for_formula = (*origin.helpers, *origin.auxiliary, *origin.absent)
     _expect(all(isinstance(name, str) for name in for_formula), "columns")
     _expect(set(origin.design) <= set(ARGUMENTS), "design")

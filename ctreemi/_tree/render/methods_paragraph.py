@@ -62,7 +62,7 @@ _POLICIES = {
     kernels.Policy.DISTRIBUTE: "were shared among the children",
     kernels.Policy.SMALLRESIDUAL: "went to the child that predicted them best",
 }
-_REGRESSIONS = {
+REGRESSIONS = {
     "gaussian": "a linear regression",
     "binomial": "a logistic regression",
     "poisson": "a Poisson regression",
@@ -86,14 +86,20 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
     if info.n_weightless:
         sentences.append(f"We left out {_count(info.n_weightless, 'row')} of weight 0.")
     if info.n_dropped:
-        sentences.append(f"We dropped {info.n_dropped / info.m:,g} rows that lacked an outcome.")
+        dropped = size_text(info.n_dropped / info.m)
+        lacking = "an outcome" if structure.model is None else "the outcome or a term of the model"
+        rows = "1 row" if dropped == "1" else f"{dropped} rows"
+        sentences.append(f"We dropped {rows} that lacked {lacking}.")
     cases = float(structure.nodes["weight"][0])
     if info.m == 1 and cases != info.n_original - info.n_skipped - info.n_dropped:
         sentences.append(
             f"Each row counted as often as its weight said, {size_text(cases)} times in all."
         )
     if info.holes is not None:
-        sentences.append(_holes(info.holes, info.origin.holes_known or info.m == 1))
+        columns = "an outcome or a predictor"
+        if structure.model is not None:
+            columns = "the outcome, a term of the model or a predictor"
+        sentences.append(_holes(info.holes, info.origin.holes_known or info.m == 1, columns))
     if info.m > 1:
         sentences.append(_imputation(info.origin, info.m))
     sentences += info.centring_sentences()
@@ -120,10 +126,10 @@ def tree_report(structure: Structure, info: Info, leaf_sentences: Iterable[str] 
     return _with_references(sentences)
 
 
-def _holes(holes: Holes, are_known: bool) -> str:
+def _holes(holes: Holes, are_known: bool, columns: str) -> str:
     if not holes.counts:
         state = "was missing" if are_known else "differed between the imputations"
-        return f"No value of an outcome or a predictor {state}."
+        return f"No value of {columns} {state}."
 
     def share(count: int) -> str:
         percent = 100 * count / holes.n_rows
@@ -139,7 +145,7 @@ def _holes(holes: Holes, are_known: bool) -> str:
         )
     return (
         f"Of {holes.n_rows:,} rows, {'' if are_known else 'at least '}{holes.n_incomplete:,} "
-        f"({share(holes.n_incomplete)}) lacked an outcome or a predictor: {detail}."
+        f"({share(holes.n_incomplete)}) lacked {columns}: {detail}."
     )
 
 
@@ -151,7 +157,7 @@ def _model(model: NodeModel) -> str:
         tested = _names(names[t] for t in model.parm)
         scores = f"the efficient scores of {tested}, with the other coefficients' projected out"
     return (
-        f"Each node held {_REGRESSIONS[model.family]} on {_names(names) or 'a constant'}{offset}, "
+        f"Each node held {REGRESSIONS[model.family]} on {_names(names) or 'a constant'}{offset}, "
         f"and the tests used {scores} (Seibold et al. 2016)."
     )
 
@@ -236,10 +242,12 @@ def _imputation(origin: Origin, m: int) -> str:
         for method in dict.fromkeys(origin.methods.values())
     )
     drawn = _names(name for name in origin.columns if name not in origin.computed)
+    products = ", and on products of pairs of them" if origin.has_products else ""
     models = (
         f"Each model held the other variables among {drawn}."
-        if origin.every_predictor
-        else f"The models drew on {_names(origin.columns)}, though not every model held them all."
+        if origin.every_predictor and not products
+        else f"The models drew on {_names(origin.columns)}{products}, though not every model held "
+        "them all."
     )
     text = (
         f"Missing values were imputed {m} times by chained equations (van Buuren and "
