@@ -6,6 +6,7 @@ from typing import Any
 from ctreemi._base.writing import PathLike
 from ctreemi._data.encoding import label
 from ctreemi._inference.confirmation import Confirmation
+from ctreemi._inference.fixed_tree import RATIOS
 from ctreemi._inference.refitting import Sensitivity, Stability
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import single_panel
@@ -15,6 +16,8 @@ _MOST_BARS = 30  # beyond which the empty ones are only counted
 
 def confirmation(result: Confirmation, path: PathLike | None = None) -> Any:
     """Each split's contrast with its interval. A filled point is a confirmed split.
+
+    Hazard, odds and rate ratios are drawn on a logarithmic axis.
 
     Parameters
     ----------
@@ -35,25 +38,41 @@ def confirmation(result: Confirmation, path: PathLike | None = None) -> Any:
     """
     splits = result.splits.to_dict("records")
     axes = single_panel(5.5, 1.1 + 0.32 * len(splits))
+    tested = result.splits[result.splits["testable"].astype(bool)]
+    are_ratios = "ratio" in tested and len(tested) > 0 and tested["ratio"].notna().all()
+    estimate, lower, upper = RATIOS if are_ratios else ("estimate", "lower", "upper")
     for position, split in enumerate(splits):
         if split["testable"]:
-            axes.plot([split["lower"], split["upper"]], [position] * 2, color=COLOURS[0])
+            axes.plot([split[lower], split[upper]], [position] * 2, color=COLOURS[0])
             face = COLOURS[0] if split["confirmed"] else "white"
-            axes.plot(split["estimate"], position, "o", color=COLOURS[0], mfc=face)
+            axes.plot(split[estimate], position, "o", color=COLOURS[0], mfc=face)
     names = [_split_name(split, len(result.omnibus) > 1) for split in splits]
-    axes.axvline(0, color="0.5", lw=0.8)
+    axes.axvline(1 if are_ratios else 0, color="0.5", lw=0.8)
+    if are_ratios:
+        _log_axis(axes)
     axes.set(yticks=range(len(splits)), yticklabels=names, ylim=(max(len(splits), 1) - 0.5, -0.5))
     level = f"{1 - result.info.alpha:.0%}"
-    axes.set_xlabel(
-        f"Left less right, with {level} interval; filled if confirmed", fontsize=FONT_SIZE
-    )
+    contrast = "Ratio of left to right" if are_ratios else "Left less right"
+    axes.set_xlabel(f"{contrast}, with {level} interval; filled if confirmed", fontsize=FONT_SIZE)
     return finish(axes.figure, path)
+
+
+def _log_axis(axes: Any) -> None:
+    from matplotlib.ticker import LogLocator
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def _split_name(split: Mapping[Any, Any], with_outcome: bool) -> str:
     name = f"[{split['node_id']}] {split['variable']}"
     if with_outcome:
         name += f" for {split['outcome']}"
+    if isinstance(split["level"], str):  # the class or the coefficient that differs most
+        name += f": {split['level']}"
     name = literal(name, 40, 2)
     return name if split["testable"] else f"{name} (untestable)"
 
