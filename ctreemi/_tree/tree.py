@@ -484,7 +484,7 @@ class Tree:
         drawing = plot_tree(
             shown.structure,
             shown.info,
-            [summary.completed(shown._rows) for summary in shown._shown_summaries],
+            shown._completed_summaries,
             size=size,
             layout=layout,
             panel=panel,
@@ -516,7 +516,7 @@ class Tree:
         """
         from ctreemi._io.saved.trees import save_tree  # files are a layer above trees
 
-        summaries = [summary.completed(self._rows) for summary in self._shown_summaries]
+        summaries = self._completed_summaries
         save_tree(path, self.structure, self.info, summaries, self.router.guides, with_rows)
 
     def to_text(self, surrogates: bool = False) -> str:
@@ -633,6 +633,11 @@ class Tree:
             one.with_intervals(self._rows) if one.shows_intervals(self.info.has_intervals) else one
             for one in self.summaries
         ]
+
+    @cached_property
+    def _completed_summaries(self) -> list[Summary]:
+        """With all that a figure, a paper's table or a file needs."""
+        return [one.completed(self._rows) for one in self._shown_summaries]
 
     @property
     def _effects(self) -> Effects | None:

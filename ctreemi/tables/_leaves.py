@@ -8,12 +8,14 @@ import numpy as np
 
 from ctreemi._data.columns import Floats
 from ctreemi._data.encoding import label
+from ctreemi._data.survival import is_survival
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.effects import BASELINE, MEASURES
 from ctreemi._inference.fixed_tree import RATIOS
 from ctreemi._tree.info import CONDITIONAL
 from ctreemi._tree.responses.base import Summary
 from ctreemi._tree.responses.classes import Shares
+from ctreemi._tree.responses.effects import Effects
 from ctreemi._tree.responses.numeric import Means
 from ctreemi._tree.responses.survival import Curves
 from ctreemi._tree.tree import Tree
@@ -21,9 +23,15 @@ from ctreemi._tree.value_text import variable_label
 from ctreemi.tables import _cells as cells
 from ctreemi.tables._results import Result, parts_of
 from ctreemi.tables._text_table import Columns, TextTable
-from ctreemi.tables._wording import leaf_texts, level_of
+from ctreemi.tables._wording import leaf_texts, level_of, term_texts
 
 _MOST_CLASS_COLUMNS = 4
+_BASELINES = {
+    "gaussian": "intercept",
+    "binomial": "baseline odds",
+    "poisson": "baseline rate",
+    "cox": "observed over expected events",
+}
 _AVERAGE = "n is the average number of rows over the imputations."
 
 
@@ -62,10 +70,10 @@ def leaves(result: Result, decimals: int | None = None) -> TextTable:
         if name in table:
             columns.append((heading, [text(value) for value in table[name]]))
     if structure.model is None:
-        for summary in tree._shown_summaries:
+        for summary in tree._completed_summaries:
             columns += _outcome_columns(summary, decimals)
     else:
-        tested = tree.coefficients.query("tested")
+        tested = tree.coefficients.query("tested").replace({"term": term_texts(tree)})
         for (term, measure), own in tested.groupby(["term", "measure"], sort=False):
             columns.append((f"{term}, {measure} (95% CI)", _effect_texts(own, decimals)))
     return TextTable._of_columns("Subgroups", columns, _notes(tree))
@@ -99,7 +107,7 @@ def coefficients(result: Result, decimals: int | None = None) -> TextTable:
     for _, own in table.groupby("term"):
         texts |= dict(zip(own.index, _effect_texts(own, decimals), strict=True))
     columns = [
-        ("Term", (table["term"] + ", " + table["measure"]).tolist()),
+        ("Term", (table["term"].replace(term_texts(tree)) + ", " + table["measure"]).tolist()),
         ("Node", [str(node) for node in table["node_id"]]),
         ("Estimate (95% CI)", [texts[row] for row in table.index]),
         ("p", [cells.p_value(p) for p in table["p_value"]]),
@@ -109,17 +117,31 @@ def coefficients(result: Result, decimals: int | None = None) -> TextTable:
 
 def _notes(tree: Tree) -> list[str]:
     info = tree.info
-    notes = [note for summary in tree._shown_summaries for note in summary.footnotes()]
+    notes = []
+    for summary in tree._shown_summaries:
+        if isinstance(summary, Effects):
+            notes += summary.reference_notes(variable_label, labelled=True)
+        else:
+            notes += summary.footnotes()
     notes += info.centring_sentences()
     if tree.structure.model is not None:
         notes += node_notes(tree.coefficients)
     if info.m > 1:
         notes.append(_AVERAGE)
-    if info.has_intervals or tree.structure.model is not None:
+    if info.has_intervals or tree.structure.model is not None or _has_own_intervals(tree):
         notes.append(CONDITIONAL)
     if info.sampled is not None:
         notes.append(f"Estimates and intervals allow for {info.sampled.text}.")
     return notes
+
+
+def _has_own_intervals(tree: Tree) -> bool:
+    """Medians and outcomes of two values have them in every kind of tree."""
+    return any(
+        (isinstance(one, Curves) and one.bounds is not None)
+        or (isinstance(one, Means | Shares) and one.share_bounds is not None)
+        for one in tree._completed_summaries
+    )
 
 
 def node_notes(table: Any) -> list[str]:
@@ -142,6 +164,9 @@ def _outcome_columns(summary: Summary, decimals: int | None) -> Columns:
 
 def _means(summary: Means, name: str, decimals: int | None) -> tuple[str, list[str]]:
     means = summary.prediction
+    if summary.share_bounds is not None:
+        texts_of_shares = _intervals(cells.percent, means, *summary.share_intervals().T)
+        return f"{name}: {level_of(summary.variable, 1)}, % (95% CI)", texts_of_shares
     if summary.bounds is None:
         formats = cells.value_formats(summary.variable, summary.sd / 5, means, decimals)
         texts = map(partial(cells.with_spread, formats), means, summary.sd)
@@ -156,6 +181,9 @@ def _shares(summary: Shares, name: str) -> Columns:
     levels = [level_of(variable, level) for level in variable.levels]
     if len(levels) > _MOST_CLASS_COLUMNS:
         return [(f"{name}, % in each class", [_class_list(levels, own) for own in shares])]
+    if summary.bounds is None and summary.share_bounds is not None:
+        texts = _intervals(cells.percent, shares[:, 1], *summary.share_bounds.T)
+        return [(f"{name}: {levels[1]}, % (95% CI)", texts)]
     bounds = np.full((*shares.shape, 2), np.nan) if summary.bounds is None else summary.bounds
     unit = "%" if summary.bounds is None else "% (95% CI)"
     return [
@@ -225,13 +253,14 @@ def confirmed_estimates(
     variables = [one.variable for one in structure.responses]
     variable = next((one for one in variables if one.name == outcome), variables[0])
     name, measure = variable_label(variable), "mean score" if variable.kind == "ordered" else "mean"
+    if is_survival(structure.outcomes):
+        name, measure = "Survival", "hazard ratio" if "ratio" in own else "mean log-rank score"
     if structure.model is not None:
-        name = level if isinstance(level, str) and level != BASELINE else name
-        measure = "baseline" if level == BASELINE else MEASURES[structure.model.family]
-    elif "ratio" in own:
-        name, measure = "Survival", "hazard ratio"
-    elif variable.function == "Surv":
-        name, measure = "Survival", "mean log-rank score"
+        if isinstance(level, str) and level != BASELINE:
+            name = term_texts(found.tree).get(level, level)
+        measure = MEASURES[structure.model.family]
+        if level == BASELINE:
+            measure = _BASELINES[structure.model.family]
     if "ratio" in own and (structure.model is None or own["ratio"].notna().any()):
         return name, measure, _intervals(cells.ratio, *(own[key] for key in RATIOS))
     estimates = own["estimate"], own["lower"], own["upper"]

@@ -54,7 +54,8 @@ def splits(result: Confirmation | Discovery, decimals: int | None = None) -> Tex
     notes = [
         f"A contrast is the first side {contrast}.",
         "Where a split has several, the clearest is shown.",
-        "p-values have Holm's adjustment over the splits.",
+        "p is the larger of two: the pooled test's, and that of a test on observed values, with "
+        "Holm's adjustment over the splits. Intervals go with the first, and are not adjusted.",
         *node_notes(table),
     ]
     if not table["testable"].all():

@@ -78,6 +78,8 @@ def subgroups(
         rows += groups.describe(placed.cells(name), name in by_median, decimals)
     nodes = [f"Node {leaf + 1}" for leaf in tree.structure.leaves]
     notes = [f"{node}: {text}." for node, text in zip(nodes, leaf_texts(tree), strict=True)]
+    if placed.m == 1 and tree.info.m > 1 and (holes := tree.info.holes) and holes.counts:
+        whose.append("Nothing here is imputed, so n can differ from that in the tree's leaves.")
     return TextTable(
         "Who is in each subgroup", ["Variable", "All", *nodes], rows, notes + whose + groups.notes()
     )

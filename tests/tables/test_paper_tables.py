@@ -92,7 +92,7 @@ def test_leaves_have_their_means_and_shares():
     found, groups = tables.leaves(tree).to_frame(), TABLE.groupby(tree.apply(TABLE))
     means = [f"{own['y'].mean():.2f} ({own['y'].std():.2f})" for _, own in groups]
     assert found["y, mean (SD)"].tolist() == means
-    assert found["b: ill, %"].tolist() == [
+    assert [text.split()[0] for text in found["b: ill, % (95% CI)"]] == [
         f"{100 * (x['b'] == 'ill').mean():.1f}" for _, x in groups
     ]
 

@@ -96,7 +96,7 @@ class Shares(Summary):
     shares: Floats  # leaves x classes
     bounds: Floats | None = None  # leaves x classes x (lower, upper)
     std_error: Floats | None = None  # leaves x classes
-    share_bounds: Floats | None = None  # for the plot: the second of two classes', without `bounds`
+    share_bounds: Floats | None = None  # the second of two classes', if there are no `bounds`
 
     def with_intervals(self, rows: LeafRows) -> Self:
         """Wilson's, on the effective number of rows. Shares under priors have none."""

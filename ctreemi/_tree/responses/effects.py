@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctreemi._data.columns import Floats, Indices
-from ctreemi._data.encoding import label
+from ctreemi._data.columns import Floats, Indices, Variable
 from ctreemi._tree.drawing.estimates import INTERVALS_NOTE, estimate_parts
 from ctreemi._tree.drawing.panels import Intervals, KeyEntry, Lines, Panel
 from ctreemi._tree.drawing.scales import Ratios, Scale
@@ -78,15 +77,19 @@ class Effects(Summary):
         return "; ".join([*parts, *self._notes_of(leaf)]) or "no coefficients"
 
     def footnotes(self) -> list[str]:
+        return self.reference_notes(lambda variable: str(variable.name), labelled=False)
+
+    def reference_notes(self, name: Callable[[Variable], str], labelled: bool) -> list[str]:
         model, notes = self.models.model, []
         for t in model.parm or range(len(model.terms)):
             variable, own = model.terms[t].variable, [c for c in model.coefficients if c.term == t]
             seen = np.flatnonzero(self.models.levels_seen(t).any(axis=0)).tolist()
             for level in set(seen) - {one.level for one in own}:
-                notes.append(f"{variable.name} is compared with {label(variable.levels[level])}.")
+                reference = level_text(variable, level, labelled)
+                notes.append(f"{name(variable)} is compared with {reference}.")
         if self.variable.is_categorical:
-            second = label(self.variable.levels[1])
-            notes.append(f"The model is for the chance that {self.variable.name} is {second}.")
+            second = level_text(self.variable, 1, labelled)
+            notes.append(f"The model is for the chance that {name(self.variable)} is {second}.")
         return notes
 
     def methods_sentences(self) -> list[str]:
@@ -124,7 +127,7 @@ class Effects(Summary):
                 ", ".join(dict.fromkeys(note.split(":")[0] for note in self._notes_of(leaf)))
                 for leaf in range(len(effects))
             ],
-            "notes": [*self.footnotes(), INTERVALS_NOTE],
+            "notes": [*self.reference_notes(style.name, style.labelled), INTERVALS_NOTE],
         }
         values = np.stack([self.table[x][:, drawn] for x in ("estimate", "lower", "upper")], axis=2)
         key = list(map(KeyEntry, names, style.fills(len(names)), range(len(names))))

@@ -76,7 +76,7 @@ class Means(Summary):
     box: Floats | None = None  # the quantiles _BOX
     bounds: Floats | None = None  # leaves x 1 x (lower, upper)
     std_error: Floats | None = None  # leaves x 1
-    share_bounds: Floats | None = None  # for the plot, if every value is 0 or 1
+    share_bounds: Floats | None = None  # for figures and tables, if every value is 0 or 1
 
     def with_intervals(self, rows: LeafRows) -> Self:
         means = self.prediction[:, None]
@@ -134,14 +134,21 @@ class Means(Summary):
             columns[f"upper{suffix}"] = decode(variable, self.bounds[:, 0, 1])
         return columns
 
+    def share_intervals(self) -> Floats:
+        """Of a 0/1 outcome: the mean's, or Wilson's where the leaf's rows show no spread."""
+        wilson = np.asarray(self.share_bounds)
+        if self.bounds is None:
+            return wilson
+        bounds = self.bounds[:, 0]
+        has_spread = (np.diff(bounds) > 0) & (self.sd[:, None] > 0)
+        return np.where(has_spread, bounds.clip(0, 1), wilson)
+
     def panels(self, style: Style) -> dict[str, Panel]:
         variable, box, title = self.variable, np.asarray(self.box), style.name(self.variable)
-        bounds = np.full((len(box), 2), np.nan) if self.bounds is None else self.bounds[:, 0]
         if self.share_bounds is not None:
-            one = (value_label(variable, 1) if style.labelled else None) or "1"
-            # The table's interval, unless it has no width.
-            bounds = np.where(np.diff(bounds) > 0, bounds.clip(0, 1), self.share_bounds)
-            return {"interval": share_panel(style, f"{title} = {one}", self.prediction, bounds)}
+            title += f" = {(value_label(variable, 1) if style.labelled else None) or 1}"
+            return {"interval": share_panel(style, title, self.prediction, self.share_intervals())}
+        bounds = np.full((len(box), 2), np.nan) if self.bounds is None else self.bounds[:, 0]
         means = np.column_stack([self.prediction, bounds])
         write = style.writer(np.append(box, means), variable)
         notes = [] if self.bounds is None else [INTERVALS_NOTE]
