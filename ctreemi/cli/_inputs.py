@@ -41,7 +41,7 @@ def read_for(
 ) -> Imputations | pd.DataFrame:
     """Read new rows as the tree's own were read."""
     variables = [*tree.structure.predictors, *(y.variable for y in tree.structure.outcomes)]
-    if tree.structure.model is not None:
+    if isinstance(tree, Tree) and tree.structure.model is not None:
         variables += [column.variable for column in tree.structure.model.columns]
     sources = tree.structure.skips.sources
     own = {str(variable.column_name) for variable in variables}
