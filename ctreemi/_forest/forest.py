@@ -386,12 +386,13 @@ class Forest:
     def _from_curves(
         self, data: Table | None, measure: Callable[[Curve], Any], width: int
     ) -> tuple[Floats, Any]:
-        time, event = (column.values for column in self._rows.outcomes)
-        return self._from_neighbours(
-            data,
-            lambda rows, weights: measure(kaplan_meier(time[rows], event[rows], weights)),
-            width,
-        )
+        outcomes = np.array([column.values for column in self._rows.outcomes])
+
+        def of_curve(rows: Indices, weights: Floats) -> Any:
+            time, event, *start = outcomes[:, rows]
+            return measure(kaplan_meier(time, event, weights, *start))
+
+        return self._from_neighbours(data, of_curve, width)
 
 
 def _series(values: Any, labels: pd.Index | range, name: Any) -> Any:

@@ -178,7 +178,7 @@ def _design_of_imputations(
 def _check_outcome(design: Design, controls: Controls) -> None:
     if design.model is not None:
         raise ValueError("A forest has no model in its nodes: leave the | out of the formula.")
-    if len(responses_of(design.outcomes)) > 1 or len(design.outcomes) > 2:
+    if len(responses_of(design.outcomes)) > 1:
         raise ValueError("A forest takes one outcome: a number, a class or Surv(time, event).")
     if not design.predictors:
         raise ValueError("A forest needs at least one predictor.")

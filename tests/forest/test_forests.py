@@ -50,6 +50,21 @@ def test_partykit_s_curves():
     assert np.corrcoef(forest.predict_risk(new), curves[20])[0, 1] < -0.8
 
 
+def test_late_entry_and_an_event_that_is_a_comparison():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": np.arange(200) % 2, "status": rng.integers(3, size=200)})
+    table["start"] = rng.exponential(size=200)
+    table["stop"] = table["start"] + rng.exponential(1 + 2 * table["arm"])
+    forest = cforest("Surv(start, stop, status == 2) ~ .", table, samples=np.ones((200, 1)))
+    assert [variable.name for variable in forest.structure.predictors] == ["arm"]
+    for arm, own in table.groupby("arm"):
+        deaths = own.query("status == 2 and stop <= 2")["stop"]
+        at_risk = np.array([((own["start"] < t) & (t <= own["stop"])).sum() for t in deaths])
+        found = forest.predict_survival({"arm": [arm]}, [2])
+        assert_allclose(found, np.prod(1 - 1 / at_risk))
+    assert np.diff(forest.predict_risk({"arm": [0, 1]})) < 0
+
+
 def test_two_classes_are_a_number_that_is_0_or_1():
     table = mixed_table(0, 200, ["b"])
     classes = cforest("b ~ .", table, 20, seed=1)

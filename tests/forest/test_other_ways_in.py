@@ -20,10 +20,10 @@ from ctreemi.sklearn import CForestClassifier, CForestRegressor
 
 STORED = Path(__file__).parents[1] / "stored"
 TABLE = with_holes(mixed_table(0, 150, ["y", "k"]), 0.1).assign(event=np.arange(150) % 4 > 0)
-TABLE = TABLE.assign(time=np.exp(TABLE["y"])).rename("row {}".format)
+TABLE = TABLE.assign(time=np.exp(TABLE["y"]), start=np.exp(TABLE["y"]) / 3).rename("row {}".format)
 
 
-@pytest.mark.parametrize("outcome", ["y", "k", "Surv(time, event)"])
+@pytest.mark.parametrize("outcome", ["y", "k", "Surv(time, event)", "Surv(start, time, k == 'q')"])
 def test_a_saved_forest_is_the_same(outcome, tmp_path):
     forest, path = cforest(f"{outcome} ~ x + g + o", TABLE, 20, m=2, seed=1), tmp_path / "forest"
     forest.save(path, with_rows=True)

@@ -8,7 +8,6 @@ import pandas as pd
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Variable
-from ctreemi._data.survival import is_survival
 from ctreemi._forest.filling import Code, Filler, skipped_value
 from ctreemi._forest.forest import Forest
 from ctreemi._forest.growing import targets_of
@@ -17,6 +16,7 @@ from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.skips import check_codings, pack_skips, unpack_skips
 from ctreemi._io.saved.soundness import check_columns
+from ctreemi._tree.responses.kinds import responses_of
 
 _TWIG = {"threshold": "<f8", "variable": "<i4", "first_child": "<i4"}
 
@@ -77,7 +77,7 @@ def unpack_forest(saved: dict[str, Any]) -> Forest:
     )
     check_columns([*woods.outcomes, *(Column(x, np.empty(0)) for x in woods.predictors)], 0, 1)
     check_codings(woods.skips, woods.predictors, len(woods.predictors))
-    _expect(len(woods.outcomes) == (2 if is_survival(woods.outcomes) else 1), "outcome")
+    _expect([y.n_columns for y in responses_of(woods.outcomes)] == [len(woods.outcomes)], "outcome")
     _expect(all(isinstance(x, int) and x > 0 for x in (woods.n, woods.m, woods.mtry)), "sizes")
     training = None if saved["rows"] is None else _unpack_training(saved["rows"], woods)
     return Forest(
