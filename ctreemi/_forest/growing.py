@@ -23,7 +23,7 @@ from ctreemi._data.design import (
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS, SamplingPlan, read_sampling
-from ctreemi._data.skips import Skips, in_rows
+from ctreemi._data.skips import Skips, gate_names, in_rows
 from ctreemi._data.tables import Table, as_names, column_or_array
 from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_for_formula
@@ -137,6 +137,7 @@ def cforest(
         )
     sources = design.sources
     design, rows = _with_observed_outcomes(with_twins(design))
+    _refuse_conditions_on_the_outcome(design)
     seeds = task_seeds(seed, ntree)
     units = np.arange(design.n, dtype=np.int32)
     if design.sampling is not None:
@@ -184,6 +185,17 @@ def _check_outcome(design: Design, controls: Controls) -> None:
         raise ValueError("A forest needs at least one predictor.")
     if controls.splitstat == "entropy" and design.outcomes[0].variable.kind != "nominal":
         raise ValueError("splitstat='entropy' needs a nominal outcome.")
+
+
+def _refuse_conditions_on_the_outcome(design: Design) -> None:
+    """A row's own outcome would be read to predict it, out of bag and in a held-out table."""
+    outcomes = {str(y.variable.column_name) for y in design.outcomes}
+    for name, source in design.skips.read_for(x.variable for x in design.predictors).items():
+        if outcomes.intersection(gate_names(source)):
+            raise ValueError(
+                f"Column {name!r} applies only if {source.description.only_if}, so it would give "
+                "the outcome away. Leave it out of the formula, or impute with only_if=False."
+            )
 
 
 def _read_samples(samples: ArrayLike, n: int) -> Flags:

@@ -203,6 +203,15 @@ def test_skipped_questions(is_ordered, tmp_path):
     assert ctreemi.load(tmp_path / "forest.ctreemi").predict(table).equals(forest.predict(table))
 
 
+def test_a_condition_may_not_read_the_outcome():
+    table = mixed_table(0, 200, ["k"])[["k", "x", "g"]]
+    table.loc[table["k"] == "p", "x"] = np.nan
+    imputations = ctreemi.impute(table, 2, only_if={"x": "k != 'p'"}, seed=1)
+    with pytest.raises(ValueError, match=r"'x' applies only if .* give the outcome away"):
+        cforest("k ~ .", imputations, 5)
+    assert cforest("k ~ g", imputations, 5).ntree == 5
+
+
 def test_odd_columns_and_tables():
     table = HOLED.assign(same=1.0, empty=np.nan, nothing=None)
     with pytest.warns(ctreemi.IncompleteWarning):
