@@ -4,7 +4,7 @@ The model is a normal one for the coded predictors. A quantity is coded by its n
 a few of its quantiles, and a category by indicators, whose chances are those of a discriminant.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import special
 
 from ctreemi._base.parallel import single_threaded_blas
 from ctreemi._data.columns import Flags, Floats, Variable
-from ctreemi._forest.parts import Training, Woods, was_asked
+from ctreemi._forest.parts import Training, Woods
 
 DRAWS = 20  # tree t takes draw t mod DRAWS
 _KNOTS = 64
@@ -65,21 +65,14 @@ class Filler(NamedTuple):
     precision: Floats  # the inverse of their shrunken correlations
     offsets: Floats  # for Bayes's rule: a level's log share, less its log density given nothing
 
-    def completions(self, x: Floats) -> Iterator[Floats]:
-        """`x` with each draw in its holes. One array is used for all."""
-        holes, fills = self.draw(x)
-        x = x.copy()
-        for fill in fills.T:
-            x[holes] = fill
-            yield x
-
-    def draw(self, x: Floats) -> tuple[Flags, Floats]:
+    def draw(self, x: Floats, asked: Flags) -> tuple[Flags, Floats]:
         """The holes, and holes x DRAWS. A row's draws depend on nothing but its own cells."""
         holes = np.isnan(x)
         step = max(_CELLS_AT_ONCE // (DRAWS * len(self.means)), 1)
-        lacking = x[holes.any(axis=1)]
+        lacking = np.flatnonzero(holes.any(axis=1))
+        blocks = (lacking[i : i + step] for i in range(0, len(lacking), step))
         with single_threaded_blas:
-            parts = [self._fills(lacking[i : i + step]) for i in range(0, len(lacking), step)]
+            parts = [self._fills(x[rows], asked[rows]) for rows in blocks]
         return holes, np.vstack([np.empty((0, DRAWS)), *parts])
 
     @property
@@ -87,7 +80,7 @@ class Filler(NamedTuple):
         """For each coded column."""
         return np.array([not code.by_level for code in self.codes for _ in range(code.width)])
 
-    def _fills(self, x: Floats) -> Floats:
+    def _fills(self, x: Floats, asked: Flags) -> Floats:
         holes, widths = np.isnan(x), [code.width for code in self.codes]
         starts = np.cumsum([0, *widths])
         unknown = np.repeat(holes, widths, axis=1)
@@ -100,12 +93,12 @@ class Filler(NamedTuple):
         fills = np.empty(uniforms.shape)
         for v in np.unique(predictors).tolist():
             own, code = predictors == v, self.codes[v]
-            asked = was_asked(x[rows[own], v])
+            was_asked = asked[rows[own], v]
             if code.by_level:
                 by_level = log_chances[rows[own], starts[v] : starts[v + 1]]
-                fills[own] = code.levels_drawn(by_level, uniforms[own], asked)
+                fills[own] = code.levels_drawn(by_level, uniforms[own], was_asked)
             else:
-                fills[own] = code.quantiles_at(scores[rows[own], starts[v]], asked)
+                fills[own] = code.quantiles_at(scores[rows[own], starts[v]], was_asked)
         return fills
 
     def _conditional(self, known: Floats, unknown: Flags, noise: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from ctreemi._base.checks import flag, number
 from ctreemi._base.parallel import Progress, Report, count_workers, run_shares
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.encoding import decode
 from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import Table
@@ -320,18 +320,21 @@ class Forest:
         if not is_survival(self.structure.outcomes):
             raise ValueError("This needs a forest whose outcome is Surv(time, event).")
 
-    def _read(self, data: Table | None) -> tuple[Floats, Any]:
+    def _read(self, data: Table | None) -> tuple[Floats, Flags, Any]:
         if data is None:
-            return self._rows.observed(), self._rows.labels
+            return self._rows.observed(), self._rows.asked, self._rows.labels
         return read_rows(self.structure, data)
 
-    def _passes(self, x: Floats) -> Iterator[tuple[Indices, range, Floats]]:
+    def _passes(self, x: Floats, asked: Flags) -> Iterator[tuple[Indices, range, Floats]]:
         """Some rows, some trees, and those rows as those trees see them: with no holes."""
         lacks = np.isnan(x).any(axis=1)
         whole, lacking = np.flatnonzero(~lacks), np.flatnonzero(lacks)
         yield whole, range(self.ntree), x[whole]
         if len(lacking):
-            for draw, filled in enumerate(self._fitted_filler.completions(x[lacking])):
+            filled = x[lacking]
+            holes, fills = self._fitted_filler.draw(filled, asked[lacking])
+            for draw in range(DRAWS):
+                filled[holes] = fills[:, draw]
                 yield lacking, range(draw, self.ntree, DRAWS), filled
 
     def _in_blocks(self, n: int, size: int, work: Callable[[slice], None]) -> None:
@@ -346,12 +349,12 @@ class Forest:
             run_shares(run, count, self.n_jobs, Progress(count, "Predicting", None))
 
     def _means(self, data: Table | None) -> tuple[Floats, Any]:
-        x, labels = self._read(data)
+        x, asked, labels = self._read(data)
         bags = self._rows.bags if data is None else None
         votes = np.zeros((len(x), self._grove.width + 1))
 
         def vote(block: slice) -> None:
-            for rows, trees, filled in self._passes(x[block]):
+            for rows, trees, filled in self._passes(x[block], asked[block]):
                 rows = rows + block.start
                 votes[rows] += self._grove.votes(trees, filled, bags, rows)
 
@@ -366,13 +369,13 @@ class Forest:
         self, data: Table | None, measure: Callable[[Indices, Floats], Any], width: int
     ) -> tuple[Floats, Any]:
         neighbours, bags = self._neighbours, self._rows.bags
-        x, labels = self._read(data)
+        x, asked, labels = self._read(data)
         found = np.full((len(x), width), np.nan)
 
         def weigh(block: slice) -> None:
             own = np.arange(block.start, block.stop)
             leaves = np.empty((len(own), self.ntree), np.int32)
-            for rows, trees, filled in self._passes(x[block]):
+            for rows, trees, filled in self._passes(x[block], asked[block]):
                 leaves[rows, trees.start :: trees.step] = self._grove.leaves(trees, filled).T
             if data is None:
                 leaves[(bags[:, own // 8] >> own % 8 & 1).T == 1] = -1

@@ -29,7 +29,7 @@ from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.twins import with_twins
 from ctreemi._forest.forest import Forest
-from ctreemi._forest.parts import Sapling, Training, Woods, n_targets, with_asked_marked
+from ctreemi._forest.parts import Sapling, Training, Woods, asked_cells, n_targets
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.responses.kinds import responses_of
 
@@ -135,7 +135,7 @@ def cforest(
         design, _ = impute_for_formula(
             formula, source, auxiliary, m or DEFAULT_M, seed, n_jobs, imputation, plan=plan
         )
-    sources = design.sources
+    variables, sources, n = [x.variable for x in design.predictors], design.sources, design.n
     design, rows = _with_observed_outcomes(with_twins(design))
     _refuse_conditions_on_the_outcome(design)
     seeds = task_seeds(seed, ntree)
@@ -144,10 +144,9 @@ def cforest(
         units = pd.factorize(design.sampling.clusters)[0].astype(np.int32)
     bags = _bags(units, fraction, seeds, None if given is None else given[:, rows])
     predictors = [_without_holes(x, design.m, int(seeds[0])) for x in design.predictors]
-    for v in design.skips.codings:
-        predictors[v] = with_asked_marked(predictors[v], sources, rows)
-    targets = targets_of(design.outcomes)
-    training = Training(predictors, design.outcomes, targets, units, bags, seeds, labels[rows])
+    asked = asked_cells(variables, design.skips, sources, n)[rows]
+    outcomes, targets = design.outcomes, targets_of(design.outcomes)
+    training = Training(predictors, asked, outcomes, targets, units, bags, seeds, labels[rows])
     return _grow(design, training, controls, n_jobs, progress)
 
 

@@ -23,7 +23,8 @@ def importance_table(
 ) -> pd.DataFrame:
     """`filler` is needed only if the rows have holes."""
     x, ntree = training.observed(), grove.count
-    holes, fills = (np.isnan(x), np.empty((0, DRAWS))) if filler is None else filler.draw(x)
+    holes = np.isnan(x)
+    fills = np.empty((0, DRAWS)) if filler is None else filler.draw(x, training.asked)[1]
     known = np.ascontiguousarray(~holes.T)
     seeds = task_seeds(int(training.seeds[0]), ntree)  # not those that drew the bags
     by_tree = np.empty((ntree, grove.p))

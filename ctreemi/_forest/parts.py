@@ -35,6 +35,7 @@ class Training(NamedTuple):
     """The rows whose outcome was observed. Tree t grew on imputation t mod m."""
 
     predictors: Sequence[Column]
+    asked: Flags  # see `asked_cells`
     outcomes: Sequence[Column]
     targets: Floats  # rows x what the leaves average
     units: NDArray[np.int32]  # each row's cluster, or its own number
@@ -58,24 +59,19 @@ def n_targets(outcome: Variable) -> int:
     return len(outcome.levels) if len(outcome.levels) > 2 else 1
 
 
-def with_asked_marked(column: Column, sources: Mapping[str, Column], rows: Any) -> Column:
-    """Give a hole the sign -1 if its condition is known to hold, and 1 if it might be a skip.
-
-    The column applies only in some rows, and has these `rows` of the sources.
-    """
-    asked = np.ones(len(column.values), bool)
-    for name in gate_names(sources[str(column.variable.column_name)].variable):
-        asked &= ~np.isnan(sources[name].values[rows])
-    holes = np.copysign(np.nan, np.where(asked, -1, 1))
-    return column._replace(values=np.where(np.isnan(column.values), holes, column.values))
-
-
-def was_asked(holes: Floats) -> Flags:
-    return np.asarray(np.signbit(holes))
+def asked_cells(
+    predictors: Sequence[Variable], skips: Skips, sources: Mapping[str, Column], n: int
+) -> Flags:
+    """Rows x predictors: where a condition's columns are known, so that a hole is not a skip."""
+    asked = np.zeros((n, len(predictors)), bool)
+    for v in skips.codings.keys() - skips.twins.keys():
+        gates = gate_names(sources[str(predictors[v].column_name)].variable)
+        asked[:, v] = ~np.isnan([sources[name].values for name in gates]).any(axis=0)
+    return asked
 
 
-def read_rows(woods: Woods, data: Table) -> tuple[Floats, pd.Index | range]:
-    """New rows x predictors, with NaN for holes; and their labels, a range for an array."""
+def read_rows(woods: Woods, data: Table) -> tuple[Floats, Flags, pd.Index | range]:
+    """Rows x predictors, with NaN for holes; `asked_cells`; and labels, a range for an array."""
     names = list(dict.fromkeys(str(variable.column_name) for variable in woods.predictors))
     if is_matrix(data) and data.shape[1:] != (len(names),):
         raise ValueError(
@@ -98,12 +94,10 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, pd.Index | range]:
 
     coded = {v: woods.predictors[v] for v in woods.skips.codings}
     sources = read_sources(woods.skips.read_for(coded.values()), column_of, len(frame))
-    columns = {
-        v: with_asked_marked(column, sources, slice(None))
-        for v, column in coded_predictors(woods.skips, coded, sources).items()
-    }
+    columns = coded_predictors(woods.skips, coded, sources)
     x = np.empty((len(frame), len(woods.predictors)))
     for v, variable in enumerate(woods.predictors):
         column = columns.get(v) or column_of(variable)
         x[:, v] = np.nan if column is None else column.values
-    return x, range(len(frame)) if is_matrix(data) else frame.index
+    asked = asked_cells(woods.predictors, woods.skips, sources, len(frame))
+    return x, asked, range(len(frame)) if is_matrix(data) else frame.index

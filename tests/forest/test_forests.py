@@ -148,7 +148,7 @@ def test_the_draws_have_the_conditional_normal_s_moments():
     covariance = np.array([[1, 0.7, 0.5], [0.7, 1, 0.1], [0.5, 0.1, 1]])
     x = np.random.default_rng(0).multivariate_normal(np.zeros(3), covariance, 3000)
     filler = cforest("x3 ~ .", np.column_stack([x, x[:, 0]]), 1, stump=True)._fitted_filler
-    _, fills = filler.draw(np.where([True, True, False], np.nan, x))
+    _, fills = filler.draw(np.where([True, True, False], np.nan, x), np.zeros(x.shape, bool))
     slopes = covariance[:2, 2]
     residuals = fills.reshape(3000, 2, -1) - (x[:, 2:] * slopes)[..., None]
     found = np.cov(residuals[:, 0].ravel(), residuals[:, 1].ravel())
@@ -160,7 +160,8 @@ def test_a_level_s_chance_is_bayes_s():
     is_b = rng.random(4000) < 0.2
     table = pd.DataFrame({"g": np.where(is_b, "b", "a"), "x": is_b + rng.normal(size=4000)})
     filler = cforest("y ~ .", table.assign(y=0.0), 1)._fitted_filler
-    _, fills = filler.draw(np.column_stack([np.full(4000, np.nan), table["x"]]))
+    x = np.column_stack([np.full(4000, np.nan), table["x"]])
+    _, fills = filler.draw(x, np.zeros(x.shape, bool))
     chances = 1 / (1 + 4 * np.exp(0.5 - table["x"]))
     assert np.mean(abs(fills.mean(axis=1) - chances)) < 0.03
 
@@ -200,7 +201,9 @@ def test_skipped_questions(is_ordered, tmp_path):
     unknown = forest.predict(table[:1].assign(smokes=np.nan))[0]
     assert unknown == pytest.approx(table["y"].mean(), abs=0.7)
     forest.save(tmp_path / "forest.ctreemi", with_rows=True)
-    assert ctreemi.load(tmp_path / "forest.ctreemi").predict(table).equals(forest.predict(table))
+    loaded = ctreemi.load(tmp_path / "forest.ctreemi")
+    assert loaded.predict(table).equals(forest.predict(table))
+    assert loaded.predict().equals(forest.predict())
 
 
 def test_a_condition_may_not_read_the_outcome():

@@ -62,6 +62,7 @@ def test_format_1_opens():
         (["filler", "knots"], lambda x: x + 50),
         (["filler", "codes"], lambda x: x[1:]),
         (["rows", "bags"], lambda x: x[:, 1:]),
+        (["rows", "asked"], lambda x: x[:, 1:]),
         (["rows", "units"], np.negative),
         (["rows", "outcomes", 0], lambda x: x * np.nan),
         (["rows", "predictors", 2, "values"], lambda x: x + 9),

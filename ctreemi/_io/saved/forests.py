@@ -52,9 +52,9 @@ def save_forest(
 
 
 def _pack_training(training: Training) -> dict[str, Any]:
-    """The signs of the holes are part of the format: see `with_asked_marked`."""
     return {
         "predictors": list(map(pack_column, training.predictors)),
+        "asked": training.asked,
         "outcomes": [y.values for y in training.outcomes],
         "units": training.units,
         "bags": training.bags,
@@ -133,11 +133,12 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
         for x in predictors
     ]
     check_columns(plain + outcomes, n, woods.m)
-    units, bags, seeds = saved["units"], saved["bags"], saved["seeds"]
+    asked, units, bags, seeds = saved["asked"], saved["units"], saved["bags"], saved["seeds"]
     labels = pd.Index(archive.unpack_array(saved["labels"]))
     _expect(
         [column.variable for column in predictors] == woods.predictors
         and not any(column.has_holes_left() for column in predictors + outcomes)
+        and _is_array(asked, "bool", n, len(predictors))
         and _is_array(units, "<i4", n)
         and 0 <= units.min() <= units.max() < n == len(labels)
         and _is_array(bags, "u1", ntree, (n + 7) // 8)
@@ -145,7 +146,7 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
         "rows",
     )
     bags = np.ascontiguousarray(bags)
-    return Training(predictors, outcomes, targets_of(outcomes), units, bags, seeds, labels)
+    return Training(predictors, asked, outcomes, targets_of(outcomes), units, bags, seeds, labels)
 
 
 def _parts(array: Any, sizes: Any) -> list[Any]:
