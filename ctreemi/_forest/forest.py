@@ -20,6 +20,7 @@ from ctreemi._forest.filling import DRAWS, Filler, fit_filler
 from ctreemi._forest.importance import association_p_values, importance_table
 from ctreemi._forest.neighbours import Neighbours, weighted_quantiles
 from ctreemi._forest.parts import Training, Woods, n_targets, read_rows
+from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
 from ctreemi._tree.responses.survival import kaplan_meier
 
@@ -112,7 +113,7 @@ class Forest:
         else:
             means, labels = self._means(data)
             values = decode(self._outcome, means[:, 0])
-        return _series(values, labels, self._outcome.name)
+        return labelled({self._outcome.name: values}, labels)
 
     def predict_proba(self, data: Table | None = None) -> Any:
         """The class shares of each row's leaves, averaged over the trees.
@@ -134,10 +135,7 @@ class Forest:
         [5, 6, 7, 8, 9]
         """
         if not self._outcome.is_categorical:
-            raise ValueError(
-                "predict_proba needs a categorical outcome. To treat numbers as classes, "
-                "fit with factor(y) in the formula."
-            )
+            raise ValueError(NO_CLASSES)
         shares, labels = self._shares(data)
         if isinstance(labels, range):
             return shares
@@ -166,12 +164,9 @@ class Forest:
         >>> ctreemi.cforest("Ozone ~ .", air, 50).predict_quantiles(air, [0.05, 0.95]).shape
         (153, 2)
         """
-        shares = np.atleast_1d(np.asarray(quantiles, np.float64))
         if self._outcome.is_categorical or is_survival(self.structure.outcomes):
             raise ValueError(NEEDS_A_QUANTITY)
-        if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
-            raise ValueError("quantiles must lie from 0 to 1.")
-        y = self._rows.outcomes[0].values
+        shares, y = read_quantiles(quantiles), self._rows.outcomes[0].values
         found, labels = self._from_neighbours(
             data, lambda rows, weights: weighted_quantiles(y[rows], weights, shares), len(shares)
         )
@@ -229,7 +224,7 @@ class Forest:
         """
         self._need_survival()
         means, labels = self._means(data)
-        return _series(-means[:, 0], labels, "risk")
+        return labelled({"risk": -means[:, 0]}, labels)
 
     def variable_importance(
         self, conditional: bool = False, threshold: float = 0.95, progress: bool | None = None
@@ -396,10 +391,6 @@ class Forest:
             return measure(kaplan_meier(time, event, weights, *start))
 
         return self._from_neighbours(data, of_curve, width)
-
-
-def _series(values: Any, labels: pd.Index | range, name: Any) -> Any:
-    return np.asarray(values) if isinstance(labels, range) else pd.Series(values, labels, name=name)
 
 
 def flat_predictions(forest: Forest, data: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from ctreemi._forest.parts import Sapling, Training, Woods
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.skips import check_codings, pack_skips, unpack_skips
-from ctreemi._io.saved.soundness import check_columns
+from ctreemi._io.saved.soundness import _expect, check_columns
 from ctreemi._tree.responses.kinds import responses_of
 
 _TWIG = {"threshold": "<f8", "variable": "<i4", "first_child": "<i4"}
@@ -156,8 +156,3 @@ def _parts(array: Any, sizes: Any) -> list[Any]:
 
 def _is_array(array: Any, kind: str, *shape: int) -> bool:
     return bool(array.dtype == kind and array.shape == shape and np.isfinite(array).all())
-
-
-def _expect(condition: Any, part: str) -> None:
-    if not condition:
-        raise ValueError(f"something is wrong with its {part}")

@@ -30,6 +30,11 @@ from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Summary
 from ctreemi._tree.responses.effects import Effects
 
+NO_CLASSES = (
+    "predict_proba needs a categorical outcome. To treat numbers as classes, "
+    "fit with factor(y) in the formula."
+)
+
 
 class _Averages(NamedTuple):
     values: Floats  # a row for each row of the data
@@ -61,7 +66,7 @@ def outcomes(
         values, index = read_rows(structure, data)
         found = router.reached(values, len(index), data)
         if isinstance(found, sparse.csr_array):
-            return _labelled({one.variable.name: one.of_mixture(found) for one in summaries}, index)
+            return labelled({one.variable.name: one.of_mixture(found) for one in summaries}, index)
         averages = average_over_leaves(structure, np.hstack(parts), found)
     else:
         averages, index = _expected(router, np.hstack(parts), data, imputer)
@@ -72,7 +77,7 @@ def outcomes(
             averages[:, start:stop], mixes_leaves
         )
         start = stop
-    return _labelled(predictions, index)
+    return labelled(predictions, index)
 
 
 def _outcome_by_model(
@@ -83,10 +88,10 @@ def _outcome_by_model(
     found = parts.medians(models) if models.baselines else parts.mean(parts.expected)
     if variable.is_categorical:
         found = decode(variable, (found > 0.5).astype(np.float64))
-    return _labelled({variable.name: found}, index)
+    return labelled({variable.name: found}, index)
 
 
-def _labelled(predictions: dict[Any, Any], index: Any) -> Any:
+def labelled(predictions: dict[Any, Any], index: Any) -> Any:
     (name, first), *others = predictions.items()
     if isinstance(index, range):
         return np.column_stack(list(predictions.values())) if others else np.asarray(first)
@@ -100,10 +105,7 @@ def class_probabilities(
 ) -> Any:
     shares = _class_shares(summaries)
     if not shares:
-        raise ValueError(
-            "predict_proba needs a categorical outcome. To treat numbers as classes, "
-            "fit with factor(y) in the formula."
-        )
+        raise ValueError(NO_CLASSES)
     if isinstance(summaries[0], Effects):
         parts, index = place_with_terms(router, summaries[0].models, data, imputer)
         chances = parts.mean(parts.expected).clip(0, 1)
@@ -118,15 +120,20 @@ def class_probabilities(
     return pd.DataFrame(averages, index=index, columns=columns, copy=False)
 
 
+def read_quantiles(given: ArrayLike) -> Floats:
+    shares = np.atleast_1d(np.asarray(given, np.float64))
+    if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
+        raise ValueError("quantiles must lie from 0 to 1.")
+    return shares
+
+
 def quantiles(
     router: Router, rows: LeafRows, data: Table, given: ArrayLike, imputer: Imputations | None
 ) -> pd.DataFrame:
-    shares = np.atleast_1d(np.asarray(given, np.float64))
     response, *others = router.structure.leaf_responses
     if others:
         raise ValueError(NEEDS_A_QUANTITY)
-    if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
-        raise ValueError("quantiles must lie from 0 to 1.")
+    shares = read_quantiles(given)
     averages, index = _expected(router, response.quantiles(rows, shares), data, imputer)
     pairs = zip(shares, averages.T, strict=True)
     return pd.DataFrame({share: decode(response.variable, x) for share, x in pairs}, index)
