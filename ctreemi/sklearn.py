@@ -369,34 +369,131 @@ class CForestRegressor(base.RegressorMixin, _CForest):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Grow the forest. `groups` is `cforest`'s `cluster`."""
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+        y : array
+            The numeric outcome, with no hole.
+        groups : array, optional
+            `cforest`'s `cluster`.
+
+        Returns
+        -------
+        self
+            With the fitted `forest_`.
+
+        Examples
+        --------
+        >>> model.fit(air[["Ozone", "Wind"]], air["Temp"], groups=air["Month"]).forest_.ntree
+        50
+        """
         return self._grow(self._frame(X, reset=True), self._outcome(y).astype(np.float64), groups)
 
     def predict(self, X: Any) -> Any:
+        """Predict the outcome.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            For each row, the mean that `Forest.predict` gives.
+
+        Examples
+        --------
+        >>> model.predict(air[["Ozone", "Wind"]]).shape
+        (153,)
+        """
         frame = self._frame(X, reset=False)
         return np.array(self.forest_.predict(frame))
 
 
 class CForestClassifier(base.ClassifierMixin, _CForest):  # type: ignore[misc]
-    """A forest for classes. Its parameters are those of `CForestRegressor`.
+    """A forest of conditional inference trees for classes, kept in `forest_`.
+
+    Parameters
+    ----------
+    ntree, mtry, m, minsplit, minbucket, maxdepth, control, n_jobs, random_state
+        As for `CForestRegressor`.
 
     Examples
     --------
     >>> from ctreemi.sklearn import CForestClassifier
     >>> air = ctreemi.datasets.airquality()
-    >>> CForestClassifier(50).fit(air[["Ozone", "Wind"]], air["Temp"] > 80).classes_.tolist()
+    >>> model = CForestClassifier(50).fit(air[["Ozone", "Wind"]], air["Temp"] > 80)
+    >>> model.classes_.tolist()
     [False, True]
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Grow the forest. `groups` is `cforest`'s `cluster`."""
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+        y : array
+            The classes, with no hole.
+        groups : array, optional
+            `cforest`'s `cluster`.
+
+        Returns
+        -------
+        self
+            With the fitted `forest_`, and `classes_`.
+
+        Examples
+        --------
+        >>> model.fit(air[["Ozone", "Wind"]], air["Month"]).classes_.tolist()
+        [5, 6, 7, 8, 9]
+        """
         return self._grow(self._frame(X, reset=True), self._classes(y), groups)
 
     def predict_proba(self, X: Any) -> Any:
+        """Predict each class's chance.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each of X's, and a column for each of `classes_`.
+
+        Examples
+        --------
+        >>> model.predict_proba(air[["Ozone", "Wind"]]).shape
+        (153, 2)
+        """
         frame = self._frame(X, reset=False)
         return np.array(self.forest_.predict_proba(frame))
 
     def predict(self, X: Any) -> Any:
+        """Predict the class.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, which may have holes.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each row's likeliest class.
+
+        Examples
+        --------
+        >>> model.predict(air[["Ozone", "Wind"]]).dtype
+        dtype('bool')
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

@@ -12,6 +12,7 @@ import ctreemi
 from ctreemi import cforest
 from ctreemi._core import kernels
 from ctreemi._data.skips import Coding, Skips
+from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._forest.growing import on_low_twins
 
 RECORDED = Path(__file__).parents[1] / "recorded"
@@ -112,6 +113,12 @@ def test_an_out_of_bag_row_is_predicted_as_a_new_one():
     left_out = HOLED[:60].dropna(subset="y")
     assert forest.predict().dropna().equals(forest.predict(left_out))
     assert forest.predict_quantiles().dropna().equals(forest.predict_quantiles(left_out))
+
+
+def test_the_helpers_of_a_tree_s_imputations_are_not_predictors():
+    frame = HOLED[["y", "x", "g", "skew"]]
+    _, imputations = impute_for_formula("y ~ .", frame, ("skew",), 2, 1, 1, None)
+    assert set(cforest("y ~ .", imputations, 5).variable_importance().index) == {"x", "g"}
 
 
 def test_whole_clusters_are_sampled():
