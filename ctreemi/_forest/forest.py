@@ -12,7 +12,7 @@ from ctreemi._base.checks import flag, number
 from ctreemi._base.parallel import Progress, Report, count_workers, run_shares
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
-from ctreemi._data.columns import Floats, Indices
+from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.encoding import decode
 from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import Table
@@ -20,6 +20,7 @@ from ctreemi._forest.filling import DRAWS, Filler, fit_filler
 from ctreemi._forest.importance import association_p_values, importance_table
 from ctreemi._forest.neighbours import Neighbours, weighted_quantiles
 from ctreemi._forest.parts import Training, Woods, n_targets, read_rows
+from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
 from ctreemi._tree.responses.survival import kaplan_meier
 
@@ -112,7 +113,7 @@ class Forest:
         else:
             means, labels = self._means(data)
             values = decode(self._outcome, means[:, 0])
-        return _series(values, labels, self._outcome.name)
+        return labelled({self._outcome.name: values}, labels)
 
     def predict_proba(self, data: Table | None = None) -> Any:
         """The class shares of each row's leaves, averaged over the trees.
@@ -134,10 +135,7 @@ class Forest:
         [5, 6, 7, 8, 9]
         """
         if not self._outcome.is_categorical:
-            raise ValueError(
-                "predict_proba needs a categorical outcome. To treat numbers as classes, "
-                "fit with factor(y) in the formula."
-            )
+            raise ValueError(NO_CLASSES)
         shares, labels = self._shares(data)
         if isinstance(labels, range):
             return shares
@@ -166,12 +164,9 @@ class Forest:
         >>> ctreemi.cforest("Ozone ~ .", air, 50).predict_quantiles(air, [0.05, 0.95]).shape
         (153, 2)
         """
-        shares = np.atleast_1d(np.asarray(quantiles, np.float64))
         if self._outcome.is_categorical or is_survival(self.structure.outcomes):
             raise ValueError(NEEDS_A_QUANTITY)
-        if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
-            raise ValueError("quantiles must lie from 0 to 1.")
-        y = self._rows.outcomes[0].values
+        shares, y = read_quantiles(quantiles), self._rows.outcomes[0].values
         found, labels = self._from_neighbours(
             data, lambda rows, weights: weighted_quantiles(y[rows], weights, shares), len(shares)
         )
@@ -229,7 +224,7 @@ class Forest:
         """
         self._need_survival()
         means, labels = self._means(data)
-        return _series(-means[:, 0], labels, "risk")
+        return labelled({"risk": -means[:, 0]}, labels)
 
     def variable_importance(
         self, conditional: bool = False, threshold: float = 0.95, progress: bool | None = None
@@ -320,18 +315,21 @@ class Forest:
         if not is_survival(self.structure.outcomes):
             raise ValueError("This needs a forest whose outcome is Surv(time, event).")
 
-    def _read(self, data: Table | None) -> tuple[Floats, Any]:
+    def _read(self, data: Table | None) -> tuple[Floats, Flags, Any]:
         if data is None:
-            return self._rows.observed(), self._rows.labels
+            return self._rows.observed(), self._rows.asked, self._rows.labels
         return read_rows(self.structure, data)
 
-    def _passes(self, x: Floats) -> Iterator[tuple[Indices, range, Floats]]:
+    def _passes(self, x: Floats, asked: Flags) -> Iterator[tuple[Indices, range, Floats]]:
         """Some rows, some trees, and those rows as those trees see them: with no holes."""
         lacks = np.isnan(x).any(axis=1)
         whole, lacking = np.flatnonzero(~lacks), np.flatnonzero(lacks)
         yield whole, range(self.ntree), x[whole]
         if len(lacking):
-            for draw, filled in enumerate(self._fitted_filler.completions(x[lacking])):
+            filled = x[lacking]
+            holes, fills = self._fitted_filler.draw(filled, asked[lacking])
+            for draw in range(DRAWS):
+                filled[holes] = fills[:, draw]
                 yield lacking, range(draw, self.ntree, DRAWS), filled
 
     def _in_blocks(self, n: int, size: int, work: Callable[[slice], None]) -> None:
@@ -346,12 +344,12 @@ class Forest:
             run_shares(run, count, self.n_jobs, Progress(count, "Predicting", None))
 
     def _means(self, data: Table | None) -> tuple[Floats, Any]:
-        x, labels = self._read(data)
+        x, asked, labels = self._read(data)
         bags = self._rows.bags if data is None else None
         votes = np.zeros((len(x), self._grove.width + 1))
 
         def vote(block: slice) -> None:
-            for rows, trees, filled in self._passes(x[block]):
+            for rows, trees, filled in self._passes(x[block], asked[block]):
                 rows = rows + block.start
                 votes[rows] += self._grove.votes(trees, filled, bags, rows)
 
@@ -366,13 +364,13 @@ class Forest:
         self, data: Table | None, measure: Callable[[Indices, Floats], Any], width: int
     ) -> tuple[Floats, Any]:
         neighbours, bags = self._neighbours, self._rows.bags
-        x, labels = self._read(data)
+        x, asked, labels = self._read(data)
         found = np.full((len(x), width), np.nan)
 
         def weigh(block: slice) -> None:
             own = np.arange(block.start, block.stop)
             leaves = np.empty((len(own), self.ntree), np.int32)
-            for rows, trees, filled in self._passes(x[block]):
+            for rows, trees, filled in self._passes(x[block], asked[block]):
                 leaves[rows, trees.start :: trees.step] = self._grove.leaves(trees, filled).T
             if data is None:
                 leaves[(bags[:, own // 8] >> own % 8 & 1).T == 1] = -1
@@ -386,16 +384,13 @@ class Forest:
     def _from_curves(
         self, data: Table | None, measure: Callable[[Curve], Any], width: int
     ) -> tuple[Floats, Any]:
-        time, event = (column.values for column in self._rows.outcomes)
-        return self._from_neighbours(
-            data,
-            lambda rows, weights: measure(kaplan_meier(time[rows], event[rows], weights)),
-            width,
-        )
+        outcomes = np.array([column.values for column in self._rows.outcomes])
 
+        def of_curve(rows: Indices, weights: Floats) -> Any:
+            time, event, *start = outcomes[:, rows]
+            return measure(kaplan_meier(time, event, weights, *start))
 
-def _series(values: Any, labels: pd.Index | range, name: Any) -> Any:
-    return np.asarray(values) if isinstance(labels, range) else pd.Series(values, labels, name=name)
+        return self._from_neighbours(data, of_curve, width)
 
 
 def flat_predictions(forest: Forest, data: pd.DataFrame) -> pd.DataFrame:

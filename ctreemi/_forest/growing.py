@@ -23,13 +23,13 @@ from ctreemi._data.design import (
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS, SamplingPlan, read_sampling
-from ctreemi._data.skips import Skips, in_rows
+from ctreemi._data.skips import Skips, gate_names, in_rows
 from ctreemi._data.tables import Table, as_names, column_or_array
 from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.twins import with_twins
 from ctreemi._forest.forest import Forest
-from ctreemi._forest.parts import Sapling, Training, Woods, n_targets, with_asked_marked
+from ctreemi._forest.parts import Sapling, Training, Woods, asked_cells, n_targets
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.responses.kinds import responses_of
 
@@ -135,18 +135,18 @@ def cforest(
         design, _ = impute_for_formula(
             formula, source, auxiliary, m or DEFAULT_M, seed, n_jobs, imputation, plan=plan
         )
-    sources = design.sources
+    variables, sources, n = [x.variable for x in design.predictors], design.sources, design.n
     design, rows = _with_observed_outcomes(with_twins(design))
+    _refuse_conditions_on_the_outcome(design)
     seeds = task_seeds(seed, ntree)
     units = np.arange(design.n, dtype=np.int32)
     if design.sampling is not None:
         units = pd.factorize(design.sampling.clusters)[0].astype(np.int32)
     bags = _bags(units, fraction, seeds, None if given is None else given[:, rows])
     predictors = [_without_holes(x, design.m, int(seeds[0])) for x in design.predictors]
-    for v in design.skips.codings:
-        predictors[v] = with_asked_marked(predictors[v], sources, rows)
-    targets = targets_of(design.outcomes)
-    training = Training(predictors, design.outcomes, targets, units, bags, seeds, labels[rows])
+    asked = asked_cells(variables, design.skips, sources, n)[rows]
+    outcomes, targets = design.outcomes, targets_of(design.outcomes)
+    training = Training(predictors, asked, outcomes, targets, units, bags, seeds, labels[rows])
     return _grow(design, training, controls, n_jobs, progress)
 
 
@@ -178,12 +178,23 @@ def _design_of_imputations(
 def _check_outcome(design: Design, controls: Controls) -> None:
     if design.model is not None:
         raise ValueError("A forest has no model in its nodes: leave the | out of the formula.")
-    if len(responses_of(design.outcomes)) > 1 or len(design.outcomes) > 2:
+    if len(responses_of(design.outcomes)) > 1:
         raise ValueError("A forest takes one outcome: a number, a class or Surv(time, event).")
     if not design.predictors:
         raise ValueError("A forest needs at least one predictor.")
     if controls.splitstat == "entropy" and design.outcomes[0].variable.kind != "nominal":
         raise ValueError("splitstat='entropy' needs a nominal outcome.")
+
+
+def _refuse_conditions_on_the_outcome(design: Design) -> None:
+    """A row's own outcome would be read to predict it, out of bag and in a held-out table."""
+    outcomes = {str(y.variable.column_name) for y in design.outcomes}
+    for name, source in design.skips.read_for(x.variable for x in design.predictors).items():
+        if outcomes.intersection(gate_names(source)):
+            raise ValueError(
+                f"Column {name!r} applies only if {source.description.only_if}, so it would give "
+                "the outcome away. Leave it out of the formula, or impute with only_if=False."
+            )
 
 
 def _read_samples(samples: ArrayLike, n: int) -> Flags:

@@ -12,6 +12,7 @@ import ctreemi
 from ctreemi import cforest
 from ctreemi._core import kernels
 from ctreemi._data.skips import Coding, Skips
+from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._forest.growing import on_low_twins
 
 RECORDED = Path(__file__).parents[1] / "recorded"
@@ -48,6 +49,21 @@ def test_partykit_s_curves():
     curves = forest.predict_survival(new, np.arange(2000.0))
     assert_array_equal(forest.predict(new), curves.le(0.5 + 1e-12).idxmax(axis=1))
     assert np.corrcoef(forest.predict_risk(new), curves[20])[0, 1] < -0.8
+
+
+def test_late_entry_and_an_event_that_is_a_comparison():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": np.arange(200) % 2, "status": rng.integers(3, size=200)})
+    table["start"] = rng.exponential(size=200)
+    table["stop"] = table["start"] + rng.exponential(1 + 2 * table["arm"])
+    forest = cforest("Surv(start, stop, status == 2) ~ .", table, samples=np.ones((200, 1)))
+    assert [variable.name for variable in forest.structure.predictors] == ["arm"]
+    for arm, own in table.groupby("arm"):
+        deaths = own.query("status == 2 and stop <= 2")["stop"]
+        at_risk = np.array([((own["start"] < t) & (t <= own["stop"])).sum() for t in deaths])
+        found = forest.predict_survival({"arm": [arm]}, [2])
+        assert_allclose(found, np.prod(1 - 1 / at_risk))
+    assert np.diff(forest.predict_risk({"arm": [0, 1]})) < 0
 
 
 def test_two_classes_are_a_number_that_is_0_or_1():
@@ -99,6 +115,12 @@ def test_an_out_of_bag_row_is_predicted_as_a_new_one():
     assert forest.predict_quantiles().dropna().equals(forest.predict_quantiles(left_out))
 
 
+def test_the_helpers_of_a_tree_s_imputations_are_not_predictors():
+    frame = HOLED[["y", "x", "g", "skew"]]
+    _, imputations = impute_for_formula("y ~ .", frame, ("skew",), 2, 1, 1, None)
+    assert set(cforest("y ~ .", imputations, 5).variable_importance().index) == {"x", "g"}
+
+
 def test_whole_clusters_are_sampled():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(30, 3)), columns=["a", "b", "y"])
@@ -133,7 +155,7 @@ def test_the_draws_have_the_conditional_normal_s_moments():
     covariance = np.array([[1, 0.7, 0.5], [0.7, 1, 0.1], [0.5, 0.1, 1]])
     x = np.random.default_rng(0).multivariate_normal(np.zeros(3), covariance, 3000)
     filler = cforest("x3 ~ .", np.column_stack([x, x[:, 0]]), 1, stump=True)._fitted_filler
-    _, fills = filler.draw(np.where([True, True, False], np.nan, x))
+    _, fills = filler.draw(np.where([True, True, False], np.nan, x), np.zeros(x.shape, bool))
     slopes = covariance[:2, 2]
     residuals = fills.reshape(3000, 2, -1) - (x[:, 2:] * slopes)[..., None]
     found = np.cov(residuals[:, 0].ravel(), residuals[:, 1].ravel())
@@ -145,7 +167,8 @@ def test_a_level_s_chance_is_bayes_s():
     is_b = rng.random(4000) < 0.2
     table = pd.DataFrame({"g": np.where(is_b, "b", "a"), "x": is_b + rng.normal(size=4000)})
     filler = cforest("y ~ .", table.assign(y=0.0), 1)._fitted_filler
-    _, fills = filler.draw(np.column_stack([np.full(4000, np.nan), table["x"]]))
+    x = np.column_stack([np.full(4000, np.nan), table["x"]])
+    _, fills = filler.draw(x, np.zeros(x.shape, bool))
     chances = 1 / (1 + 4 * np.exp(0.5 - table["x"]))
     assert np.mean(abs(fills.mean(axis=1) - chances)) < 0.03
 
@@ -185,7 +208,18 @@ def test_skipped_questions(is_ordered, tmp_path):
     unknown = forest.predict(table[:1].assign(smokes=np.nan))[0]
     assert unknown == pytest.approx(table["y"].mean(), abs=0.7)
     forest.save(tmp_path / "forest.ctreemi", with_rows=True)
-    assert ctreemi.load(tmp_path / "forest.ctreemi").predict(table).equals(forest.predict(table))
+    loaded = ctreemi.load(tmp_path / "forest.ctreemi")
+    assert loaded.predict(table).equals(forest.predict(table))
+    assert loaded.predict().equals(forest.predict())
+
+
+def test_a_condition_may_not_read_the_outcome():
+    table = mixed_table(0, 200, ["k"])[["k", "x", "g"]]
+    table.loc[table["k"] == "p", "x"] = np.nan
+    imputations = ctreemi.impute(table, 2, only_if={"x": "k != 'p'"}, seed=1)
+    with pytest.raises(ValueError, match=r"'x' applies only if .* give the outcome away"):
+        cforest("k ~ .", imputations, 5)
+    assert cforest("k ~ g", imputations, 5).ntree == 5
 
 
 def test_odd_columns_and_tables():

@@ -8,7 +8,6 @@ import pandas as pd
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Variable
-from ctreemi._data.survival import is_survival
 from ctreemi._forest.filling import Code, Filler, skipped_value
 from ctreemi._forest.forest import Forest
 from ctreemi._forest.growing import targets_of
@@ -16,7 +15,8 @@ from ctreemi._forest.parts import Sapling, Training, Woods
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.skips import check_codings, pack_skips, unpack_skips
-from ctreemi._io.saved.soundness import check_columns
+from ctreemi._io.saved.soundness import _expect, check_columns
+from ctreemi._tree.responses.kinds import responses_of
 
 _TWIG = {"threshold": "<f8", "variable": "<i4", "first_child": "<i4"}
 
@@ -52,9 +52,9 @@ def save_forest(
 
 
 def _pack_training(training: Training) -> dict[str, Any]:
-    """The signs of the holes are part of the format: see `with_asked_marked`."""
     return {
         "predictors": list(map(pack_column, training.predictors)),
+        "asked": training.asked,
         "outcomes": [y.values for y in training.outcomes],
         "units": training.units,
         "bags": training.bags,
@@ -77,7 +77,7 @@ def unpack_forest(saved: dict[str, Any]) -> Forest:
     )
     check_columns([*woods.outcomes, *(Column(x, np.empty(0)) for x in woods.predictors)], 0, 1)
     check_codings(woods.skips, woods.predictors, len(woods.predictors))
-    _expect(len(woods.outcomes) == (2 if is_survival(woods.outcomes) else 1), "outcome")
+    _expect([y.n_columns for y in responses_of(woods.outcomes)] == [len(woods.outcomes)], "outcome")
     _expect(all(isinstance(x, int) and x > 0 for x in (woods.n, woods.m, woods.mtry)), "sizes")
     training = None if saved["rows"] is None else _unpack_training(saved["rows"], woods)
     return Forest(
@@ -133,11 +133,12 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
         for x in predictors
     ]
     check_columns(plain + outcomes, n, woods.m)
-    units, bags, seeds = saved["units"], saved["bags"], saved["seeds"]
+    asked, units, bags, seeds = saved["asked"], saved["units"], saved["bags"], saved["seeds"]
     labels = pd.Index(archive.unpack_array(saved["labels"]))
     _expect(
         [column.variable for column in predictors] == woods.predictors
         and not any(column.has_holes_left() for column in predictors + outcomes)
+        and _is_array(asked, "bool", n, len(predictors))
         and _is_array(units, "<i4", n)
         and 0 <= units.min() <= units.max() < n == len(labels)
         and _is_array(bags, "u1", ntree, (n + 7) // 8)
@@ -145,7 +146,7 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
         "rows",
     )
     bags = np.ascontiguousarray(bags)
-    return Training(predictors, outcomes, targets_of(outcomes), units, bags, seeds, labels)
+    return Training(predictors, asked, outcomes, targets_of(outcomes), units, bags, seeds, labels)
 
 
 def _parts(array: Any, sizes: Any) -> list[Any]:
@@ -155,8 +156,3 @@ def _parts(array: Any, sizes: Any) -> list[Any]:
 
 def _is_array(array: Any, kind: str, *shape: int) -> bool:
     return bool(array.dtype == kind and array.shape == shape and np.isfinite(array).all())
-
-
-def _expect(condition: Any, part: str) -> None:
-    if not condition:
-        raise ValueError(f"something is wrong with its {part}")
