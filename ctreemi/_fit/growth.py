@@ -37,7 +37,7 @@ def grow(
     info_type: type[AnyInfo],
     weights: Floats | None = None,
     seed: Seed = None,
-    selector: Callable[[kernels.TreeModel | None], kernels.SelectorKind] = kernels.TestSelector,
+    selector: Callable[[kernels.TreeModel | None], kernels.SelectorKind] | None = None,
 ) -> tuple[Structure, AnyInfo]:
     """`design` has been through `with_twins`."""
     n, m, p, twins = design.n, design.m, len(design.predictors), design.skips.twins
@@ -64,7 +64,7 @@ def grow(
         kernels.Columns(predictors, n, m),
         kernels.Columns(h, n, m),
         controls,
-        selector(model),
+        (selector or kernels.TestSelector)(model),
         _policies(controls, predictors, twins),
         priors if h[0].variable.kind == "nominal" else None,
         _blocks(design, controls),

@@ -275,7 +275,7 @@ def test_the_default_sample_is_imputed_once_and_cannot_be_spoiled(monkeypatch):
     grid, calls = {"n": 200, "m": 3}, []
     methods = {"stacked": simulation.METHODS["stacked"]}
     expected = ctreemi.simulate(grid, 1, analyse=methods).results["value"].tolist()
-    monkeypatch.setattr("ctreemi.simulation._defaults.impute", counted)
+    monkeypatch.setattr("ctreemi._impute.interactions.impute", counted)
     found = ctreemi.simulate(grid, 1, analyse={"a": spoil, "b": spoil, **methods}).results
     assert found["value"].tolist() == [0, 0, *expected]
     assert len(calls) == 1

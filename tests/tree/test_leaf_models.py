@@ -14,7 +14,7 @@ import ctreemi
 from ctreemi._tree.drawing.style import Style
 
 TESTS = Path(__file__).parents[1]
-RECORDED = json.loads((TESTS / "recorded" / "leaf_models.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "leaf_models.json").read_text("utf-8"))
 TABLE = pd.DataFrame(RECORDED["table"])
 HOLES = TABLE.mask(
     (np.random.default_rng(0).random(TABLE.shape) < 0.1) & TABLE.columns.isin(["x", "age"])

@@ -27,6 +27,7 @@ cdef class Follower:
         cdef Controls controls
         cdef Py_ssize_t i
         memset(&controls, 0, sizeof(Controls))
+        kind.check_fits(predictors)
         self.locale.reach = LARGEST_VALUE  # a fixed split is tested on the outcome as it is
         self.fitted.records = <Record*>borrow_nodes(self.workspace, nodes)
         self.fitted.routes = <int32_t*>borrow_records(self.workspace, routes, INT32)

@@ -11,7 +11,6 @@ cdef Sample* read_sample(
         raise ValueError("A tree needs an outcome.")
     outcomes.check_fits(predictors)
     cdef Table table = make_table(predictors.columns, predictors.n, predictors.m, predictors.count)
-    kind.check_fits(predictors)
     cdef Influence influence = kind.make_influence(arena, outcomes)
     cdef Sample* sample = <Sample*>reserve(arena, NULL, sizeof(Sample))
     cdef Py_ssize_t v, levels
@@ -45,6 +44,7 @@ cdef class TreeGrower:
     ):
         self.workspace, self.kind = Workspace(), selector
         self.predictors, self.outcomes = predictors, outcomes
+        selector.check_fits(predictors)
         read_controls(controls, &self.controls)
         if policies is not None:
             codes = np.array([POLICIES[name] for name in policies], np.int32)
