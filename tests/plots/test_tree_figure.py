@@ -73,7 +73,7 @@ def test_it_draws_into_a_subfigure(tmp_path):
     _, right = whole.subfigures(1, 2)
     assert tree_of("survival", 3).plot(tmp_path / "both.svg", figure=right) is right
     check_text(right)
-    assert "<svg" in (tmp_path / "both.svg").read_text()
+    assert "<svg" in (tmp_path / "both.svg").read_text("utf-8")
 
 
 def test_depth_keeps_the_ids_and_pools_the_leaves():
