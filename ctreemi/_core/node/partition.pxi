@@ -1,5 +1,9 @@
 # Moving one child's copies out of a node. An entry whose imputations disagree is divided.
 
+cdef enum:
+    MOST_MOMENTS_COPIED_TWICE = 12
+
+
 cdef int mark_copies(
     const Sample* sample, const Node* node, const Column* column, Rule rule, int32_t child,
     bint takes_unplaced, uint64_t* moving,
@@ -72,13 +76,26 @@ cdef double move_copies(
     return weight
 
 
-cdef double move_entries(
-    Node* node, const double* values, Rule rule, int32_t which, int32_t also, Node* child
+cdef inline void copy_moments(
+    Width* width, double* to, const double* source, Py_ssize_t size
 ) noexcept nogil:
-    """As move_copies, for q = 1 and a column with nothing imputed. Each entry is written to both
-    sides and kept in one, so that there is no branch to mispredict.
+    """Several go four at a time, with up to three of those that follow."""
+    cdef Py_ssize_t k
+    if Width is One:
+        copy_values(to, source, 3)
+    else:
+        for k in range(0, size, 4):
+            copy_values(to + k, source + k, 4)
+
+
+cdef double move_entries(
+    Width* width, Node* node, const double* values, Rule rule, int32_t which, int32_t also,
+    Node* child,
+) noexcept nogil:
+    """As move_copies, for a column with nothing imputed. Each entry is written to both sides
+    and kept in one, so that there is no branch to mispredict.
     """
-    cdef Py_ssize_t count = node.count, moved = 0, e
+    cdef Py_ssize_t size = n_moments(width, node.sample), count = node.count, moved = 0, e
     cdef Entry* entries = node.entries
     cdef Entry* taken = child.entries
     cdef double* moments = node.moments
@@ -89,8 +106,8 @@ cdef double move_entries(
         found = child_of(&rule, values[entries[e].row])
         memcpy(taken + moved, entries + e, sizeof(Entry))
         memcpy(entries + e - moved, taken + moved, sizeof(Entry))
-        copy_values(taken_moments + 3 * moved, moments + 3 * e, 3)
-        copy_values(moments + 3 * (e - moved), taken_moments + 3 * moved, 3)
+        copy_moments(width, taken_moments + size * moved, moments + size * e, size)
+        copy_moments(width, moments + size * (e - moved), taken_moments + size * moved, size)
         moved += (found == which) | (found == also)
     child.count, node.count = moved, count - moved
     for e in range(moved):
@@ -111,7 +128,9 @@ cdef double peel_child(
     reserve_entries(sample, child, node.count)
     copy_values(child.origin, node.origin, reference_size(sample))
     if column.slots == NULL and sample.q == 1:
-        return move_entries(node, column.values, rule, which, also, child)
+        return move_entries(<One*>NULL, node, column.values, rule, which, also, child)
+    if column.slots == NULL and sample.n_moments <= MOST_MOMENTS_COPIED_TWICE:
+        return move_entries(<Several*>NULL, node, column.values, rule, which, also, child)
     cdef uint64_t* moving = <uint64_t*>take(sample.arena, node.count * sizeof(uint64_t))
     mark_copies(sample, node, column, rule, which, takes_unplaced, moving)
     if sample.q == 1:

@@ -6,8 +6,7 @@ cdef struct Sampled:
     Tester tester
     int32_t* order  # of the predictors; a node's candidates are drawn to its front
     Py_ssize_t count  # of those
-    Test* tests
-    uint8_t* eligible
+    Test* tests  # a statistic becomes NaN once its predictor has been tried
 
 
 cdef Selector* new_sampled(
@@ -19,7 +18,7 @@ cdef Selector* new_sampled(
     init_tester(&own.tester, sample, controls)
     own.order, own.count = reserve_ints(sample.arena, NULL, p), min(controls.mtry or p, p)
     own.tests = <Test*>reserve(sample.arena, NULL, own.count * sizeof(Test))
-    own.eligible = <uint8_t*>reserve(sample.arena, NULL, own.count)
+    own.tester.defers_tails = True
     selector.begin, selector.choose, selector.may_pack = begin_sampled, choose_sampled, True
     return selector
 
@@ -46,11 +45,39 @@ cdef int choose_sampled(
             own.order[k], own.order[other] = own.order[other], own.order[k]
         centre_variable(sample, node, own.order[k])
         test_one(&own.tester, node, own.order[k], own.tests + k)
-    adjust_tests(selector.controls, own.tests, own.count)
-    for k in range(own.count):
-        own.eligible[k] = own.tests[k].p_value < selector.controls.alpha
+    cdef Py_ssize_t tested = count_tested(own.tests, own.count) if selector.controls.adjust else 1
+    cdef double p_value
     for _ in range(selector.controls.splittry):
-        k = pop_strongest(own.tests, own.count, own.eligible)
-        if k < 0 or split_on(selector, node, own.order[k], record.weight, split):
-            return k >= 0
+        k = find_strongest(own.tests, own.count)
+        if k < 0:
+            break
+        p_value = with_tail(own.tests + k).p_value
+        if not (sidak(p_value, tested) if tested > 1 else p_value) < selector.controls.alpha:
+            break
+        if split_on(selector, node, own.order[k], record.weight, split):
+            return True
+        own.tests[k].statistic = NAN
     return False
+
+
+cdef inline const Test* with_tail(Test* test) noexcept nogil:
+    if test.p_value != test.p_value:
+        test.p_value = chi_square_tail(test.statistic, <Py_ssize_t>test.df)
+    return test
+
+
+cdef Py_ssize_t find_strongest(Test* tests, Py_ssize_t count) noexcept nogil:
+    """Or -1. Tails are dear, and tests of one df need none to be compared."""
+    cdef Py_ssize_t best = -1, k
+    for k in range(count):
+        if tests[k].statistic != tests[k].statistic:
+            continue
+        if best < 0:
+            best = k
+        elif tests[k].df == tests[best].df:
+            best = k if tests[k].statistic >= tests[best].statistic * (1 - TIE) else best
+        elif tests[k].df > tests[best].df and tests[k].statistic < tests[best].statistic:
+            continue
+        elif is_stronger(with_tail(tests + k), with_tail(tests + best)):
+            best = k
+    return best

@@ -7,6 +7,7 @@
 cdef enum:
     FEWEST_TO_BUCKET = 10
     MOST_COMPARED_IN_PAIRS = 32  # a multiple of 4
+    WIDEST_IN_PAIRS = 5  # odd
     MOST_BUCKETS = 2048
 
 
@@ -89,35 +90,39 @@ cdef inline void scan_sorted(Width* width, CutSearch* search, Py_ssize_t count) 
                 search.floor = max(search.floor, score)
 
 
-cdef void scan_in_pairs(CutSearch* search, Py_ssize_t count) noexcept nogil:
-    """As sorting and scanning would, for one component. Comparing each item with every other is
+cdef void scan_in_pairs(Width* width, CutSearch* search, Py_ssize_t count) noexcept nogil:
+    """As sorting and scanning would, for a sum of squares. Comparing each item with every other is
     more arithmetic, but it fills the vectors and has no branch to mispredict.
     """
     cdef double values[MOST_COMPARED_IN_PAIRS]
-    cdef double weights[MOST_COMPARED_IN_PAIRS]  # up to each value,
-    cdef double sums[MOST_COMPARED_IN_PAIRS]  # as are these
+    # The left child's weight, and its sums of z, were each value the cut.
+    cdef double lefts[1 + WIDEST_IN_PAIRS][MOST_COMPARED_IN_PAIRS]
     cdef double scores[MOST_COMPARED_IN_PAIRS]
     cdef Criterion criterion = search.criterion
-    cdef Py_ssize_t padded = (count + 3) // 4 * 4, i, j
+    cdef Py_ssize_t size = 1 + score_width(width, &criterion), padded = (count + 3) // 4 * 4
+    cdef Py_ssize_t i, j, k
     cdef const double* item
-    cdef double best = -1, x, weight, z
+    cdef double best = -1, x, first, second
     fill_with(values, INFINITY, padded)
     for i in range(count):
-        values[i] = search.items[search.order[i] * 3]
-    fill_with(weights, search.left[0], padded)
-    fill_with(sums, search.left[1], padded)
+        values[i] = search.items[search.order[i] * (1 + size)]
+    for k in range(size + size % 2):
+        fill_with(lefts[k], search.left[k] if k < size else 0, padded)
     for j in range(count):
-        item = search.items + search.order[j] * 3
-        x, weight, z = item[0], item[1], item[2]
-        search.left[0], search.left[1] = search.left[0] + weight, search.left[1] + z
+        item = search.items + search.order[j] * (1 + size)
+        for k in range(0, size, 2):
+            x, first, second = item[0], item[1 + k], item[2 + k] if k + 1 < size else 0
+            for i in range(padded):
+                lefts[k][i] += first if x <= values[i] else 0.0
+                lefts[k + 1][i] += second if x <= values[i] else 0.0
+        add_scaled(search.left, 1, item + 1, size)
+    multiply(scores, lefts[1], lefts[1], padded)
+    for k in range(2, size):
         for i in range(padded):
-            weights[i] += weight if x <= values[i] else 0.0
-            sums[i] += z if x <= values[i] else 0.0
+            scores[i] += lefts[k][i] * lefts[k][i]
     for i in range(padded):
-        scores[i] = (
-            sums[i] * sums[i] / (weights[i] * (criterion.n - weights[i]))
-            if is_admissible(&criterion, weights[i]) else -1
-        )
+        x = lefts[0][i]
+        scores[i] = scores[i] / (x * (criterion.n - x)) if is_admissible(&criterion, x) else -1
     for i in range(count):
         best = max(best, scores[i])
     if not (best >= 0 and best > search.score * (1 + TIE)):
@@ -127,7 +132,7 @@ cdef void scan_in_pairs(CutSearch* search, Py_ssize_t count) noexcept nogil:
         if scores[i] * (1 + TIE) >= best and (j < 0 or values[i] < values[j]):
             j = i
     search.score, search.threshold, search.floor = scores[j], values[j], max(search.floor, best)
-    search.left_weight, search.left_sum = weights[j], sums[j]
+    search.left_weight, search.left_sum = lefts[0][j], lefts[1][j]
 
 
 cdef inline bint could_hold_best(
@@ -176,8 +181,10 @@ cdef int scan_items(
     cdef int32_t* order = search.order
     cdef int32_t* links = search.links
     cdef double low = INFINITY, high = -INFINITY
-    if Width is One and count <= MOST_COMPARED_IN_PAIRS and search.criterion.form != ENTROPY:
-        scan_in_pairs(search, count)
+    if count <= MOST_COMPARED_IN_PAIRS and size <= WIDEST_IN_PAIRS and (
+        search.criterion.form == QUADRATIC or search.criterion.form == GINI
+    ):
+        scan_in_pairs(width, search, count)
         return 0
     if count < FEWEST_TO_BUCKET:
         insertion_sort(order, count, items, stride)

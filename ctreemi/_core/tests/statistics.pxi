@@ -67,7 +67,8 @@ cdef inline int size_test(
     if tester.form == QUADRATIC:
         test.statistic = size
         test.df = rank * spread.rank
-        test.p_value = chi_square_tail(size, rank * spread.rank)
+        if not tester.defers_tails:
+            test.p_value = chi_square_tail(size, rank * spread.rank)
     else:
         test.statistic = sqrt(size)
         test.p_value = maximum_p_value(

@@ -5,7 +5,7 @@ cdef int init_tester(
 ) except -1 nogil:
     tester.controls, tester.form = controls, controls.test_form
     tester.expected_tests = sample.table.p if controls.adjust else 1
-    tester.blocks = NULL
+    tester.blocks, tester.defers_tails = NULL, False
     if controls.blocks != NULL or controls.nresample or controls.splittest:
         tester.blocks = new_blocks(sample, controls)
     init_spread(sample, &tester.whole)

@@ -57,6 +57,7 @@ cdef struct FullSums:
 cdef struct Tester:
     const Controls* controls
     Form form
+    bint defers_tails  # it leaves a chi-square's p-value NaN, for its owner to find if need be
     Py_ssize_t expected_tests  # sets how finely a maximum's p-value is integrated
     Blocks* blocks  # NULL unless V is formed in full
     Spread whole, observed  # room to describe a node, and its rows in which a predictor has a value
