@@ -1,11 +1,9 @@
 """How much of a tree's own columns was missing, for its methods paragraph."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-import numpy as np
-
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column
 
 
@@ -15,11 +13,8 @@ class Holes(NamedTuple):
     counts: Mapping[str, int]  # for each column that has any
 
     @classmethod
-    def of(cls, columns: Iterable[Column], n_rows: int) -> Self:
-        counts, is_incomplete = {}, np.zeros(n_rows, bool)
-        for variable, values, *_ in columns:
-            if math.isnan(values[values.argmax()]):  # the quickest test, as NaN is the largest
-                holes = np.isnan(values)
-                counts[str(variable.column_name)] = int(np.count_nonzero(holes))
-                is_incomplete |= holes
-        return cls(n_rows, int(np.count_nonzero(is_incomplete)), counts)
+    def of(cls, columns: Sequence[Column], n_rows: int) -> Self:
+        found, n_incomplete = kernels.count_holes(columns, n_rows)
+        pairs = zip(columns, found, strict=True) if n_incomplete else ()
+        counts = {str(column.variable.column_name): count for column, count in pairs if count}
+        return cls(n_rows, n_incomplete, counts)

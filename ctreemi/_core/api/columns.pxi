@@ -87,3 +87,24 @@ cdef class Columns:
         if self.n != other.n or self.m != other.m:
             raise ValueError("The columns differ in their rows or their imputations.")
         return 0
+
+
+def count_holes(columns, Py_ssize_t n):
+    """The number of NaN in each column's values, and the number of rows that have any."""
+    cdef Workspace workspace = Workspace()
+    cdef uint8_t* lacks = <uint8_t*>allocate_zeroed(&workspace.arena, n)
+    cdef const double* values
+    cdef Py_ssize_t count, i
+    counts = []
+    for column in columns:
+        values, count = borrow_doubles(workspace, column[1], n), 0
+        for i in range(n):
+            count += values[i] != values[i]
+        if count:
+            for i in range(n):
+                lacks[i] |= values[i] != values[i]
+        counts.append(count)
+    count = 0
+    for i in range(n):
+        count += lacks[i]
+    return counts, count
