@@ -107,6 +107,7 @@ def test_partial_dependence_and_importance():
     model = CForestRegressor(20, m=2, random_state=0).fit(X, table["y"])
     (by_level,) = partial_dependence(model, X, ["g"], categorical_features=["g"])["average"]
     assert by_level[[1, 3]].min() > by_level[[0, 2, 4]].max() + 0.7
-    (by_x,) = partial_dependence(model, X, ["x"], custom_values={"x": [-1.0, 1.0]})["average"]
+    at_two_values = X.assign(x=np.where(table["x"] > 0, 1.0, -1.0))
+    (by_x,) = partial_dependence(model, at_two_values, ["x"])["average"]
     assert by_x[1] - by_x[0] == pytest.approx(1, abs=0.4)
     assert model.feature_importances_.argmin() == 0

@@ -47,7 +47,10 @@ def test_the_children_s_effects_agree_with_statsmodels(family):
     assert split["std_error"] == pytest.approx(np.hypot(*errors), closeness)
     assert found.confirmed == [1]
     assert "for arm" in str(found)
-    assert f"{family} regression" in found.report()
+    word = {"gaussian": "linear", "binomial": "logistic", "poisson": "Poisson", "cox": "Cox"}[
+        family
+    ]
+    assert f"{word} regression" in found.report()
     if family != "gaussian":
         assert split["ratio_upper"] == pytest.approx(np.exp(split["upper"]))
 
