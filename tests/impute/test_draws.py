@@ -111,3 +111,39 @@ def test_bounds_truncate_the_shifted_distribution(delta):
     )
     expected = stats.truncnorm(-1 - delta, 2 - delta, loc=delta)
     assert stats.kstest(fills(imputed, "y").ravel(), expected.cdf).statistic < 0.03
+
+
+def test_normal_draws_have_the_right_body_and_tails():
+    """So many donors fix the mean and sigma. The last bins lie in the ziggurat's own tail."""
+    observed = stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000)
+    table = {"y": np.append(observed, np.full(200_000, np.nan))}
+    drawn = fills(ctreemi.impute(table, 20, 1, method="norm", seed=1), "y")
+    drawn = (drawn - drawn.mean(axis=0)) / drawn.std(axis=0)
+    edges = np.array([-np.inf, -4.3, -4, *np.linspace(-3.7, 3.7, 149), 4, 4.3, np.inf])
+    counts = np.histogram(drawn, edges)[0]
+    assert stats.chisquare(counts, drawn.size * np.diff(stats.norm.cdf(edges))).pvalue > 0.001
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, 7, 30, 31])
+@pytest.mark.parametrize("n_holes", [1, 8, 300])
+def test_norm_finds_an_exact_fit_at_every_width_and_count(p, n_holes):
+    """The Gram matrix is made of blocks of columns, and tiles of padded rows."""
+    rng = np.random.default_rng(p)
+    x = rng.normal(size=(700, p))
+    y = x @ rng.normal(size=p) + 3
+    table = pd.DataFrame(x).add_prefix("x").assign(y=np.where(np.arange(700) < n_holes, np.nan, y))
+    imputed = ctreemi.impute(table, 2, 2, method="norm", derived={"y": None}, seed=1)
+    assert_allclose(fills(imputed, "y").T, [y[:n_holes]] * 2, atol=1e-5 * y.std())
+
+
+@pytest.mark.parametrize("method", ["match", "pmm"])
+@pytest.mark.parametrize("far", [1e25, 1e60, -1e80])
+def test_values_past_single_precision_still_find_a_donor(method, far):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    table = pd.DataFrame({"x": x, "z": noise, "y": x + noise**2}).mask(np.eye(200, 3, dtype=bool))
+    shifted = ctreemi.impute(table, 3, method=method, delta={"x": far}, seed=1)
+    assert np.isin(fills(shifted, "y"), table["y"]).all()
+    row = pd.DataFrame({"x": [far], "z": [0.0], "y": [np.nan]})
+    new = ctreemi.impute_new(ctreemi.impute(table, 3, method=method, seed=1), row, outcome=())
+    assert np.isin(fills(new, "y"), table["y"]).all()
+    assert (np.sign(fills(new, "y") - table["y"].mean()) == np.sign(far)).all()

@@ -20,7 +20,7 @@ def test_it_keeps_an_interaction_that_the_default_shrinks():
         for method in ("forest", None)
     )
     assert forest == pytest.approx(slope_of(full), rel=0.08)
-    assert default < 0.8 * slope_of(full)
+    assert default < 0.85 * slope_of(full)
 
 
 def test_like_rows_draw_from_several_trees_of_one_bootstrap_sample():

@@ -56,15 +56,23 @@ def test_norm_draws_from_the_posterior_predictive(predictors):
 
 
 @pytest.mark.parametrize("donors", [1, 5, 12])
-@pytest.mark.parametrize("power", [1, 9])
-def test_pmm_takes_the_nearest_donors_evenly(donors, power):
-    x = np.random.default_rng(0).normal(size=600) ** power
-    table = pd.DataFrame({"x": x, "y": np.where(np.arange(600) < 40, np.nan, 2 * x)})
-    drawn = fills(ctreemi.impute(table, 400, 1, method="pmm", donors=donors, seed=1), "y")
+@pytest.mark.parametrize(("power", "n"), [(1, 600), (3, 600), (9, 600), (3, 21_000)])
+def test_pmm_takes_the_nearest_donors_evenly(donors, power, n):
+    """A high power crowds the donors into a few buckets, which are dealt again and again."""
+    x = np.random.default_rng(0).normal(size=n) ** power
+    table = pd.DataFrame({"x": x, "y": np.where(np.arange(n) < 40, np.nan, 2 * x)})
+    drawn = fills(ctreemi.impute(table, 150, 1, method="pmm", donors=donors, seed=1), "y")
+    n_clear = 0
     for own, values in zip(x[:40], drawn, strict=True):
-        if abs(own) > 1e-3:  # nearer to 0, rounding outweighs the gaps between donors
-            nearest = x[40:][np.argsort(np.abs(x[40:] - own))[:donors]]
-            assert set(values) == set(2 * nearest)
+        distances = np.abs(x[40:] - own)
+        order = np.argsort(distances)
+        last, following = distances[order[donors - 1 : donors + 1]]
+        rounding = 3e-7 * abs(own - x.mean()) + 3e-8 * x.std()  # the terms are in single precision
+        assert np.abs(values / 2 - own).max() <= last + rounding
+        if following - last > rounding:
+            assert set(values) == set(2 * x[40:][order[:donors]])
+            n_clear += 1
+    assert n_clear >= 10
 
 
 @pytest.mark.parametrize("method", ["match", "pmm", "sample", "cart", "forest"])

@@ -23,7 +23,7 @@ cdef object predictor_matrix(
         for i in range(count):
             cells[(t - 1) * count + i] = term_value(
                 field, step.terms[t] - field.first_term, table.values[c * table.rows.n + rows[i]]
-            ) if field.coded else table.terms[step.terms[t] * table.rows.n + rows[i]]
+            ) if field.coded else table.terms[step.terms[t]][rows[i]]
     if model.effects != NULL:
         for i in range(count):
             cells[(step.n_terms - 1) * count + i] = offset_of(model, table, rows[i], 0)

@@ -2,6 +2,7 @@
 
 cdef enum:
     WORK_BETWEEN_SIGNAL_CHECKS = 20000000
+    CACHE_LINE = 64
     FIRST_BUFFERS = 24
     MOST_BUFFERS = 1000  # the widest outcome keeps five for each of its columns
 
@@ -11,7 +12,7 @@ cdef void free_arena(Arena* arena) noexcept nogil:
     cdef Block* following
     while block != &arena.blocks:
         following = block.next
-        free(block)
+        free(<char*>block - block.offset)
         block = following
 
 
@@ -24,21 +25,28 @@ cdef inline void* reserve(Arena* arena, void* memory, size_t size) except NULL n
 
 
 cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
-    cdef Block* old = NULL
+    cdef char* start = NULL
+    cdef size_t old_offset = 0, kept = 0
     if memory != NULL:
-        old = <Block*>memory - 1
-        size = max(size, 2 * old.capacity)
-    cdef Block* block = <Block*>realloc(old, sizeof(Block) + size)
-    if block == NULL:
+        old_offset, kept = (<Block*>memory - 1).offset, (<Block*>memory - 1).capacity
+        start, size = <char*>memory - sizeof(Block) - old_offset, max(size, 2 * kept)
+        allow_access(memory, kept)
+    start = <char*>realloc(start, CACHE_LINE + sizeof(Block) + size)
+    if start == NULL:
         with gil:
             raise MemoryError(f"Could not allocate {size:,} bytes.")
-    prefer_huge_pages(block, sizeof(Block) + size)
+    prefer_huge_pages(start, size)
+    cdef size_t offset = -(<size_t>start + sizeof(Block)) % CACHE_LINE
+    cdef Block* block = <Block*>(start + offset)
+    if memory != NULL and offset != old_offset:
+        memmove(block, start + old_offset, sizeof(Block) + kept)
+    block.offset = offset
     if memory == NULL:
         block.previous = &arena.blocks
         block.next = arena.blocks.next
     block.previous.next = block.next.previous = block
     block.capacity = size
-    forbid_access(block + 1, size)
+    forbid_access(block + 1, size + CACHE_LINE - offset)
     return block + 1
 
 
@@ -85,6 +93,10 @@ cdef inline double* take_doubles(Arena* arena, Py_ssize_t count) except NULL nog
 
 cdef inline double* take_zeros(Arena* arena, Py_ssize_t count) except NULL nogil:
     return <double*>memset(take_doubles(arena, count), 0, count * sizeof(double))
+
+
+cdef inline float* take_singles(Arena* arena, Py_ssize_t count) except NULL nogil:
+    return <float*>take(arena, count * sizeof(float))
 
 
 cdef inline int32_t* take_ints(Arena* arena, Py_ssize_t count) except NULL nogil:

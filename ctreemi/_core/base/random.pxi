@@ -32,5 +32,6 @@ cdef inline Py_ssize_t draw_below(Random* random, Py_ssize_t count) noexcept nog
     return <Py_ssize_t>(draw_uniform(random) * count)
 
 
-cdef inline double draw_normal(Random* random) noexcept nogil:
-    return random_standard_normal(&random.generator)
+cdef inline int32_t index_of(uint64_t bits, uint64_t count) noexcept nogil:
+    """The number below `count` that 64 random bits stand for."""
+    return ((bits >> 32) * count + ((bits & 0xFFFFFFFFULL) * count >> 32)) >> 32

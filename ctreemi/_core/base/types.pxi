@@ -2,20 +2,18 @@
 
 from libc.math cimport (
     INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, floor, lgamma, log, log1p, log10,
-    nextafter, pow, rint, sin, sqrt,
+    nextafter, nextafterf, pow, rint, sin, sqrt,
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
 from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport (
-    random_chisquare,
-    random_standard_exponential,
-    random_standard_normal,
-)
+from numpy.random.c_distributions cimport random_chisquare, random_standard_exponential
 
 
 cdef extern from "portable.h" nogil:
+    ctypedef double Doubles
+    ctypedef float Singles
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)
@@ -35,7 +33,7 @@ cdef struct Block:
     Block* previous
     Block* next
     size_t capacity
-    size_t padding  # keeps what follows aligned as malloc does
+    size_t offset  # from the start of its allocation, so that what follows starts a cache line
 
 
 cdef struct Scratch:

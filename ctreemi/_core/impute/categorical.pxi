@@ -13,6 +13,7 @@
 
 cdef enum:
     LINEAR_IN_CACHE = 16384
+    MOST_NARROW_VECTORS = 8
 
 
 cdef struct Likelihood:
@@ -20,8 +21,10 @@ cdef struct Likelihood:
     Arena* arena
     Factor factor
     const Layout* layout
+    const int32_t* counting
     Py_ssize_t n_observed, n_rows, n_terms, levels, n_vectors
     Py_ssize_t copies  # of each added row
+    Py_ssize_t first_added  # rows of no weight pad the observed ones, and the added ones
     Py_ssize_t tile
     # Turns `linear`, for some rows that are all observed or all added, into the derivatives of
     # the negative log-likelihood.
@@ -50,13 +53,15 @@ cdef int take_likelihood_arrays(Likelihood* data) except -1 nogil:
     data.tile = min(data.tile, (data.n_observed + 15) // 16 * 16)
     cdef Py_ssize_t rows = (data.n_observed + data.tile - 1) // data.tile * data.tile
     cdef Py_ssize_t size = layout.size * data.n_vectors
-    data.dense = <float*>take(arena, rows * layout.n_dense * sizeof(float))
+    data.dense = take_singles(arena, rows * layout.n_dense)
     data.places = take_ints(arena, rows * layout.n_coded)
-    data.weights = <float*>take(arena, data.n_rows * sizeof(float))
-    data.labels = take_ints(arena, data.n_rows)
-    data.linear = <float*>take(arena, data.tile * data.n_vectors * sizeof(float))
-    data.placed = <float*>take(arena, size * sizeof(float))
-    data.tile_gradient = <float*>take(arena, size * sizeof(float))
+    data.weights = take_singles(arena, padded(data.n_rows))
+    data.labels = take_ints(arena, padded(data.n_rows))
+    memset(data.weights, 0, padded(data.n_rows) * sizeof(float))
+    memset(data.labels, 0, padded(data.n_rows) * sizeof(int32_t))
+    data.linear = take_singles(arena, data.tile * data.n_vectors)
+    data.placed = take_singles(arena, size)
+    data.tile_gradient = take_singles(arena, size)
     data.placed_gradient = take_doubles(arena, size)
     data.shares = take_zeros(arena, data.levels)
     data.means = take_doubles(arena, data.n_terms)
@@ -75,9 +80,10 @@ cdef int take_likelihood(
     cdef const Layout* layout = &model.layout
     cdef Py_ssize_t n = target.n_observed, d = model.n_terms, levels = target.levels, i, t, k
     data.arena, data.layout, data.copies = chain.arena, layout, copies
-    data.n_observed, data.n_rows = n, n + 2 * (d - 1) * copies
+    data.n_observed, data.first_added = n, padded(n)
+    data.n_rows = data.first_added + 2 * (d - 1) * copies
     data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
-    data.cluster_offsets = NULL
+    data.cluster_offsets, data.counting = NULL, plan.counting
     take_likelihood_arrays(data)
     i = 0
     while i < n:
@@ -94,8 +100,9 @@ cdef int take_likelihood(
         data.shares[k] = (data.shares[k] + 1e-9) / n
     for i in range(2 * (d - 1)):
         for k in range(copies):
-            data.labels[n + i * copies + k] = k
-            data.weights[n + i * copies + k] = <float>(0.5 * (data.shares[k] if copies > 1 else 1))
+            t = data.first_added + i * copies + k
+            data.labels[t] = k
+            data.weights[t] = <float>(0.5 * (data.shares[k] if copies > 1 else 1))
     for t in range(d):
         data.means[t] = data.factor.crossed.gram[data.factor.places[t]] / n
         data.offsets[2 * t], data.offsets[2 * t + 1] = 1, -1
@@ -104,15 +111,48 @@ cdef int take_likelihood(
     return 0
 
 
+cdef inline void predict_tile(Likelihood* data, const float* dense, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t tile = data.tile, size = data.layout.size, d = data.layout.n_dense, k
+    memset(data.linear, 0, tile * data.n_vectors * sizeof(float))
+    if data.n_vectors > MOST_NARROW_VECTORS:
+        multiply_add[float](
+            b"N", b"N", 1, dense, tile, data.placed, size, data.linear, tile, rows, data.n_vectors,
+            d,
+        )
+        return
+    for k in range(data.n_vectors):
+        add_columns(
+            data.linear + k * tile, rows, dense, tile, data.counting, data.placed + k * size, d
+        )
+
+
+cdef inline void add_tile_gradient(
+    Likelihood* data, const float* dense, Py_ssize_t rows
+) noexcept nogil:
+    cdef Py_ssize_t tile = data.tile, size = data.layout.size, d = data.layout.n_dense, k, t
+    cdef Py_ssize_t vectors = data.n_vectors
+    cdef float* part = data.tile_gradient
+    if vectors <= MOST_NARROW_VECTORS:
+        add_padded_products[Singles](
+            <Singles*>dense, <Singles*>data.linear, rows, tile, d, vectors, data.placed_gradient,
+            size,
+        )
+        return
+    memset(part, 0, d * vectors * sizeof(float))
+    multiply_add[float](b"T", b"N", 1, dense, tile, data.linear, tile, part, d, d, vectors, rows)
+    for k in range(vectors):
+        for t in range(d):
+            data.placed_gradient[k * size + t] += part[k * d + t]
+
+
 cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept nogil:
     cdef const Layout* layout = data.layout
     cdef Py_ssize_t tile = data.tile, count = min(tile, data.n_observed - start), size = layout.size
-    cdef Py_ssize_t vectors = data.n_vectors, d = layout.n_dense, k, c, i
-    cdef const float* dense = data.dense + start * d
+    cdef Py_ssize_t vectors = data.n_vectors, k, c, i
+    cdef const float* dense = data.dense + start * layout.n_dense
     cdef const int32_t* places = data.places + start * layout.n_coded
-    cdef float* part = data.tile_gradient
     cdef double* gradient
-    multiply_singles(b"N", dense, tile, data.placed, size, data.linear, tile, count, vectors, d)
+    predict_tile(data, dense, padded(count))
     if layout.n_coded:
         for k in range(vectors):
             add_coded(
@@ -122,12 +162,10 @@ cdef inline void add_observed_tile(Likelihood* data, Py_ssize_t start) noexcept 
         for k in range(vectors):
             for i in range(count):
                 data.linear[k * tile + i] += data.cluster_offsets[k * data.n_observed + start + i]
-    data.differentiate(data, start, count)
-    multiply_singles(b"T", dense, tile, data.linear, tile, part, d, d, vectors, count)
+    data.differentiate(data, start, padded(count))
+    add_tile_gradient(data, dense, padded(count))
     for k in range(vectors):
         gradient = data.placed_gradient + k * size
-        for i in range(d):
-            gradient[i] += part[k * d + i]
         for c in range(layout.n_coded):
             for i in range(count):
                 gradient[places[c * tile + i]] += data.linear[k * tile + i]
@@ -137,7 +175,7 @@ cdef inline int add_added_rows(
     Likelihood* data, const double* beta, double* gradient
 ) except -1 nogil:
     """Each differs from the mean row in one term, so none is ever stored."""
-    cdef Py_ssize_t d = data.n_terms, start = data.n_observed, count, i, k
+    cdef Py_ssize_t d = data.n_terms, start = data.first_added, count, i, k
     cdef int32_t own[ROWS_PER_TILE]
     cdef float* linear
     cdef double part, total
@@ -147,14 +185,16 @@ cdef inline int add_added_rows(
     while start < data.n_rows:
         count = min(data.tile, data.n_rows - start)
         for i in range(count):
-            own[i] = 2 + <int32_t>(start + i - data.n_observed) // <int32_t>data.copies
+            own[i] = 2 + <int32_t>(start + i - data.first_added) // <int32_t>data.copies
         for k in range(data.n_vectors):
             linear = data.linear + k * data.tile
             for i in range(count):
                 linear[i] = <float>(
                     at_mean[k] + data.offsets[own[i]] * beta[k * d + (own[i] >> 1)]
                 )
-        data.differentiate(data, start, count)
+            for i in range(count, padded(count)):
+                linear[i] = 0
+        data.differentiate(data, start, padded(count))
         for k in range(data.n_vectors):
             total = 0
             for i in range(count):

@@ -18,7 +18,7 @@ cdef int centre_likelihood(
         fill_zero(effects.held, size)
         fill_with(effects.variances, 1, data.n_vectors)
     cdef Py_ssize_t width = effects.n_means, start = 0
-    data.cluster_offsets = <float*>take(chain.arena, n * data.n_vectors * sizeof(float))
+    data.cluster_offsets = take_singles(chain.arena, n * data.n_vectors)
     data.cluster_means = take_doubles(chain.arena, chain.plan.rows.n_clusters * width)
     data.clusters = take_ints(chain.arena, n)
     list_means(chain, effects, &chain.table, data.cluster_means, width)
@@ -55,7 +55,7 @@ cdef int centre_factor(Chain* chain, const Model* model, Likelihood* data) excep
         root = sqrt(sizes[j])
         for i in range(d):
             averages[j * d + i] *= root
-    multiply_add(b"N", b"T", 1, averages, d, averages, d, between, d, d, d, count)
+    multiply_add[double](b"N", b"T", 1, averages, d, averages, d, between, d, d, d, count)
     for j in range(d):
         for i in range(j, d):
             factor.lower[j * d + i] = factor.crossed.gram[

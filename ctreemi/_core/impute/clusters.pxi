@@ -5,13 +5,12 @@ cdef inline void add_to_sums(
     Py_ssize_t first, Py_ssize_t stop, double sign, double* sums,
 ) noexcept nogil:
     """Add some rows' dense terms, from `first` to `stop`, to their clusters' `width` sums."""
-    cdef Py_ssize_t n = table.rows.n, i, t
+    cdef Py_ssize_t i, t
     cdef double* own
-    cdef const double* terms
     for i in range(count):
-        own, terms = sums + table.rows.clusters[rows[i]] * width, table.terms + rows[i]
+        own = sums + table.rows.clusters[rows[i]] * width
         for t in range(first, stop):
-            own[t] += sign * terms[t * n]
+            own[t] += sign * table.terms[t][rows[i]]
 
 
 cdef void renew_sums(const Plan* plan, Completed* table) noexcept nogil:
@@ -39,18 +38,19 @@ cdef void measure_spreads(Chain* chain) noexcept nogil:
     cdef const Rows* rows = chain.table.rows
     cdef Py_ssize_t width = chain.plan.layout.n_dense, t, j
     cdef const double* sums
-    cdef const double* term
-    cdef double mean, squares
+    cdef const float* term
+    cdef double mean, squares, all_squares
     for t in range(width):
-        term, squares = chain.table.terms + t * rows.n, 0
+        term, mean, squares, all_squares = chain.table.terms[t], 0, 0, 0
         for j in range(rows.n_clusters):
             sums = chain.table.sums + j * width
             squares += sums[t] * sums[t] / sums[0]
-        mean = total_of(term, rows.n) / rows.n
+            mean += sums[t] / rows.n
+        for j in range(rows.n):
+            all_squares += <double>term[j] * term[j]
         chain.spreads[t] = TermSpread(
             mean=mean, between=max(squares / rows.n - mean * mean, 1e-9),
-            within=max(long_dot(term, term, rows.n) - squares, 0)
-            / max(rows.n - rows.n_clusters, 1),
+            within=max(all_squares - squares, 0) / max(rows.n - rows.n_clusters, 1),
         )
 
 
@@ -126,7 +126,7 @@ cdef void show_in_clusters(const Chain* chain, Completed* table, Py_ssize_t c) n
     cdef const Field* field = table.rows.fields + c
     cdef Py_ssize_t count = table.rows.n_clusters, j, t
     cdef double* values = table.upper.values + c * count
-    cdef double* term
+    cdef float* term
     if field.cluster_level:
         for j in range(count):
             values[j] = table.values[c * table.rows.n + field.speakers[j]]
@@ -134,10 +134,10 @@ cdef void show_in_clusters(const Chain* chain, Completed* table, Py_ssize_t c) n
     elif not field.coded:
         fill_zero(values, count)
         for t in range(field.n_terms):
-            term = table.upper.terms + (field.first_term + t) * count
+            term = table.upper.terms[field.first_term + t]
             for j in range(count):
-                term[j] = cluster_mean(chain, table, j, field.first_term + t)
-            add_scaled(values, t + 1, term, count)  # a mean score, for `cart` to cut
+                term[j] = <float>cluster_mean(chain, table, j, field.first_term + t)
+                values[j] += (t + 1) * term[j]  # a mean score, for `cart` to cut
 
 
 cdef void copy_from_speakers(Completed* table, Py_ssize_t c) noexcept nogil:

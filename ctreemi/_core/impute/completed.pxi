@@ -9,9 +9,12 @@ cdef int init_completed(
     table.rows = rows
     table.values = reserve_doubles(arena, NULL, n * plan.p)
     table.drawn = reserve_doubles(arena, NULL, n * plan.p) if plan.n_gates else table.values
-    table.terms = reserve_doubles(arena, NULL, n * plan.layout.n_dense)
+    table.terms = <float**>reserve(arena, NULL, plan.layout.n_dense * sizeof(float*))
+    table.terms[0] = <float*>reserve(arena, NULL, plan.layout.n_dense * padded(n) * sizeof(float))
+    for c in range(1, plan.layout.n_dense):
+        table.terms[c] = table.terms[0] + c * padded(n)
     for i in range(n):
-        table.terms[i] = 1
+        table.terms[0][i] = 1
     for c in range(plan.p):
         field = rows.fields + c
         copy_values(table.values + c * n, field.values, n)
@@ -35,6 +38,36 @@ cdef inline void put_value(
     table.values[c * table.rows.n + row] = table.drawn[c * table.rows.n + row] = value
 
 
+cdef inline void put_values(
+    Completed* table, Py_ssize_t c, const int32_t* rows, const double* values, Py_ssize_t count
+) noexcept nogil:
+    scatter(table.values + c * table.rows.n, rows, values, count)
+    if table.drawn != table.values:
+        scatter(table.drawn + c * table.rows.n, rows, values, count)
+
+
+cdef inline void scatter(
+    double* column, const int32_t* rows, const double* values, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        column[rows[i]] = values[i]
+
+
+cdef inline void gather_column(
+    const floating* column, const int32_t* rows, Py_ssize_t count, floating* cells
+) noexcept nogil:
+    cdef floating some[4]
+    cdef Py_ssize_t start, i
+    for start in range(0, count - 3, 4):
+        for i in range(4):
+            some[i] = column[rows[start + i]]
+        for i in range(4):
+            cells[start + i] = some[i]
+    for i in range(count - count % 4, count):
+        cells[i] = column[rows[i]]
+
+
 cdef inline uint64_t seed_of_row(
     const Completed* table, uint64_t stream, Py_ssize_t row
 ) noexcept nogil:
@@ -50,15 +83,20 @@ cdef void encode_cells(
 ) noexcept nogil:
     """Bring a column's terms up to date in the given rows."""
     cdef Field field = table.rows.fields[c]
-    cdef Py_ssize_t n = table.rows.n, t, i
-    cdef const double* values = table.values + c * n
-    cdef double* term
+    cdef const double* values = table.values + c * table.rows.n
+    cdef float* term
+    cdef Py_ssize_t t, i
     if field.coded:
         return
-    for t in range(field.n_terms):
-        term = table.terms + (field.first_term + t) * n
+    if not field.indicators:
+        term = table.terms[field.first_term]
         for i in range(count):
-            term[rows[i]] = term_value(&field, t, values[rows[i]])
+            term[rows[i]] = in_single_range(term_value(&field, 0, values[rows[i]]))
+        return
+    for t in range(field.n_terms):
+        term = table.terms[field.first_term + t]
+        for i in range(count):
+            term[rows[i]] = <int>(values[rows[i]] == t + 1)
 
 
 cdef void load_fills(

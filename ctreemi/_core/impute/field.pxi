@@ -84,3 +84,9 @@ cdef inline const int32_t* holes_of(const Field* field) noexcept nogil:
 
 cdef inline double term_value(const Field* field, Py_ssize_t term, double value) noexcept nogil:
     return value == term + 1 if field.indicators else (value - field.centre) * (1 / field.scale)
+
+
+cdef inline float in_single_range(floating x) noexcept nogil:
+    """A new row, or a shifted one, may lie anywhere. Even NaN is given a place."""
+    cdef floating largest = 1e30
+    return <float>(x if x < largest else largest) if x > -largest else <float>-largest

@@ -51,15 +51,17 @@ cdef int draw_norm(
     """A value outside the bounds is drawn again, which truncates the normal distribution."""
     cdef const double* means = take_predictions(chain, model, recipients, 0, recipients.count, 1)
     cdef const Step* step = model.step
+    cdef double centre = model.target.centre, scale = model.target.scale
     cdef double sigma = (<double*>model.state)[0]
     cdef Py_ssize_t i
-    cdef Random random
+    cdef uint64_t seed
     for i in range(recipients.count):
-        seed_random(&random, recipients.seeds[i])
-        for _ in range(MOST_REDRAWS):
-            values[i] = model.target.centre + model.target.scale * (
-                means[i] + sigma * draw_normal(&random)
-            )
-            if step.lowest <= values[i] + step.shift <= step.highest:
-                break
+        values[i] = centre + scale * (means[i] + sigma * normal_of(recipients.seeds[i]))
+    if step.lowest > -INFINITY or step.highest < INFINITY:
+        for i in range(recipients.count):
+            seed = ~recipients.seeds[i]
+            for _ in range(MOST_REDRAWS):
+                if step.lowest <= values[i] + step.shift <= step.highest:
+                    break
+                values[i] = centre + scale * (means[i] + sigma * normal_of(next_bits(&seed)))
     return give_back(chain.arena, means)

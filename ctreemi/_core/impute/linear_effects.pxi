@@ -79,11 +79,11 @@ cdef int draw_fixed_part(
         for t in range(own, width):
             weighted[j * width + t] = weight * mixed.between[j * width + t]
     copy_values(crossed, mixed.gram, width * width)
-    multiply_add(
+    multiply_add[double](
         b"N", b"T", 1, weighted, width, mixed.between, width, crossed, width, width, own, count
     )
     if width > own:
-        multiply_add(
+        multiply_add[double](
             b"N", b"T", 1, weighted + own, width, mixed.between + own, width,
             crossed + own * width + own, width, width - own, width - own, count,
         )
@@ -119,7 +119,7 @@ cdef double draw_sigma(Random* random, const Estimates* estimates, double ratio)
 
 cdef double draw_mixed(
     Chain* chain, Model* model, const Factor* factor, const double* loadings, double residual,
-    double* predictions,
+    float* predictions,
 ) except -1 nogil:
     """Draw the coefficients and the offsets, and return sigma. `residual` is that of least squares.
 
@@ -161,7 +161,7 @@ cdef double draw_mixed(
 
 cdef int score_donors(
     Chain* chain, const Model* model, const Mixed* mixed, const double* estimate,
-    double* predictions,
+    float* predictions,
 ) except -1 nogil:
     """By the estimated slopes, about each cluster's drawn mean."""
     cdef const Rows* rows = chain.table.rows
@@ -178,7 +178,7 @@ cdef int score_donors(
         offsets[j] += dot(mixed.between + j * mixed.width + 1, errors, d)
     predict_table(chain, model, &chain.table, estimate, predictions)
     for i in range(rows.n):
-        predictions[i] += offsets[rows.clusters[i]]
+        predictions[i] += <float>offsets[rows.clusters[i]]
     return give_back(chain.arena, offsets)
 
 

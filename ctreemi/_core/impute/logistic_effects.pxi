@@ -87,7 +87,7 @@ cdef int draw_prior(
         between[j * width] = estimates.values[j]
         weight = estimates.precisions[j] / (1 + estimates.precisions[j] * effects.variances[k])
         add_scaled(weighted + j * width, weight, between + j * width, width)
-    multiply_add(
+    multiply_add[double](
         b"N", b"T", 1, weighted, width, between, width, crossed, width, width, width, count
     )
     cdef double* ridges = take_ridges(chain.arena, between, width, n_means, estimates, 4, 0.1)

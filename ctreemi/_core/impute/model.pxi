@@ -11,16 +11,16 @@ cdef inline void* reserve_room(Arena* arena, Model* model, size_t size) except N
 
 cdef int predict_table(
     Chain* chain, const Model* model, const Completed* table, const double* coefficients,
-    double* predictions,
+    floating* predictions,
 ) except -1 nogil:
     """The linear predictor of each of the table's rows, without its cluster's offset."""
     cdef const Layout* layout = &model.layout
     cdef Py_ssize_t n = table.rows.n, c, i
-    cdef double* placed = take_doubles(chain.arena, layout.size)
+    cdef floating* placed = <floating*>take(chain.arena, layout.size * sizeof(floating))
     cdef const double* codes
     place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
-    fill_zero(predictions, n)
-    add_columns(predictions, n, table.terms, n, layout.dense, placed, layout.n_dense)
+    memset(predictions, 0, n * sizeof(floating))
+    add_columns(predictions, n, table.terms[0], padded(n), layout.dense, placed, layout.n_dense)
     for c in range(layout.n_coded):
         codes = table.values + layout.coded[c] * n
         for i in range(n):
@@ -62,7 +62,7 @@ cdef double* take_predictions(
         take_block(chain.arena, layout, count, &block)
         gather_terms(
             recipients.table, layout, recipients.rows + start, count, block.dense, block.places,
-            count,
+            block.stride,
         )
         columns, places, start = chain.plan.counting, layout.places, 0
     cdef double* total
@@ -71,11 +71,13 @@ cdef double* take_predictions(
         total, coefficients = predictions + k * count, model.coefficients + k * model.n_terms
         if layout.n_coded:
             place_coefficients(block.layout, places, coefficients, model.n_terms, placed)
-            add_coded(total, count, block.places + start, block.count, block.layout.n_coded, placed)
+            add_coded(
+                total, count, block.places + start, block.stride, block.layout.n_coded, placed
+            )
             place_coefficients(layout, layout.places, coefficients, model.n_terms, placed)
             coefficients = placed
         add_columns(
-            total, count, block.dense + start, block.count, columns, coefficients, layout.n_dense
+            total, count, block.dense + start, block.stride, columns, coefficients, layout.n_dense
         )
     give_back(chain.arena, placed)
     return predictions
@@ -96,11 +98,12 @@ cdef inline int draw_values(
 ) except -1 nogil:
     """By the step's method, and then with its shift and its bounds."""
     cdef const Step* step = model.step
+    cdef double shift = step.shift, lowest = step.lowest, highest = step.highest
     cdef Py_ssize_t i
     step.method.draw(chain, model, recipients, drawn)
     if model.target.levels == 0:
         for i in range(recipients.count):
-            drawn[i] = min(max(drawn[i] + step.shift, step.lowest), step.highest)
+            drawn[i] = min(max(drawn[i] + shift, lowest), highest)
     return 0
 
 

@@ -11,7 +11,7 @@ cdef struct Pmm:
 
 
 cdef int score_levels(
-    Arena* arena, const Field* target, const double* predictions, double* loadings
+    Arena* arena, const Field* target, const float* predictions, double* loadings
 ) except -1 nogil:
     """Score each level by its mean prediction. Repeated, this nears the scores that the
     predictors explain best.
@@ -33,7 +33,7 @@ cdef int score_levels(
 
 
 cdef double score_rows(
-    Chain* chain, Model* model, const Crossed* crossed, double* predictions
+    Chain* chain, Model* model, const Crossed* crossed, float* predictions
 ) except -1 nogil:
     """Predict each row by the estimated coefficients, and draw the model's. Return sigma."""
     cdef const Field* target = model.target
@@ -63,7 +63,7 @@ cdef double score_rows(
 
 cdef int draw_offsets_alone(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     """For a method that has no clusters of its own, and takes a linear model's as a predictor."""
-    cdef double* predictions = take_doubles(chain.arena, chain.plan.rows.n)
+    cdef float* predictions = take_singles(chain.arena, chain.plan.rows.n)
     score_rows(chain, model, crossed, predictions)
     return give_back(chain.arena, predictions)
 
@@ -71,7 +71,7 @@ cdef int draw_offsets_alone(Chain* chain, Model* model, const Crossed* crossed) 
 cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 nogil:
     cdef Pmm* pmm = <Pmm*>model.state
     cdef const Field* target = model.target
-    cdef double* predictions = take_doubles(chain.arena, chain.plan.rows.n)
+    cdef float* predictions = take_singles(chain.arena, chain.plan.rows.n)
     score_rows(chain, model, crossed, predictions)
     pmm.resample = next_bits(&chain.random.state)
     sort_donors(
@@ -81,16 +81,11 @@ cdef int fit_pmm(Chain* chain, Model* model, const Crossed* crossed) except -1 n
     return give_back(chain.arena, predictions)
 
 
-cdef inline Py_ssize_t choose_pmm_donor(
-    const Pmm* pmm, double key, Py_ssize_t below, uint64_t seed
-) noexcept nogil:
+cdef Py_ssize_t break_pmm_tie(const Pmm* pmm, Py_ssize_t chosen, uint64_t seed) noexcept nogil:
+    """Among many tied donors the drawn coefficients carry no uncertainty, so a bootstrap must."""
     cdef Random random
     random.state = seed
-    cdef Py_ssize_t chosen = draw_near_donor(&pmm.donors, key, below, &random), first
-    if not is_tied(&pmm.donors, chosen):
-        return chosen
-    # Among many tied donors the drawn coefficients carry no uncertainty, so a bootstrap must.
-    cdef Py_ssize_t run = find_ties(&pmm.donors, chosen, &first)
+    cdef Py_ssize_t first, run = find_ties(&pmm.donors, chosen, &first)
     if run > pmm.donors.pool:
         return first + bootstrap_draw(pmm.resample + first * <uint64_t>1000003, &random, run)
     return first + draw_below(&random, run)
@@ -99,15 +94,17 @@ cdef inline Py_ssize_t choose_pmm_donor(
 cdef int draw_pmm(
     Chain* chain, Model* model, const Recipients* recipients, double* values
 ) except -1 nogil:
-    cdef Pmm pmm = (<Pmm*>model.state)[0]
+    cdef const Pmm* pmm = <Pmm*>model.state
     cdef const double* keys = take_predictions(chain, model, recipients, 0, recipients.count, 1)
-    cdef Py_ssize_t start = 0, stop, i
+    cdef int32_t chosen[LOOK_UPS_AT_ONCE]
+    cdef Py_ssize_t start = 0, count, i
     while start < recipients.count:
-        stop = min(start + LOOK_UPS_AT_ONCE, recipients.count)
-        look_up_keys(&pmm.donors, keys + start, stop - start, values + start)
-        for i in range(start, stop):
-            values[i] = choose_pmm_donor(&pmm, keys[i], <Py_ssize_t>values[i], recipients.seeds[i])
-        for i in range(start, stop):
-            values[i] = model.target.values[pmm.donors.rows[<Py_ssize_t>values[i]]]
-        start = stop
+        count = min(recipients.count - start, LOOK_UPS_AT_ONCE)
+        choose_donors(&pmm.donors, keys + start, recipients.seeds + start, count, chosen)
+        if pmm.donors.any_tied:
+            for i in range(count):
+                if is_tied(&pmm.donors, chosen[i]):
+                    chosen[i] = break_pmm_tie(pmm, chosen[i], recipients.seeds[start + i])
+        copy_donors(&pmm.donors, model.target, chosen, count, values + start)
+        start += count
     return give_back(chain.arena, keys)

@@ -53,7 +53,9 @@ cdef double* take_bootstrap_moments(
                     factors[i] *= applies(plan, &chain.table, group.parts[j], start + i)
             n_used[0] += factors[i] > 0
         gather_group(&chain.table, group, plan.counting + start, count, factors, block)
-        add_cross_product(block, count, count, size, moments, size)
+        multiply_add[double](
+            b"T", b"N", 1, block, count, block, count, moments, size, size, size, count
+        )
         note_work(chain.arena, count * size * (1 + size // 16))
         start += count
     cdef double total = moments[0] + 1e-100

@@ -64,20 +64,31 @@ cdef int add_upper_level(Runner* runner) except -1 nogil:
     return 0
 
 
+cdef void start_column(
+    const Field* source, Completed* table, Py_ssize_t c, uint64_t stream
+) noexcept nogil:
+    """In short loops, so that the cache misses of many holes overlap."""
+    cdef const Field* field = table.rows.fields + c
+    cdef const int32_t* holes = holes_of(field)
+    cdef int32_t chosen[LOOK_UPS_AT_ONCE]
+    cdef Py_ssize_t start = 0, count, i
+    while start < field.n_holes:
+        count = min(field.n_holes - start, LOOK_UPS_AT_ONCE)
+        for i in range(count):
+            chosen[i] = index_of(seed_of_row(table, stream, holes[start + i]), source.n_observed)
+        for i in range(count):
+            chosen[i] = source.rows[chosen[i]]
+        for i in range(count):
+            put_value(table, c, holes[start + i], source.values[chosen[i]])
+        start += count
+
+
 cdef void start_at_random(Chain* chain, Completed* table, Random* random) noexcept nogil:
     """Fill each hole with one of the values observed in the plan's own rows."""
     cdef const Plan* plan = chain.plan
-    cdef Py_ssize_t c, i, row, g
-    cdef const Field* field
-    cdef uint64_t stream
-    cdef Random own
+    cdef Py_ssize_t c, i, g
     for c in range(plan.p):
-        field = table.rows.fields + c
-        stream = next_bits(&random.state)
-        for i in range(field.n_holes):
-            row = holes_of(field)[i]
-            own.state = seed_of_row(table, stream, row)
-            put_value(table, c, row, random_observed(plan.rows.fields + c, &own))
+        start_column(plan.rows.fields + c, table, c, next_bits(&random.state))
     for g in range(plan.n_gates):
         for c in range(plan.p):
             for i in range(plan.rows.fields[c].n_readers):
@@ -140,10 +151,12 @@ cdef int redraw_rows(
     draw_values(chain, model, &recipients, drawn)
     if field.n_readers:
         draw_within_gates(chain, model, table, &recipients, drawn)
-    else:
+    elif step.n_twins:
         for i in range(count):
             if step_fills(step, table.rows, holes[i]):
                 put_value(table, step.target, holes[i], drawn[i])
+    else:
+        put_values(table, step.target, holes, drawn, count)
     return give_back(chain.arena, seeds)
 
 
@@ -161,21 +174,26 @@ cdef int run_step(Chain* chain, Model* model) except -1 nogil:
     return give_back(chain.arena, crossed.gram)
 
 
-cdef void summarise_holes(const Chain* chain, Py_ssize_t c, double* trace) noexcept nogil:
+cdef int summarise_holes(Chain* chain, Py_ssize_t c, double* trace) except -1 nogil:
     """The mean and the standard deviation of a column's imputed values, where it applies."""
     cdef const Completed* table = &chain.table
     cdef const Field* field = table.rows.fields + c
     cdef const int32_t* rows = holes_of(field)
-    cdef double total = 0, squares = 0, x, count = 0
-    cdef Py_ssize_t i
-    for i in range(field.n_holes):
-        if applies(chain.plan, table, c, rows[i]):
-            x = table.values[c * table.rows.n + rows[i]] - field.centre
-            total += x
-            squares += x * x
-            count += 1
+    cdef const double* values = table.values + c * table.rows.n
+    cdef double* centred = take_doubles(chain.arena, field.n_holes)
+    cdef double centre = field.centre
+    cdef Py_ssize_t count = field.n_holes, i
+    for i in range(count):
+        centred[i] = values[rows[i]] - centre
+    if field.gate >= 0:
+        count = 0
+        for i in range(field.n_holes):
+            centred[count] = centred[i]
+            count += is_open(chain.plan, table, field.gate, rows[i])
+    cdef double total = total_of(centred, count), squares = long_dot(centred, centred, count)
     trace[0] = field.centre + total / count
     trace[1] = sqrt(max(squares - total * total / count, 0) / (count - 1)) if count > 1 else NAN
+    return give_back(chain.arena, centred)
 
 
 cdef int settle_chain(Chain* chain) except -1 nogil:

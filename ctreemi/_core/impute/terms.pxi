@@ -1,16 +1,16 @@
 # The terms of some rows, as a matrix that is never formed in full.
 
 cdef enum:
-    ROWS_PER_TILE = 512  # few enough that BLAS works in the cache, and need not copy them
+    ROWS_PER_TILE = 256  # few enough to stay in the cache
 
 
 cdef int take_block(
     Arena* arena, const Layout* layout, Py_ssize_t count, Gathered* block
 ) except -1 nogil:
     """Space for `count` rows. Give back block.dense."""
-    block.layout, block.count = layout, count
-    block.dense = take_doubles(arena, count * layout.n_dense)
-    block.places = take_ints(arena, count * layout.n_coded)
+    block.layout, block.count, block.stride = layout, count, padded(count)
+    block.dense = take_doubles(arena, block.stride * layout.n_dense)
+    block.places = take_ints(arena, block.stride * layout.n_coded)
     return 0
 
 
@@ -18,13 +18,30 @@ cdef void gather_terms(
     const Completed* table, const Layout* layout, const int32_t* rows, Py_ssize_t count,
     floating* dense, int32_t* places, Py_ssize_t stride,
 ) noexcept nogil:
-    cdef Py_ssize_t t, i
+    """The dense ones are `padded` with zeros."""
+    cdef Py_ssize_t whole = count - count % LANES, start = 0, t, i
+    cdef Py_ssize_t own[LANES]
+    cdef float cells[LANES]
+    cdef const float* column
     cdef const double* source
     cdef int32_t first
-    for t in range(layout.n_dense):
-        source = table.terms + layout.dense[t] * table.rows.n
-        for i in range(count):
-            dense[t * stride + i] = <floating>source[rows[i]]
+    # Several rows at once make one vector, and their numbers stay in registers.
+    while start < whole:
+        for i in range(LANES):
+            own[i] = rows[start + i]
+        for t in range(layout.n_dense):
+            column = table.terms[layout.dense[t]]
+            for i in range(LANES):
+                cells[i] = column[own[i]]
+            for i in range(LANES):
+                dense[t * stride + start + i] = cells[i]
+        start += LANES
+    if whole < count:
+        for t in range(layout.n_dense):
+            column = table.terms[layout.dense[t]]
+            memset(dense + t * stride + whole, 0, LANES * sizeof(floating))
+            for i in range(whole, count):
+                dense[t * stride + i] = column[rows[i]]
     for t in range(layout.n_coded):
         source, first = table.values + layout.coded[t] * table.rows.n, layout.starts[t]
         for i in range(count):
@@ -45,8 +62,10 @@ cdef void regather_column(
         own.n_dense, own.n_coded, own.coded, own.starts = 0, 1, own.coded + t, own.starts + t
     else:
         own.n_dense, own.n_coded, own.dense = field.n_terms, 0, own.dense + field.first_term
-        dense += field.first_term * block.count
-    gather_terms(table, &own, rows, block.count, dense, block.places + t * block.count, block.count)
+        dense += field.first_term * block.stride
+    gather_terms(
+        table, &own, rows, block.count, dense, block.places + t * block.stride, block.stride
+    )
 
 
 cdef void add_products(
@@ -57,18 +76,18 @@ cdef void add_products(
     If those are all, only the lower triangle is sure to be filled.
     """
     cdef const Layout* layout = block.layout
-    cdef Py_ssize_t size = layout.size, stride = block.count, n_dense = layout.n_dense, c, t, i
+    cdef Py_ssize_t size = layout.size, stride = block.stride, n_dense = layout.n_dense, c, t, i
     cdef const double* dense = block.dense + start
     cdef const int32_t* own
     cdef const int32_t* other
     cdef Py_ssize_t first_other
     cdef bint whole = stop - first == size
     if whole:
-        add_cross_product(dense, stride, count, n_dense, gram, size)
+        add_cross_product(dense, stride, padded(count), n_dense, gram, size)
     elif first < n_dense:
-        multiply_add(
-            b"T", b"N", 1, dense, stride, dense + first * stride, stride, gram + first * size,
-            size, n_dense, stop - first, count,
+        add_padded_products[Doubles](
+            <Doubles*>dense, <Doubles*>(dense + first * stride), padded(count), stride, n_dense,
+            stop - first, gram + first * size, size,
         )
     for c in range(layout.n_coded):
         own = block.places + c * stride + start
@@ -105,7 +124,7 @@ cdef int gather_and_cross(
         if block.count == count:
             at = start
         gather_terms(
-            table, layout, rows + start, tile, block.dense + at, block.places + at, block.count
+            table, layout, rows + start, tile, block.dense + at, block.places + at, block.stride
         )
         add_products(block, at, tile, 0, size, gram)
         note_work(arena, tile * (layout.n_dense + layout.n_coded) * (1 + layout.n_dense // 16))

@@ -1,9 +1,9 @@
 # Chained equations: the plan that chains share, one chain's state, and the seam of a method.
 #
 # A column enters the regressions as *terms*: itself, standardised, or an indicator for each level
-# but the first. Term 0 is the intercept. *Dense* terms are stored as columns of numbers. A *coded*
-# column has too many levels for that: it has a place for each level, the first included, and a
-# row's code says which of them holds a 1.
+# but the first. Term 0 is the intercept. *Dense* terms are stored as columns of numbers, in
+# single precision; their Gram matrices are in double. A *coded* column has too many levels for
+# that: it has a place for each level, the first included, and a row's code says which holds a 1.
 #
 # In this folder, a function named `take_...` returns scratch, which its caller gives back.
 
@@ -183,7 +183,7 @@ cdef struct Completed:
     const Rows* rows
     double* values  # n x p
     double* drawn  # likewise, with a draw where a hole does not apply; `values` if there is no gate
-    double* terms  # n x the dense terms
+    float** terms  # n values for each dense term
     const uint64_t* keys  # from which each row's random numbers come; NULL for its position
     double* sums  # for each cluster, those of the dense terms; the first is its size
     Completed* upper  # the table of clusters, in which a step updates its predictors
@@ -192,9 +192,9 @@ cdef struct Completed:
 cdef struct Gathered:
     # The terms of some rows, side by side.
     const Layout* layout
-    Py_ssize_t count
-    double* dense  # count x n_dense
-    int32_t* places  # count x n_coded: where each row has its 1
+    Py_ssize_t count, stride
+    double* dense  # stride x n_dense, `padded` with zeros
+    int32_t* places  # stride x n_coded: where each row has its 1
 
 
 cdef struct Crossed:
@@ -265,7 +265,7 @@ cdef struct Model:
 cdef struct Recipients:
     const Completed* table
     const int32_t* rows
-    const uint64_t* seeds  # one for each row
+    const uint64_t* seeds  # 64 random bits for each row
     Py_ssize_t count
     const Gathered* gathered  # their terms in the plan's layout, or NULL if those are not at hand
 
