@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads `optimize`, a slow import, only if it is used
 from scipy import special
 
 from ctreemi._core import kernels
@@ -277,5 +276,4 @@ def _calibrated(odds: Floats, known: Flags) -> Floats:
     """
     _, group, sizes = np.unique(odds, return_inverse=True, return_counts=True)
     shares = np.bincount(group, known) / sizes
-    falling = scipy.optimize.isotonic_regression(shares, weights=sizes, increasing=False)
-    return np.asarray(falling.x[group])
+    return np.asarray(kernels.falling_fit(shares, sizes.astype(np.float64))[group])
