@@ -29,7 +29,7 @@ TRUTH_LABELS = ((0, "False"), (1, "True"))
 
 def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Apply the missing codes, then the value labels, and then the types that the user gave."""
-    if "" in table:  # the column that `names` left over
+    if "" in column_names(table):  # the column that `names` left over
         table = (
             table.drop(columns="") if table[""].is_unique else table.rename(columns={"": ".imp"})
         )
@@ -40,6 +40,8 @@ def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         for name, levels in (reading.ordered or {}).items()
     }
     codes = tuple(map(_user_code, reading.missing))
+    if not (said or codes or nominal or ordered or len(reading.not_applicable)):
+        return table
     table, any_kept = table.copy(deep=False), False
     for name, position in positions.items():
         own = said.get(name, NO_DESCRIPTION)

@@ -10,12 +10,12 @@ from ctreemi._base.checks import CtreemiWarning, listing, one_of, warn
 from ctreemi._base.writing import PathLike, replacing
 from ctreemi._data.description import Description, describe, descriptions_of
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
+from ctreemi._data.tables import Array, Table, as_frame, column_names, positions_by_name
 from ctreemi._io.formats.excel import write_excel
 from ctreemi._io.formats.parquet import write_parquet
 from ctreemi._io.formats.spss import write_spss
 from ctreemi._io.formats.stata import flong_notes, write_stata
-from ctreemi._io.text.typing_columns import HOLES, guarded
+from ctreemi._io.text.typing_columns import HOLES, distinct_cells, guarded
 
 
 def write_table(table: Table, path: PathLike) -> None:
@@ -100,6 +100,8 @@ def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which read_table drops."""
     safe = table.copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
+        if isinstance(column.dtype, pd.StringDtype) and not _needs_guard(column.array):
+            continue
         if column.dtype.kind in "OU":
             safe.isetitem(position, column.astype(object).map(guarded, "ignore").array)
         elif column.dtype == np.float32:  # whose shortest digits would be read as another double
@@ -111,12 +113,16 @@ def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     return text
 
 
+def _needs_guard(texts: Array) -> bool:
+    return any(guarded(text) != text for text in distinct_cells(texts))
+
+
 def check_holes_stay_apart(table: pd.DataFrame) -> None:
     """Text files and workbooks spell a hole as text, which a label may spell too."""
     for name, column in table.items():
         if column.dtype.kind not in "OU":
             continue
-        marks = [x for x in column.dropna().astype(str).unique() if x and x in HOLES]
+        marks = [x for x in distinct_cells(column.dropna().astype(str).array) if x and x in HOLES]
         if "NA" in marks:
             raise ValueError(
                 f"Cannot write column {name!r}: its value 'NA' would be a hole in this format. "

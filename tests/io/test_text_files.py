@@ -266,13 +266,31 @@ def test_a_column_whose_text_comes_late(read):
     assert set(table["a"]) == {"1.50", "x"}
 
 
+@pytest.mark.parametrize(("line", "report"), [("sex,town", "the header"), ("---,---", "a rule")])
+def test_a_late_margin_among_nothing_but_labels(line, report, read):
+    cases = "male,Bern\nfemale,Genf\n" * 40
+    with says(f"line 82, as {report}"):
+        assert len(read(f"sex,town\n{cases}{line}\n{cases}")) == 160
+    assert len(read(f"sex,town\n{cases}\t,\t\n{cases}")) == 160
+
+
+def test_a_late_space_before_a_quote(read):
+    assert read("n,c\n" + "1,x\n" * 99 + '2, "y,z"\n')["c"].iloc[-1] == "y,z"
+
+
+def test_the_lines_of_one_cell_are_not_cells(read):
+    for cells in (["2024-01-13", "2024-01-14\n2024-01-15"], ["x", "y\n?\nz"]):
+        assert read(column(cells))["c"].tolist() == cells
+
+
 def test_spaces_part_columns_but_not_a_lone_column_s_labels(read):
     assert read("a b c\nu v w\nx y z\nu y z\n").shape == (3, 3)
     assert read("full name\nAnn Lee\nBo Ek\nCy Ray\n").shape == (3, 1)
 
 
-def test_utf8_however_late_it_shows(read):
-    assert read(column(["<65"] * 40_000 + ["≥65"]))["c"].iloc[-1] == "≥65"
+@pytest.mark.parametrize(("last", "encoding"), [("≥65", "utf-8"), ("älter", "cp1252")])
+def test_an_encoding_however_late_it_shows(last, encoding, read):
+    assert read(column(["<65"] * 40_000 + [last]).encode(encoding))["c"].iloc[-1] == last
 
 
 def test_a_compressed_file(tmp_path):

@@ -20,7 +20,9 @@ _MONTHS = {
 _MONTH = f"(?P<month>{'|'.join(_MONTHS)})\\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<year>[12]\d{3}|9999|\d\d)"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY_NAMES = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = f"(?:(?:{_DAY_NAMES})[a-z]*,? )?"
+_BEGINNING = re.compile(rf"\d|{_DAY_NAMES}|{_MONTH}", re.IGNORECASE)
 _ZONE = r"Z|UTC|[-+]\d\d(?::?\d\d)?"
 _TIME = (
     r"(?:(?:[T:]|,? +)(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:\.\d+)?)?)"
@@ -37,10 +39,13 @@ _LAYOUTS = [
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
     )
 ]
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 def date_parts(text: str) -> dict[str, str] | None:
+    if not _BEGINNING.match(text):
+        return None
     for layout in _LAYOUTS:
         if found := layout.fullmatch(text):
             return found.groupdict("")
@@ -49,7 +54,7 @@ def date_parts(text: str) -> dict[str, str] | None:
 
 def as_dates(name: str, texts: Sequence[str], reading: Reading, notes: list[str]) -> Any:
     """The dates that the texts spell, or None unless all of them do."""
-    if all(map(_ISO.fullmatch, texts)):
+    if _are_iso(texts):
         readings = [_parsed(texts, set())]
     else:
         readings = _readings(name, texts, reading, notes)
@@ -63,6 +68,14 @@ def as_dates(name: str, texts: Sequence[str], reading: Reading, notes: list[str]
         odd = min((np.flatnonzero(dates.isna()) for dates in readings), key=len)[0]
         notes.append(f"Column {name!r} stays text, since {texts[odd]!r} does not fit its dates.")
     return valid[0] if valid else None
+
+
+def _are_iso(texts: Sequence[str]) -> bool:
+    """Many dates have few shapes, such as 0000-00-00, and each is matched once."""
+    if not _ISO.fullmatch(texts[0]):
+        return False
+    shapes = "\n".join(texts).translate(_AS_ZEROS).split("\n")
+    return len(shapes) == len(texts) and all(map(_ISO.fullmatch, set(shapes)))
 
 
 def _readings(name: str, texts: Sequence[str], reading: Reading, notes: list[str]) -> list[Any]:
@@ -86,7 +99,8 @@ def _readings(name: str, texts: Sequence[str], reading: Reading, notes: list[str
 
 
 def _parsed(texts: Sequence[str], zones: set[str]) -> Any:
-    return pd.to_datetime(list(texts), format="ISO8601", errors="coerce", utc=len(zones) > 1)
+    cells = np.array(texts, object)
+    return pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=len(zones) > 1, cache=False)
 
 
 def _iso(parts: dict[str, str], dayfirst: bool) -> str:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ctreemi._core import kernels
+from ctreemi._data.tables import Array, column_array
 from ctreemi._io.text.margins import SAMPLE_ROWS, Row
 from ctreemi._io.text.numbers import PLAIN_NUMBER, ZERO_PADDED
-from ctreemi._io.text.typing_columns import HOLES
+from ctreemi._io.text.typing_columns import HOLES, distinct_cells
 
-_BLOCK = 2**17  # bytes, which fit in the processor's cache
+_HEAD = 50_000  # the characters that show the separator
 _NO_SEPARATOR = "\x1f"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 # Before 3.1, pandas gets the last digit of a float wrong unless it is asked.
@@ -42,23 +44,32 @@ def rows_of(text: str, dialect: Dialect) -> Iterator[Row]:
     )
     last_line = 0
     for cells in reader:
-        yield Row(last_line + 1, reader.line_num, [cell.strip() for cell in cells])
+        yield Row(last_line + 1, reader.line_num, list(map(str.strip, cells)))
         last_line = reader.line_num
 
 
-def first_rows(text: str, dialect: Dialect) -> list[Row]:
-    filled = (row for row in rows_of(text, dialect) if row.filled)
+def _first_rows(text: str, dialect: Dialect) -> list[Row]:
+    filled = (row for row in rows_of(text, dialect) if any(row.cells))
     return list(itertools.islice(filled, SAMPLE_ROWS))
 
 
-def find_dialect(text: str) -> Dialect:
-    """The separator that gives the most rows one width. Of equals, the rarer in text wins."""
-    head = text[:50_000]
-    single = '"' not in head and re.search(r"(?m)^'[^'\n]*'[,;\t| ]'", head)
-    dialects = [Dialect(separator, "'" if single else '"') for separator in "\t;|, "]
-    scores = {one: _evenness(first_rows(head, one), one.separator) for one in dialects}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > 0 else Dialect(_NO_SEPARATOR)
+def find_dialect(text: str) -> tuple[Dialect, list[Row]]:
+    """The separator that gives the most rows one width, and the first rows that are not empty.
+
+    Of equal separators, the rarer in text wins.
+    """
+    head = text[:_HEAD]
+    single = "'" in head and '"' not in head and re.search(r"(?m)^'[^'\n]*'[,;\t| ]'", head)
+    best, best_rows, best_score = Dialect(_NO_SEPARATOR), [], 0.0
+    for separator in "\t;|, ":
+        is_present = separator in head or (separator == " " and "\t" in head)
+        if is_present and best_score < SAMPLE_ROWS:
+            dialect = Dialect(separator, "'" if single else '"')
+            rows = _first_rows(head, dialect)
+            if (score := _evenness(rows, separator)) > best_score:
+                best, best_rows, best_score = dialect, rows, score
+    are_whole = len(best_rows) == SAMPLE_ROWS and best_rows[-1].last_line < head.count("\n")
+    return best, best_rows if are_whole else _first_rows(text, best)
 
 
 def _evenness(rows: list[Row], separator: str) -> float:
@@ -66,7 +77,7 @@ def _evenness(rows: list[Row], separator: str) -> float:
     if not split or _is_lone_column(rows, split, separator):
         return 0
     # A wrong separator leaves quotes within the cells.
-    n_quoted = sum(any('"' in cell for cell in cells) for cells in split)
+    n_quoted = sum('"' in "".join(cells) for cells in split)
     return max(Counter(map(len, split)).values()) * (1 - 0.1 * n_quoted / len(split))
 
 
@@ -89,20 +100,31 @@ def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str) -> 
 
 
 def parse(
-    text: str, dialect: Dialect, width: int, decimal: str | None, as_text: Collection[int]
+    text: str,
+    n_skipped_lines: int,
+    dialect: Dialect,
+    width: int,
+    decimal: str | None,
+    as_text: Collection[int],
 ) -> pd.DataFrame:
     """Columns of plain numbers as numbers, unless that loses digits, and all others as text."""
     data = text.encode()
+    start = len("".join(itertools.islice(lines_of(text), n_skipped_lines)).encode())
+    has_zeros, has_spaces = kernels.cell_padding(
+        memoryview(data)[start:], ord(dialect.separator), ord(dialect.quote)
+    )
 
-    def read(dtype: dict[int, Any], **options: Any) -> Any:
+    def read(text_columns: Collection[int], **options: Any) -> Any:
+        (stream := io.BytesIO(data)).seek(start)
         return pd.read_csv(
-            io.BytesIO(data),
+            stream,
             sep=r"\s+" if dialect.separator == " " else dialect.separator,
             quotechar=dialect.quote,
             header=None,
             names=range(width),
-            dtype=dtype,
-            skipinitialspace=True,
+            # Either of these slows pandas down by a quarter, even if it changes nothing.
+            dtype=dict.fromkeys(text_columns, object) or None,
+            skipinitialspace=has_spaces,
             decimal="," if decimal == "," != dialect.separator else ".",
             keep_default_na=False,
             na_values=list(HOLES),
@@ -111,30 +133,26 @@ def parse(
         )
 
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        table: pd.DataFrame = read(dict.fromkeys(as_text, object))
-    numbers = {k: table[k].to_numpy() for k in range(width) if table[k].dtype.kind in "iuf"}
-    # Ids that a float cannot hold, and columns of which pandas took only a part for numbers.
-    lost = [k for k, x in numbers.items() if x.dtype.kind != "i" and (np.abs(x) >= 2**53).any()]
-    others = (k for k in range(width) if k not in numbers)
-    lost += [k for k in others if pd.api.types.infer_dtype(table[k]) not in ("string", "boolean")]
-    codes = []
-    if numbers and _has_zero_padding(data, dialect):
-        codes = [k for k, x in numbers.items() if np.array_equal(x, x.round(3), equal_nan=True)]
-    if again := sorted({*lost, *codes}):
-        for k, texts in read(dict.fromkeys(again, object), usecols=again).items():
-            if k in lost or any(map(ZERO_PADDED.fullmatch, texts.dropna().unique())):
+        table: pd.DataFrame = read(as_text)
+    columns = [column_array(table, k) for k in range(width)]
+    lost = {k for k, column in enumerate(columns) if _has_lost_text(column)}
+    codes = {k for k, column in enumerate(columns) if has_zeros and _may_be_codes(column)}
+    if again := sorted(lost | codes):
+        for k, texts in read(again, usecols=again).items():
+            if k in lost or any(map(ZERO_PADDED.fullmatch, distinct_cells(texts))):
                 table[k] = texts
     return table
 
 
-def _has_zero_padding(data: bytes, dialect: Dialect) -> bool:
-    """Whether some cell is like 07 or begins like 007. A date such as 07/04/2024 is neither."""
-    padded = np.frombuffer(b"".join([b"\n", data, b"\n\n"]), np.uint8)
-    is_edge = np.isin(np.arange(256), list(f"{dialect.separator}{dialect.quote}\r\n ".encode()))
-    for start in range(0, len(data), _BLOCK):
-        chars = padded[start : start + _BLOCK + 3]
-        is_digit = chars - np.uint8(ord("0")) < 10
-        zeros = 1 + np.flatnonzero((chars[1:-2] == ord("0")) & is_digit[2:-1] & ~is_digit[:-3])
-        if (is_edge[chars[zeros - 1]] & (is_digit[zeros + 2] | is_edge[chars[zeros + 2]])).any():
-            return True
-    return False
+def _has_lost_text(column: Array) -> bool:
+    """As of ids that a float cannot hold, or where pandas took only a part for numbers."""
+    if column.dtype.kind in "uf":
+        highest, lowest = np.fmax.reduce(column, initial=0), np.fmin.reduce(column, initial=0)
+        return bool(highest >= 2**53 or lowest <= -(2.0**53))
+    if column.dtype.kind == "i" or isinstance(column.dtype, pd.StringDtype):
+        return False
+    return pd.api.types.infer_dtype(column) not in ("string", "boolean")
+
+
+def _may_be_codes(column: Array) -> bool:
+    return column.dtype.kind in "iuf" and np.array_equal(column, column.round(3), equal_nan=True)

@@ -18,23 +18,26 @@ import pandas as pd
 
 from ctreemi._base.checks import ReadingWarning, listing, option, require, warn
 from ctreemi._data.encoding import label
-from ctreemi._data.tables import find_column, positions_by_name
+from ctreemi._data.tables import Array, column_array, find_column, positions_by_name
 from ctreemi._io.opening import parsed
 from ctreemi._io.options import Reading
-from ctreemi._io.text.delimited import Dialect, find_dialect, first_rows, lines_of, parse, rows_of
-from ctreemi._io.text.margins import SAMPLE_ROWS, Margins, Row, may_be_footer
+from ctreemi._io.text.delimited import Dialect, find_dialect, lines_of, parse, rows_of
+from ctreemi._io.text.margins import RULE, SAMPLE_ROWS, Margins, Row, columns_of, may_be_footer
 from ctreemi._io.text.numbers import decimal_mark, printed_numbers
 from ctreemi._io.text.typing_columns import (
+    HOLES,
     TextColumn,
+    distinct_cells,
     guarded,
-    is_blank,
     same_numbers,
     tidy,
     typed_columns,
     unclear_mark,
+    without_blanks,
 )
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_TELLING_BYTES = 4096
 _UNPACK: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
@@ -49,7 +52,9 @@ def read_text(path: Path, encoding: str | None) -> str:
     if unpack := _UNPACK.get(path.suffix.lower()):
         data = parsed(path, lambda: unpack(data))
     if encoding is None:
-        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+        # A byte beyond ASCII may come late. Without one, the rest adds nothing to the beginning.
+        most = _TELLING_BYTES if data.isascii() else len(data) + 1
+        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=most)
         encoding = found["encoding"] or "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff")
@@ -73,8 +78,8 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
 
 
 def _read_delimited(path: Path, text: str, reading: Reading) -> pd.DataFrame:
-    dialect = find_dialect(text)
-    if not (top := first_rows(text, dialect)):
+    dialect, top = find_dialect(text)
+    if not top:
         raise ValueError(f"{path} is empty.")
     margins = Margins(top, reading)
     sample = [row for row in top if row.line > margins.last_line]
@@ -86,18 +91,17 @@ def _read_delimited(path: Path, text: str, reading: Reading) -> pd.DataFrame:
     as_text = [
         k for k, name in enumerate(names) if reading.holds_labels(name) or same_numbers(columns[k])
     ]
-    body = text[sum(map(len, itertools.islice(lines_of(text), margins.last_line))) :]
     table = None
     if all(len(row.cells) == len(names) for row in sample):
         with contextlib.suppress(pd.errors.ParserError):  # a long row, which is found below
-            table = parse(body, dialect, len(names), decimal, as_text)
-    if table is None or not _has_only_cases(table, margins.header, dialect):
+            table = parse(text, margins.last_line, dialect, len(names), decimal, as_text)
+    if table is None or not _has_only_cases(table, margins.header, dialect, reading):
         cases = margins.cases(list(rows_of(text, dialect)))
         _check_widths(path, cases, len(names), dialect.separator == " " or bool(reading.names))
         lines = list(lines_of(text))
         body = "".join(line for row in cases for line in lines[row.line - 1 : row.last_line])
         width = max([len(names), *(len(row.cells) for row in cases)])
-        table = parse(body, dialect, width, decimal, as_text)
+        table = parse(body, 0, dialect, width, decimal, as_text)
     return _finish(path, table, names, decimal, reading, margins.report())
 
 
@@ -188,9 +192,9 @@ def _names(header: list[str], cases: Sequence[Row], reading: Reading) -> list[st
 
 def _sample_columns(rows: Sequence[Row], width: int, reading: Reading) -> list[list[str]]:
     """Each column's cells but its holes, from the rows that are surely cases."""
-    cases = [row for row in rows if not may_be_footer([x for x in row.cells if x]) or width == 1]
-    distinct = (dict.fromkeys(row.at(k) for row in cases) for k in range(width))
-    return [[cell for cell in cells if not is_blank(cell, reading)] for cells in distinct]
+    cases = [row for row in rows if width == 1 or not may_be_footer([*filter(None, row.cells)])]
+    columns = itertools.islice(itertools.chain(columns_of(cases), itertools.repeat(())), width)
+    return [without_blanks(cells, reading) for cells in columns]
 
 
 def _refuse_unclear_points(names: list[str], columns: list[list[str]], reading: Reading) -> None:
@@ -203,16 +207,42 @@ def _refuse_unclear_points(names: list[str], columns: list[list[str]], reading: 
             raise unclear_mark(name, pointed[0])
 
 
-def _has_only_cases(table: pd.DataFrame, header: list[str], dialect: Dialect) -> bool:
+def _has_only_cases(
+    table: pd.DataFrame, header: list[str], dialect: Dialect, reading: Reading
+) -> bool:
     """False if some row may be empty, short, a rule, the header again or a footer."""
-    holes = table.isna().to_numpy()
-    if table.empty or holes.all(axis=1).any() or (dialect.separator == " " and holes[:, -1].any()):
+    columns = [column_array(table, k) for k in range(table.shape[1])]
+    if table.empty or _has_row_of_holes(columns):
         return False
-    if may_be_footer(table.iloc[-1].dropna().tolist()):
+    if dialect.separator == " " and pd.isna(columns[-1]).any():
+        return False
+    last_cells = (cell for column in columns if pd.notna(cell := column[-1]))
+    if may_be_footer(list(itertools.islice(last_cells, 2))):
         return False
     # A header or a rule among the cases turns each column under a word into text.
-    named = zip(header, table.dtypes.iloc[-len(header) :], strict=True)
-    return any(dtype.kind in "iuf" and name[:1].isalpha() for name, dtype in named)
+    named = zip(header, columns[-len(header) :], strict=True)
+    if any(column.dtype.kind in "iuf" and name[:1].isalpha() for name, column in named):
+        return True
+    return not reading.names and _has_only_labels(columns, header)
+
+
+def _has_row_of_holes(columns: Sequence[Array]) -> bool:
+    first, *others = sorted(columns, key=lambda column: column.dtype.kind == "O")  # numbers first
+    rows = np.flatnonzero(pd.isna(first))
+    for column in others:
+        if not len(rows):
+            break
+        rows = rows[pd.isna(column[rows])]
+    return len(rows) > 0
+
+
+def _has_only_labels(columns: Sequence[Array], header: list[str]) -> bool:
+    """Whether all is text, and none of it blank, a name, a rule or the run of an open quote."""
+    if any(column.dtype.kind != "O" for column in columns) or HOLES.intersection(header):
+        return False
+    cells = {str(cell).strip() for column in columns for cell in distinct_cells(column)}
+    is_short = max(map(len, cells), default=0) < csv.field_size_limit()
+    return is_short and cells.isdisjoint(["", *header]) and not any(map(RULE.fullmatch, cells))
 
 
 def _check_widths(path: Path, cases: Sequence[Row], width: int, exact: bool) -> None:
@@ -239,26 +269,38 @@ def _finish(
         shown[0] = "rownames"
     for name in reading.numeric:
         find_column(name, positions_by_name(shown), "numeric")
-    columns = {k: table[k] for k, name in enumerate(names) if name or table[k].notna().any()}
-    texts = {
-        k: TextColumn(shown[k], column, reading)
-        for k, column in columns.items()
-        if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "time"
-    }
+    arrays = [column_array(table, k) for k in range(len(names))]
+    columns = {k: x for k, x in enumerate(arrays) if names[k] or pd.notna(x).any()}
+    texts = {k: TextColumn(shown[k], x, reading) for k, x in columns.items() if _is_text(x)}
     columns.update(zip(texts, typed_columns(list(texts.values()), decimal, notes), strict=True))
     if 0 in columns and not names[0]:
         if reading.names:
             shown[0] = ""
         elif _are_row_numbers(columns[0]):
             del columns[0]
-    positions_by_name([shown[k] for k in columns])
+    kept = list(positions_by_name([shown[k] for k in columns]))
     if notes:
         warn(f"In {path}: " + " ".join(notes), ReadingWarning)
-    return pd.DataFrame({shown[k]: column for k, column in columns.items()}, copy=False)
+    if not columns:
+        return pd.DataFrame({})
+    # Most columns stay as pandas made them, and a new frame would take a tenth of its time.
+    for k, column in columns.items():
+        if column is not arrays[k]:
+            table.isetitem(k, column)
+    if len(columns) < table.shape[1]:
+        table = table.drop(columns=[k for k in table if k not in columns])
+    table.columns = pd.Index(kept)
+    return table
 
 
-def _are_row_numbers(column: "pd.Series[Any]") -> bool:
+def _is_text(column: Array) -> bool:
+    if isinstance(column.dtype, pd.StringDtype):
+        return True
+    return column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "time"
+
+
+def _are_row_numbers(column: Array) -> bool:
     """As R and pandas write them, from 1 or from 0, in any order."""
-    if column.dtype.kind != "i" or column.min() not in (0, 1):
+    if column.dtype.kind != "i" or not len(column) or column.min() not in (0, 1):
         return False
     return np.array_equal(np.sort(column) - column.min(), np.arange(len(column)))

@@ -3,13 +3,15 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ctreemi._base.checks import option
+from ctreemi._core import kernels
 from ctreemi._io.options import Reading
 from ctreemi._io.text.numbers import printed_number
-from ctreemi._io.text.typing_columns import is_blank, is_value
+from ctreemi._io.text.typing_columns import is_blank, is_value, without_blanks
 
 SAMPLE_ROWS = 60
 _UNIT = re.compile(
@@ -19,7 +21,7 @@ _UNIT = re.compile(
 )
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 _NOTE = re.compile(r"(sources?|notes?) ?:|[*#†]+ |©|```|\(\d+ rows?\b", re.IGNORECASE)
-_RULE = re.compile(r"[-=_]{3,}")
+RULE = re.compile(r"[-=_]{3,}")
 
 
 class Row(NamedTuple):
@@ -33,8 +35,16 @@ class Row(NamedTuple):
     def filled(self) -> list[int]:
         return [k for k, cell in enumerate(self.cells) if cell]
 
+    @property
+    def n_filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
     def at(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+
+def columns_of(rows: Iterable[Row]) -> Iterable[tuple[str, ...]]:
+    return itertools.zip_longest(*(row.cells for row in rows), fillvalue="")
 
 
 class Margins:
@@ -44,7 +54,7 @@ class Margins:
         self.reading = reading
         self.left_out: dict[int, str] = {}
         self.notes: list[str] = []
-        rows = [row for row in first_rows if row.filled]
+        rows = [row for row in first_rows if any(row.cells)]
         self.value_columns = self._value_columns(rows[len(rows) // 3 :])
         if reading.names:
             self.header = [str(name) for name in reading.names]
@@ -67,7 +77,7 @@ class Margins:
                 continue
             if row.cells == self.header and (len(self.header) > 1 or self.value_columns):
                 self._leave_out(row, "the header again")
-            elif len(row.cells) > 1 and all(map(_RULE.fullmatch, row.cells)):
+            elif len(row.cells) > 1 and all(map(RULE.fullmatch, row.cells)):
                 self._leave_out(row, "a rule")
             elif any(row.cells) or len(row.cells) == len(self.header) == 1:
                 cases.append(row)  # in a lone column, an empty cell is a hole
@@ -87,43 +97,50 @@ class Margins:
     def _value_columns(self, rows: Sequence[Row]) -> list[int]:
         """The columns that mostly hold numbers or dates."""
         columns = []
-        for k, cells in enumerate(itertools.zip_longest(*(r.cells for r in rows), fillvalue="")):
-            present = [cell for cell in cells if not is_blank(cell, self.reading)]
-            if present and 2 * sum(map(is_value, present)) >= len(present):
+        for k, cells in enumerate(columns_of(rows)):
+            present = without_blanks(cells, self.reading)
+            others = kernels.without_simple_numbers(present)
+            if present and (not others or 2 * _count_words(others) <= len(present)):
                 columns.append(k)
         return columns
 
+    def _among_values(self, row: Row) -> list[str]:
+        """A row's cells in the columns of numbers or dates."""
+        cells = row.cells
+        return [cells[k] for k in self.value_columns if k < len(cells)]
+
     def _words(self, row: Row) -> list[str]:
         """A row's words in the columns of numbers or dates."""
-        cells = map(row.at, self.value_columns)
+        cells = kernels.without_simple_numbers(filter(None, self._among_values(row)))
         return [cell for cell in cells if not (is_blank(cell, self.reading) or is_value(cell))]
 
     def _header_position(self, rows: Sequence[Row]) -> int:
         """The first row that names nearly all the columns in use."""
-        widest = max(len(row.filled) for row in rows)
+        counts = [row.n_filled for row in rows]
+        widest = max(counts)
         needed = max(min(widest - 1, 0.75 * widest), min(widest, 2))
         if widest == 2 and rows[0].filled == [1]:
             needed = 1  # one column, after row names
-        wide = [k for k, row in enumerate(rows) if len(row.filled) >= needed]
+        wide = [k for k, count in enumerate(counts) if count >= needed]
         start = wide[0]
         for k in wide[1:10]:
-            # A title may have commas. The header is then wider, or follows a gap or a comment.
-            wider = set(rows[k].filled) - {0} - set(rows[start].filled)
-            apart = rows[k].line > rows[k - 1].last_line + 1
             if len(self._words(rows[k])) == len(self.value_columns) > 0:
+                # A title may have commas. The header is then wider, or follows a gap or a comment.
+                wider = set(rows[k].filled) - {0} - set(rows[start].filled)
+                apart = rows[k].line > rows[k - 1].last_line + 1
                 if not (wider or apart or rows[start].cells[0].startswith("#")):
                     break
                 start = k
-            elif len(rows[k].filled) == widest:
+            elif counts[k] == widest:
                 break
         return start
 
     def _check_header(self, row: Row, below: Sequence[Row]) -> None:
         """Refuse to take the first case for the names."""
-        values = [cell for cell in map(row.at, self.value_columns) if is_value(cell)]
         words = self._words(row)
+        values = list(filter(is_value, self._among_values(row))) if len(words) < 2 else []
         others = [other for other in below if other.cells != row.cells]
-        recurs = len(row.filled) > 1 and all(
+        recurs = row.n_filled > 1 and all(
             any(other.at(k) == row.cells[k] for other in others) for k in row.filled
         )
         if recurs or (values and not words and not _are_years_or_positions(values)):
@@ -131,7 +148,7 @@ class Margins:
                 f"The table has no row of column names: line {row.line}, {_beginning(row)!r}, "
                 f"looks like a case. Add one, or give {option('names')}."
             )
-        if values and len(words) < 2:
+        if values:
             self.notes.append(
                 f"Took line {row.line}, {_beginning(row)!r}, for the column names. "
                 f"If it is a case, give {option('names')}."
@@ -171,7 +188,7 @@ class Margins:
             has_values = any(is_value(last.at(k)) for k in self.value_columns)
             return None if has_values and len(last.cells) >= len(self.header) else "a note"
         # Other notes are sentences where numbers belong, or stand below an empty row.
-        lone = list(itertools.takewhile(lambda row: len(row.filled) == 1, reversed(rows)))
+        lone = list(itertools.takewhile(lambda row: row.n_filled == 1, reversed(rows)))
         block = rows[-len(lone) - 1 :]
         apart = any(b.line > a.last_line + 1 for a, b in itertools.pairwise(block))
         return "a note" if text.count(" ") >= 2 and (among_values or apart) else None
@@ -183,6 +200,10 @@ def may_be_footer(filled: Sequence[object]) -> bool:
         return False
     first = filled[0].strip()
     return len(filled) == 1 or bool(_TOTAL.fullmatch(first) or _NOTE.match(first))
+
+
+def _count_words(cells: Sequence[str]) -> int:
+    return sum(count for cell, count in Counter(cells).items() if not is_value(cell))
 
 
 def _beginning(row: Row) -> str:

@@ -1,16 +1,21 @@
 """Columns of text as people type them: holes, numbers, dates, truth values and labels."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import listing, option
+from ctreemi._core import kernels
+from ctreemi._data.columns import Indices
 from ctreemi._data.encoding import label
+from ctreemi._data.tables import Array, as_arrow
 from ctreemi._io.options import Reading
 from ctreemi._io.text.dates import as_dates, date_parts
 from ctreemi._io.text.numbers import (
@@ -28,6 +33,7 @@ HOLES = {"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>
 HOLES |= {"#N/A", "#DIV/0!", "#VALUE!", "#NULL!", "#NUM!", "#REF!", "#NAME?"}
 _SURE_MARK = re.compile(r"\?|\.[a-z_]|n\.a\.|n/a", re.IGNORECASE)
 _MARK = re.compile(rf"{_SURE_MARK.pattern}|-+|[*\u2013\u2014]|\.\.+|na|missing", re.IGNORECASE)
+_MARK_LINE = re.compile(rf"\n({_MARK.pattern})(?=\n)", re.IGNORECASE)
 _DURATION = re.compile(r"-?\d{1,5} days( \+?\d\d:\d\d:\d\d(\.\d+)?)?")
 _FORMULA = re.compile(r"'*([=@\t\r]|[-+].*[\w(])", re.DOTALL)
 _MEASURE = re.compile(rf"{PLAIN_NUMBER.pattern} ?(°|[^\W\d])[^\s\d]*")
@@ -50,6 +56,12 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", unguarded(cell).strip())
 
 
+def _all_tidy(cells: list[str]) -> list[str]:
+    together = "".join(cells)
+    needs_more = "'" in together or not unicodedata.is_normalized("NFC", together)
+    return list(map(tidy if needs_more else str.strip, cells))
+
+
 def is_value(text: str) -> bool:
     return bool(printed_number(text) or date_parts(text) or _DURATION.fullmatch(text))
 
@@ -59,22 +71,46 @@ def is_blank(text: str, reading: Reading) -> bool:
     return text in HOLES or bool(_MARK.fullmatch(text)) or text in map(label, reading.missing)
 
 
+def without_blanks(cells: Sequence[str], reading: Reading) -> list[str]:
+    others = set(kernels.without_simple_numbers(cells))
+    blanks = {cell for cell in others if is_blank(cell, reading)}
+    blanks.update(map(label, reading.missing))
+    return list(itertools.filterfalse(blanks.__contains__, cells) if blanks else cells)
+
+
+def distinct_cells(column: Array) -> list[Any]:
+    """In the order in which they first appear, and without the holes."""
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return [cell for cell in as_arrow(column).unique().to_pylist() if cell is not None]
+    distinct = pd.unique(np.asarray(column))
+    return list(distinct[pd.notna(distinct)])
+
+
 class TextColumn:
     """A column's distinct cells, so that each is looked at once."""
 
-    def __init__(self, name: str, column: "pd.Series[Any]", reading: Reading) -> None:
-        self.name, self.reading = name, reading
+    def __init__(self, name: str, column: Array, reading: Reading) -> None:
+        self.name, self.column, self.reading = name, column, reading
         self.is_declared = reading.holds_labels(name)
-        self.positions, distinct = pd.factorize(column)
-        self.cells = [tidy(x) if isinstance(x, str) else label(x) for x in distinct.tolist()]
-        # A workbook's own numbers, to which no decimal mark applies.
-        self.stored = {label(x): x for x in distinct.tolist() if isinstance(x, int | float)}
-        self.texts = [text for text in dict.fromkeys(self.cells) if text not in HOLES]
+        self.distinct = distinct = distinct_cells(column)
+        self.stored: dict[str, float] = {}  # a workbook's numbers, to which no decimal mark applies
+        if isinstance(column.dtype, pd.StringDtype):
+            self.cells = _all_tidy(distinct)
+        else:
+            self.cells = [tidy(x) if isinstance(x, str) else label(x) for x in distinct]
+            self.stored = {label(x): x for x in distinct if isinstance(x, int | float)}
+        once = self.cells if self.cells == distinct else dict.fromkeys(self.cells)
+        self.texts = list(itertools.filterfalse(HOLES.__contains__, once))
         if reading.missing and (self.is_declared or not all(map(_is_quantity, self.texts))):
             codes = {label(code) for code in reading.missing}
             codes |= set(map(_shortest, codes))
             self.texts = [text for text in self.texts if not {text, _shortest(text)} & codes]
-        self.marks = set(filter(_MARK.fullmatch, self.texts))
+        self.marks = _marks_among(self.texts)
+
+    @cached_property
+    def positions(self) -> Indices:
+        """Of each row's cell in `cells`, or -1 for a hole."""
+        return pd.factorize(self.column)[0]
 
     def marks_of_holes(self) -> set[str]:
         """A dash or a star may be a label, unless it stands among numbers or dates."""
@@ -84,22 +120,29 @@ class TextColumn:
         return set(filter(_SURE_MARK.fullmatch, self.marks))
 
     def drop_marks(self, marks: set[str]) -> set[str]:
-        dropped = self.marks & marks
+        if not (dropped := self.marks & marks):
+            return dropped
         if "+" in self.texts:
             dropped -= {"-", "--"}
         self.texts = [text for text in self.texts if text not in dropped]
         return dropped
 
-    def typed(self, decimal: str | None, notes: list[str]) -> "pd.Series[Any]":
-        values = pd.Series(self._values(decimal, notes) if self.texts else np.empty(0))
-        place = {text: k for k, text in enumerate(self.texts)}
-        rows = np.array([*(place.get(cell, -1) for cell in self.cells), -1])[self.positions]
-        if (rows < 0).any():
+    def typed(self, decimal: str | None, notes: list[str]) -> Array:
+        found = self._values(decimal, notes) if self.texts else np.empty(0)
+        is_unchanged = found is self.texts and found == self.distinct
+        if is_unchanged and isinstance(self.column.dtype, pd.StringDtype):
+            return self.column
+        values, rows = pd.Series(found), self.positions
+        if self.texts != self.cells:
+            place = {text: k for k, text in enumerate(self.texts)}
+            rows = np.array([*(place.get(cell, -1) for cell in self.cells), -1])[rows]
+        if values.dtype.kind in "bi" and (rows < 0).any():
             if values.dtype.kind == "b":
                 values = values.astype("boolean")
-            elif values.dtype.kind == "i" and not values.between(-(2**53), 2**53).all():
+            elif not values.between(-(2**53), 2**53).all():
                 values = values.astype("Int64")
-        return values.reindex(rows).reset_index(drop=True)
+        source = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        return pd.api.extensions.take(source, rows, allow_fill=True)
 
     def _values(self, decimal: str | None, notes: list[str]) -> Any:
         if all(text.lower() in ("true", "false") for text in self.texts):
@@ -171,7 +214,7 @@ class TextColumn:
     def _labels(self, notes: list[str]) -> list[str]:
         """Labels that differ only in case or inner spaces take their most common spelling."""
         merge = self.reading.merge_case
-        mostly_unique = len(self.texts) > max(_MOST_LABELS, len(self.positions) / 2)
+        mostly_unique = len(self.texts) > max(_MOST_LABELS, len(self.column) / 2)
         if merge is False or (merge is None and mostly_unique):  # ids and free text
             return self.texts
         keys = [" ".join(text.casefold().split()) for text in self.texts]
@@ -199,7 +242,7 @@ class TextColumn:
 
 def typed_columns(
     columns: Sequence[TextColumn], decimal: str | None, notes: list[str]
-) -> list["pd.Series[Any]"]:
+) -> list[Array]:
     """Give each column the type that its cells spell. A mark of a hole holds for the whole file."""
     marks = {mark for column in columns for mark in column.marks_of_holes()}
     dropped = {c.name: c.drop_marks(marks) for c in columns if not c.is_declared}
@@ -227,11 +270,19 @@ def unclear_mark(name: str, example: str) -> ValueError:
 
 def same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
     """Two texts such as 250.1 and 250.10, which differ if they are codes or versions."""
+    if "." not in "".join(texts):
+        return None
     known = set(texts)
     for text in texts:
-        if text.endswith("0") and text[:-1] in known and re.fullmatch(r"\d+\.\d*[1-9]0", text):
+        if text[-1:] == "0" and text[:-1] in known and re.fullmatch(r"\d+\.\d*[1-9]0", text):
             return text[:-1], text
     return None
+
+
+def _marks_among(texts: list[str]) -> set[str]:
+    """By one search, as a column of ids has as many texts as rows."""
+    lines = set(_MARK_LINE.findall("\n".join(["", *texts, ""])))
+    return {line for line in lines if line in texts}
 
 
 def _case_may_matter(one: str, other: str) -> bool:
