@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Indices, Variable
+from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.encoding import encode_table
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_frame
 from ctreemi._impute.plan import Plan
 from ctreemi._impute.settings import Settings
-from ctreemi._tree.controls import Controls
+from ctreemi.diagnostics._hole_tests import hole_statistics
 
 
 def incomplete_table(data: Table) -> pd.DataFrame:
@@ -113,19 +113,34 @@ def hole_predictors(data: Table) -> pd.DataFrame:
     frame = incomplete_table(data)
     columns = encode_table(frame)
     usable = [field.position for field in Plan(columns, Settings()).fields]
-    tests = np.full((len(columns), len(columns)), np.nan, kernels.TEST)
-    predictors = kernels.Columns([columns[i] for i in usable], len(frame), 1)
-    for position, column in enumerate(columns):
-        if (missing := np.isnan(column.values)).any():
-            # The column itself cannot be tested, since no row that has it lacks it.
-            outcome = Column(Variable(column.variable.name), missing.astype(np.float64))
-            outcomes = kernels.Columns([outcome], len(frame), 1)
-            grower = kernels.TreeGrower(predictors, outcomes, Controls(), kernels.TestSelector())
-            tests[position, usable] = grower.test_node()
-    order = np.lexsort((-tests["statistic"], tests["p_value"]))
-    tests = np.take_along_axis(tests, order, axis=1)
-    tested = np.nonzero(~np.isnan(tests["statistic"]))
-    names = {"column": frame.columns[tested[0]], "predictor": frame.columns[order[tested]]}
-    return pd.DataFrame(
-        names | {name: tests[name][tested] for name in ("statistic", "df", "p_value")}
-    )
+    predictors = [columns[i] for i in usable]
+    kernels.Columns(predictors, len(frame), 1)  # which refuses what a tree would, such as inf
+    holes = np.array([np.isnan(column.values) for column in columns], bool, ndmin=2)
+    incomplete = np.flatnonzero(holes.any(axis=1))
+    statistics, df = hole_statistics(holes[incomplete], predictors)
+    # A column is not tested against itself, since no row that has it lacks it.
+    n_tests = np.count_nonzero(~np.isnan(statistics), axis=1)
+    places = np.empty(n_tests.sum(), np.intp)
+    found = {name: np.empty(len(places)) for name in ("statistic", "df", "p_value")}
+    for own, count, end in zip(statistics, n_tests, np.cumsum(n_tests), strict=True):
+        order, p_values = _strongest_first(own, df, count)
+        part = slice(end - count, end)
+        places[part], found["p_value"][part] = order, p_values
+        found["statistic"][part], found["df"][part] = own[order], df[order]
+    names = {
+        "column": frame.columns[incomplete].repeat(n_tests),
+        "predictor": frame.columns[usable].take(places),
+    }
+    return pd.DataFrame(names | found, copy=False)
+
+
+def _strongest_first(statistics: Floats, df: Floats, count: int) -> tuple[Indices, Floats]:
+    """The positions of the `count` tests, by p-value and then statistic, and their p-values."""
+    keys = np.where(np.isnan(statistics), np.inf, -statistics)
+    order = np.argsort(keys)[:count]
+    if not np.diff(keys[order]).all():  # ties keep the columns' order, which takes much longer
+        order = np.argsort(keys, kind="stable")[:count]
+    adjusted_for = np.full(count, float(count))
+    p_values = kernels.chi_square_p_values(statistics[order], df[order], adjusted_for)
+    by_p_value = np.argsort(p_values, kind="stable")
+    return order[by_p_value], p_values[by_p_value]
