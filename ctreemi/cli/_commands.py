@@ -6,12 +6,11 @@ import math
 import re
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 import ctreemi
-from ctreemi import diagnostics, plots
 from ctreemi._base.checks import CtreemiWarning, listing, one_of, option, warn
 from ctreemi._data.design import design_of_table
 from ctreemi._data.imputations import Imputations
@@ -25,8 +24,9 @@ from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
-from ctreemi.tables._results import Result
-from ctreemi.tables._text_table import table_ending
+
+if TYPE_CHECKING:
+    from ctreemi.tables._results import Result
 
 _PLOT_OPTIONS = ("size", "layout", "panel", "labels", "digits", "colors", "depth")
 
@@ -159,7 +159,7 @@ def confirm(options: Namespace) -> str:
     test: Any = ctreemi.confirm_within if options.within else ctreemi.confirm
     found = test(tree, data, **settings)
     if options.plot:
-        plots.confirmation(found, options.plot)
+        ctreemi.plots.confirmation(found, options.plot)
     _write_documents(found, data, options)
     if options.save:
         ctreemi.prune_unconfirmed(tree, found).save(options.save)
@@ -175,20 +175,20 @@ def missing(options: Namespace) -> str:
     """Show where a file's holes are, and what predicts them."""
     data = read(options)
     if options.plot:
-        plots.patterns(data, options.plot)
-    lines = [diagnostics.hole_counts(data).round(3).to_string()]
-    lines.append(f"\n{diagnostics.complete_share(data):.1%} of the rows are complete.\n")
-    patterns = diagnostics.patterns(data)
+        ctreemi.plots.patterns(data, options.plot)
+    lines = [ctreemi.diagnostics.hole_counts(data).round(3).to_string()]
+    lines.append(f"\n{ctreemi.diagnostics.complete_share(data):.1%} of the rows are complete.\n")
+    patterns = ctreemi.diagnostics.patterns(data)
     for count, holes in zip(patterns.index[:15], patterns.to_numpy(), strict=False):
         lacking = ", ".join(map(str, patterns.columns[holes])) or "nothing"
         lines.append(f"{count:>8,} rows lack {lacking}")
     try:
-        test = diagnostics.little_test(data)
+        test = ctreemi.diagnostics.little_test(data)
         result = f"{test.statistic:.1f} on {test.df} df, {p_text(test.p_value)}"
         lines.append(f"\nLittle's MCAR test: {result}")
     except ValueError as error:
         lines.append(f"\n{error}")
-    for row in diagnostics.hole_predictors(data).query("p_value < 0.05").to_dict("records"):
+    for row in ctreemi.diagnostics.hole_predictors(data).query("p_value < 0.05").to_dict("records"):
         cause = f"{row['predictor']}, {p_text(row['p_value'])}"
         lines.append(f"Holes in {row['column']} depend on {cause}")
     return "\n".join(lines)
@@ -268,6 +268,8 @@ def _present(tree: Tree, data: Any, options: Namespace) -> str:
 def _described(options: Namespace) -> list[str]:
     """The columns that the documents describe. Their faults should not wait for the fit."""
     for path in filter(None, (options.leaf_table, options.subgroup_table)):
+        from ctreemi.tables._text_table import table_ending
+
         table_ending(path)
     if options.medians and not options.subgroup_table:
         raise ValueError("--medians needs --subgroup-table.")
@@ -276,7 +278,7 @@ def _described(options: Namespace) -> list[str]:
     return [*(options.describe or ()), *options.medians]
 
 
-def _write_documents(result: Result, data: Any, options: Namespace) -> None:
+def _write_documents(result: "Result", data: Any, options: Namespace) -> None:
     if options.report:
         ctreemi.write_report(result, options.report, data, variables=options.describe)
     if options.leaf_table:

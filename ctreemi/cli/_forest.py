@@ -6,7 +6,6 @@ from argparse import Namespace
 import pandas as pd
 
 import ctreemi
-from ctreemi import plots
 from ctreemi.cli._commands import _control, _given, _imputation, _json
 from ctreemi.cli._inputs import read
 
@@ -35,7 +34,7 @@ def forest(options: Namespace) -> str:
     if options.save:
         grown.save(options.save, options.with_rows)
     if options.plot:
-        plots.importance(table, options.plot)
+        ctreemi.plots.importance(table, options.plot)
     if options.json:
         error = None if pd.isna(grown.oob_error) else grown.oob_error
         return _json({"importance": table.reset_index()}, n=grown.structure.n, oob_error=error)

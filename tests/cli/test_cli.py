@@ -126,7 +126,11 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
 
 
 def test_the_program_starts_without_the_heavy_libraries(tmp_path):
-    script = "import runpy, sys\ntry: runpy.run_module('ctreemi')\nfinally: print(*sys.modules)"
+    script = (
+        "import runpy, sys\n"
+        "try: runpy.run_module('ctreemi', run_name='__main__')\n"
+        "finally: print(*sys.modules)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, "demo"],
         cwd=tmp_path,
@@ -135,7 +139,8 @@ def test_the_program_starts_without_the_heavy_libraries(tmp_path):
         check=True,
     )
     assert "Calibrated tree" in done.stdout
-    assert {"scipy.stats", "matplotlib", "sklearn"}.isdisjoint(done.stdout.split())
+    heavy = {"scipy.stats", "scipy.optimize", "matplotlib", "sklearn", "ctreemi.simulation"}
+    assert heavy.isdisjoint(done.stdout.split())
 
 
 def test_version(capsys):
