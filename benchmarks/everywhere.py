@@ -3,8 +3,6 @@
 Set CASES or CALLS to a pattern, to time only those whose names match it.
 """
 
-import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,7 +14,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 from cases import CASES, Case
-from harness import duration, heading, in_r, ratio, row, run_sections, seconds
+from harness import chosen, duration, heading, in_r, ratio, row, run_sections, seconds
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from workload import as_numbers
 
@@ -25,10 +23,6 @@ from ctreemi import alternatives, diagnostics, plots
 from ctreemi.sklearn import CTreeClassifier, CTreeRegressor, MICEImputer
 
 PATIENCE = 40  # seconds
-
-
-def chosen(things: dict, variable: str) -> dict:
-    return {name: v for name, v in things.items() if re.search(os.environ.get(variable, ""), name)}
 
 
 def command(*arguments: object) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -44,6 +45,11 @@ def seconds(
         for decoy in decoys if times[-1] < 0.05 else ():
             decoy()
     return statistics.median(times[1:] or times)
+
+
+def chosen(things: dict, variable: str) -> dict:
+    """Those whose names match the pattern in an environment variable."""
+    return {name: v for name, v in things.items() if re.search(os.environ.get(variable, ""), name)}
 
 
 def in_r(

@@ -131,11 +131,47 @@ def others() -> None:
     warnings.simplefilter("ignore")
     for name, peer, own in [
         ("IterativeImputer (`norm`)", iterative, partial(ours, table, m, method="norm")),
-        ("statsmodels (`pmm`)", statsmodels, partial(ours, table, m)),
+        ("statsmodels (`pmm`)", statsmodels, partial(ours, table, m, method="pmm")),
         ("miceforest, M = 1 (`cart`)", forest, partial(ours, table, 1, method="cart")),
     ]:
         theirs, mine = seconds(peer), own()
         row(name, duration(theirs), duration(mine), ratio(theirs, mine))
+
+
+# miceFast fills one column once, so we chain its calls. Its data is changed by reference.
+CHAINED_MICEFAST = """
+for (k in seq_len({m})) {{
+  x <- cbind(as.matrix(data), 1)
+  holes <- is.na(x)
+  for (j in seq_along(data)) x[holes[, j], j] <- sample(x[!holes[, j], j], sum(holes[, j]), TRUE)
+  model <- new(miceFast)
+  model$set_data(x)
+  for (sweep in 1:5) for (j in seq_along(data)) {{
+    model$update_var(j, data[[j]])
+    model$update_var(j, model$impute_N("{model}", j, seq_len(ncol(x))[-j], {k})$imputations)
+  }}
+}}
+"""
+
+
+def fastest() -> None:
+    from pystatistics.mice import mice as pystatistics
+
+    header = ["Case", "`impute`", "miceFast", "Ratio", "pystatistics", "Ratio"]
+    heading("Beside the fastest imputers: numeric columns, 5 sweeps", header)
+    for size in (MEDIUM, Size(50_000, 10, 2)):
+        table = table_of(size, 0)
+        for method, model, k in [("pmm", "pmm", 5), ("norm", "lm_bayes", 1)]:
+            code = CHAINED_MICEFAST.format(m=size.m, model=model, k=k)
+            first = in_r(code, table, setup="library(miceFast)")["seconds"]
+            options = {"seed": 1, "n_imputations": size.m, "method": method}
+            second = seconds(partial(pystatistics, table.to_numpy(), **options))
+            own = ours(table, size.m, method=method, progress=False)
+            row(
+                f"n = {size.n:,}, M = {size.m}, `{method}`",
+                duration(own),
+                *(cell for peer in (first, second) for cell in (duration(peer), ratio(peer, own))),
+            )
 
 
 def threads() -> None:
@@ -147,4 +183,4 @@ def threads() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(mice, questionnaires, clusters, others, threads)
+    run_sections(mice, questionnaires, clusters, others, fastest, threads)

@@ -39,7 +39,7 @@ def growing(fit: Callable[..., object], size: Size, rate: float) -> float:
     seeds = range(1, 3 + 10_000 // size.n)
     tables = [with_holes(complete_table(size.n, size.p, seed=seed), rate, seed) for seed in seeds]
     if fit is not ctreemi.ctree:
-        tables = [ctreemi.impute(table, size.m, 1, method=None, seed=1) for table in tables]
+        tables = [ctreemi.impute(table, size.m, 1, seed=1) for table in tables]
     first, *others = (partial(fit, "y ~ .", table) for table in tables)
     return seconds(first, others)
 
@@ -51,11 +51,11 @@ def monte_carlo() -> float:
     return seconds(partial(ctreemi.ctree, "y ~ .", table, **options))
 
 
-def reading(n: int, read: Callable[[Path], object] = ctreemi.read_table) -> float:
+def reading(n: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         with_holes(complete_table(n, 10)).to_csv(path, index=False, float_format="%.5f")
-        return seconds(partial(read, path))
+        return seconds(partial(ctreemi.read_table, path))
 
 
 def hole_predictors() -> float:
