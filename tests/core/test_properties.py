@@ -102,3 +102,62 @@ def test_imputed_tables(table, control, method, m):
         check_tree(tree)
     found = fit_or_reject(ctreemi.confirm, tree, imputations.first(2), min_node=2).splits
     assert found["p_adjusted"].notna().tolist() == found["testable"].tolist()
+
+
+IMPUTING = st.fixed_dictionaries(
+    {"method": st.sampled_from([None, None, "pmm", "norm", "cart", "forest", "sample"])},
+    optional={
+        "cluster": st.sampled_from(["site", "person"]),
+        "by": st.just("arm"),
+        "only_if": st.just({"v1": "a > 1"}),
+        "derived": st.just({"product": "a * b"}),
+        "donors": st.sampled_from([1, 2, 50]),
+    },
+)
+
+
+def with_questionnaire(table, options):
+    """Add items, their total and product, and the columns that the options name."""
+    rng, n = np.random.default_rng(len(table)), len(table)
+    a, b, c = np.where(rng.random((3, n)) < 0.1, np.nan, rng.integers(5, size=(3, n)))
+    table = table.assign(a=a, b=b, c=c, total=a + b + c, product=a * b)
+    if "only_if" in options:
+        table["v1"] = table["v1"].mask(a <= 1)
+    groups = {"site": np.arange(n) % 6, "person": np.arange(n) // 2, "arm": np.arange(n) % 2}
+    return table.assign(**{name: groups[name] for name in groups if name in options.values()})
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=120)
+@given(tables(), IMPUTING)
+def test_imputing_keeps_observed_cells_and_rules(table, options):
+    table = with_questionnaire(table, options)
+    imputations = fit_or_reject(ctreemi.impute, table, 2, 2, seed=1, **options)
+    filled = imputations[1]
+    for name in table:
+        seen = table[name].notna()
+        assert filled[name][seen].tolist() == table[name][seen].tolist()
+    assert not np.isinf(filled.select_dtypes("number")).any(axis=None)
+    if "derived" in options:
+        assert_allclose(filled["product"], filled["a"] * filled["b"])
+    if "only_if" in options:
+        assert filled["v1"][filled["a"] <= 1].isna().all()
+    again = fit_or_reject(ctreemi.impute, table, 2, 2, seed=1, n_jobs=2, **options)
+    pd.testing.assert_frame_equal(again[1], filled)
+    fit_or_reject(ctreemi.impute_new, imputations, table, outcome="v0")
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=80)
+@given(tables(), st.sampled_from([None, 1]), st.booleans(), st.booleans())
+def test_forests(table, mtry, clustered, conditional):
+    cluster = np.arange(len(table)) // 3 if clustered else None
+    options = {"mtry": mtry, "m": 2, "cluster": cluster, "minsplit": 2, "minbucket": 1}
+    forest = fit_or_reject(ctreemi.cforest, "v0 ~ .", table, 7, seed=1, **options)
+    if table["v0"].dtype == "category":
+        assert_allclose(forest.predict_proba(table).sum(axis=1), 1)
+    else:
+        low, high = table["v0"].min(), table["v0"].max()
+        slack = 1e-6 * max(abs(low), abs(high))
+        assert pd.Series(forest.predict(table)).between(low - slack, high + slack).all()
+    found = fit_or_reject(forest.variable_importance, conditional=conditional)
+    assert sorted(found.index) == sorted(table.columns[1:])
+    assert not np.isinf(found["importance"]).any()
