@@ -30,7 +30,7 @@ def command(*arguments: object) -> None:
         [sys.executable, "-P", "-m", "ctreemi", *map(str, arguments)], capture_output=True
     )
     if done.returncode:
-        raise ValueError(done.stderr)
+        raise (RuntimeError if b"Traceback" in done.stderr else ValueError)(done.stderr.decode())
 
 
 def calls(case: Case, folder: Path) -> dict[str, Callable[[], object]]:
@@ -121,16 +121,20 @@ def timed(call: Callable[[], object]) -> str:
         signal.alarm(0)
 
 
-def every_call() -> None:
+def time_calls(cases: dict[str, Case], calls: Callable[[Case, Path], dict]) -> None:
     times: dict[str, list[str]] = {}
-    for title, case in chosen(CASES, "CASES").items():
+    for title, case in chosen(cases, "CASES").items():
         with tempfile.TemporaryDirectory() as folder:
             for name, call in chosen(calls(case, Path(folder)), "CALLS").items():
                 times.setdefault(name, []).append(timed(call))
                 print(title, name, times[name][-1], sep=" | ", file=sys.stderr)
-    heading("Every call", ["Call", *chosen(CASES, "CASES")])
+    heading("Every call", ["Call", *chosen(cases, "CASES")])
     for name, cells in times.items():
         row(name, *cells)
+
+
+def every_call() -> None:
+    time_calls(CASES, calls)
 
 
 def against_r(code: str, table: pd.DataFrame, call: Callable[[], object]) -> str:
