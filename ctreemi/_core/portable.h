@@ -24,11 +24,17 @@ static inline int count_bits(uint64_t mask) {
 }
 
 #define prefetch(address) ((void)(address))
+#define AS_VECTOR
 #else
 #define lowest_bit __builtin_ctzll
 #define count_bits __builtin_popcountll
 #define prefetch __builtin_prefetch
+#define AS_VECTOR __attribute__((vector_size(32), aligned(4), may_alias))
 #endif
+
+/* Numbers side by side, for sums that compilers do not keep in registers unless told. */
+typedef double Doubles AS_VECTOR;
+typedef float Singles AS_VECTOR;
 
 /* With the address sanitizer, the spare room of a workspace's block is out of bounds too. */
 #ifdef CTREEMI_CHECK_BOUNDS

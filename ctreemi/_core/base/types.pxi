@@ -16,6 +16,8 @@ from numpy.random.c_distributions cimport (
 
 
 cdef extern from "portable.h" nogil:
+    ctypedef double Doubles
+    ctypedef float Singles
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)

@@ -46,6 +46,24 @@ cdef inline void fill_with(double* values, double value, Py_ssize_t count) noexc
         values[i] = value
 
 
+cdef inline void count_up(int32_t* numbers, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        numbers[i] = i
+
+
+cdef inline void gather_rows(
+    const double* source, const int32_t* rows, Py_ssize_t n, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(0, n - 3, 4):
+        out[i], out[i + 1], out[i + 2], out[i + 3] = (
+            source[rows[i]], source[rows[i + 1]], source[rows[i + 2]], source[rows[i + 3]]
+        )
+    for i in range(n - n % 4, n):
+        out[i] = source[rows[i]]
+
+
 cdef inline void multiply(
     double* product, const double* a, const double* b, Py_ssize_t count
 ) noexcept nogil:
