@@ -76,9 +76,39 @@ cdef Py_ssize_t sort_observed(
         starts[buckets[i] + 1] += 1
     for i in range(n):
         size = starts[i + 1] - starts[i]
-        if size > INSERTION_SORT_LIMIT:
+        if size > FARTHEST_MOVE + 1:
             merge_sort(order + starts[i], size, values, 1, buckets)
     size = starts[n]
-    insertion_sort(order, size, values, 1)
     give_back(arena, starts)
+    finish_sort(arena, order, size, values)
     return size
+
+
+cdef enum:
+    FARTHEST_MOVE = 7
+
+
+cdef int finish_sort(
+    Arena* arena, int32_t* order, Py_ssize_t count, const double* values
+) except -1 nogil:
+    """Only items within FARTHEST_MOVE of each other are out of order. Each moves by the number of
+    those, which takes no branch to find.
+    """
+    cdef double* room = take_doubles(arena, count + 2 * FARTHEST_MOVE)
+    cdef double* keys = room + FARTHEST_MOVE
+    cdef int32_t* items = take_ints(arena, 2 * count)
+    cdef int32_t* moves = items + count
+    cdef Py_ssize_t i, gap
+    cdef int64_t move
+    fill_with(room, -INFINITY, FARTHEST_MOVE)
+    fill_with(keys + count, INFINITY, FARTHEST_MOVE)
+    for i in range(count):
+        items[i], keys[i] = order[i], values[order[i]]
+    for i in range(count):
+        move = 0
+        for gap in range(1, FARTHEST_MOVE + 1):
+            move += <int64_t>(keys[i + gap] < keys[i]) - <int64_t>(keys[i - gap] > keys[i])
+        moves[i] = move
+    for i in range(count):
+        order[i + moves[i]] = items[i]
+    return give_back(arena, room)
