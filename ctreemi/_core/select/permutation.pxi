@@ -1,20 +1,15 @@
 # Monte Carlo tests: h is permuted among the node's rows, within blocks.
 #
+# A shuffle costs far more than a sum, so the permutations are the cells of a grid: each applies its
+# lane's shuffle and then its round's. Any two are independent, and the observed order has a cell
+# that is drawn at random, so its rank is an exact p-value. docs/trees.md gives the reason.
+#
 # Predictors without a hole in the node share their permutations. With `splittest`, the statistic
 # is that of the best admissible split.
 
 cdef enum:
     MOST_PERMUTED_ROWS = 50000000
-
-
-cdef struct Permuted:
-    # One predictor, prepared for many permutations.
-    Py_ssize_t v
-    double* x  # centred, or the levels; for a numeric splittest, 1 / (k (n - k)) at each cut
-    int32_t* order  # the cases by value; for a nominal test, followed by where each level ends
-    double* map
-    Py_ssize_t rank
-    double observed, exceeded
+    MOST_CELLS_IN_LANES = 8000000
 
 
 cdef struct Permuter:
@@ -26,8 +21,7 @@ cdef struct Permuter:
     Py_ssize_t n, width, rank
     int32_t* rows  # one for each case, by block
     int32_t* starts
-    double* z  # width x n: h, centred in each block
-    double* linear
+    double* z  # q for each case: h, centred in each block
     Permuted* variables
 
 
@@ -47,6 +41,7 @@ cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) 
     cdef Spread* spread = &blocks.spread
     cdef Node* part = blocks.part
     cdef Py_ssize_t capacity = <Py_ssize_t>node.sums[0] + 1, q = sample.q, n = 0, b, e, k
+    cdef double weight
     if capacity > MOST_PERMUTED_ROWS:
         with gil:
             raise ValueError(f"Monte Carlo tests take at most {MOST_PERMUTED_ROWS:,} cases.")
@@ -74,16 +69,15 @@ cdef int list_cases(Permuter* permuter, const Node* node, const Column* column) 
                 <Several*>NULL, sample, spread, part.entries[e].weight,
                 part.moments + e * sample.n_moments + 1, z,
             )
-            for _ in range(<Py_ssize_t>part.entries[e].weight):
+            weight = part.entries[e].weight
+            for _ in range(<Py_ssize_t>weight):
                 permuter.rows[n] = part.entries[e].row
                 for k in range(spread.width):
-                    permuter.z[k * capacity + n] = z[k] / part.entries[e].weight
+                    permuter.z[n * q + k] = z[k] / weight
                 n += 1
     permuter.starts[blocks.count] = permuter.n = n
     permuter.rank = spread.rank
     permuter.width = spread.width if permuter.controls.splittest else q
-    for k in range(1, permuter.width):
-        memmove(permuter.z + k * n, permuter.z + k * capacity, n * sizeof(double))
     return 0
 
 
@@ -93,137 +87,145 @@ cdef int prepare_variable(
     cdef const Sample* sample = permuter.sample
     cdef const Column* column = sample.table.predictors + one.v
     cdef Py_ssize_t n = permuter.n, size = full_size(sample, one.v), i
-    one.x = reserve_doubles(sample.arena, one.x, 2 * n + size * size)
-    one.map, one.exceeded = one.x + 2 * n, 0
-    permuter.linear = reserve_doubles(sample.arena, permuter.linear, size + 2 * sample.q)
+    one.x = reserve_doubles(sample.arena, one.x, n + size * size)
+    one.map, one.levels, one.n_as_large = one.x + n, column.levels, 0
     cdef double origin = 0 if column.levels else column.values[permuter.rows[0]]
     for i in range(n):
         one.x[i] = column.values[permuter.rows[i]] - origin
-    one.order = reserve_ints(sample.arena, one.order, n + column.levels)
-    if column.levels or permuter.controls.splittest:
-        for i in range(n):
-            one.order[i], one.x[n + i] = i, one.x[i]
-        sort_by_keys(sample.arena, one.order, n, one.x + n, 1)
     if not permuter.controls.splittest:
         one.rank = full_map(
             permuter.controls.test_form, sums.values + sums.offsets[one.v] + size, size, one.map
         )
-        memset(one.order + n, 0, column.levels * sizeof(int32_t))
-        if column.levels:
-            for i in range(n):
-                one.order[n + <Py_ssize_t>one.x[i]] += 1
-        for i in range(1, column.levels):
-            one.order[n + i] += one.order[n + i - 1]
-    elif not column.levels:
-        for i in range(n):
-            one.x[i] = 0
-            if least <= i + 1 <= n - least and (
-                one.x[n + one.order[i + 1]] > one.x[n + one.order[i]]
-            ):
-                one.x[i] = 1 / ((i + 1.0) * (n - i - 1))
+    if column.levels:
+        order_by_level(sample.arena, one, n)
+    elif permuter.controls.splittest:
+        weigh_cuts(sample.arena, one, n, least)
     return 0
 
 
-cdef double best_cut_score(const Permuter* permuter, const Permuted* one) noexcept nogil:
-    cdef Py_ssize_t n = permuter.n, i, k
-    cdef double best = 0, single = 0
-    cdef double* left = permuter.linear
-    if permuter.width == 1:
-        for i in range(n):
-            single += permuter.z[one.order[i]]
-            best = max(best, single * single * one.x[i])
-        return best
-    fill_zero(left, permuter.width)
+cdef int order_by_level(Arena* arena, Permuted* one, Py_ssize_t n) except -1 nogil:
+    one.order = reserve_ints(arena, one.order, n + one.levels + 2)
+    cdef int32_t* starts = one.order + n
+    cdef Py_ssize_t i, level
+    memset(starts, 0, (one.levels + 2) * sizeof(int32_t))
     for i in range(n):
-        for k in range(permuter.width):
-            left[k] += permuter.z[k * n + one.order[i]]
-        best = max(best, size_of(permuter.controls.split_form, left, permuter.width) * one.x[i])
-    return best
-
-
-cdef double best_subset_score(
-    Permuter* permuter, const Permuted* one, double least
-) except -1 nogil:
-    cdef SubsetSearch* search = &permuter.subsets
-    cdef Py_ssize_t levels = permuter.sample.table.predictors[one.v].levels, i, k
-    cdef Py_ssize_t stride = 1 + permuter.width, n = permuter.n
-    cdef double* item
-    search.criterion = make_criterion(permuter.controls.split_form, permuter.width, n, least)
-    prepare_subsets(search, levels)
-    fill_zero(search.items, levels * stride)
+        starts[<Py_ssize_t>one.x[i] + 2] += 1
+    for level in range(one.levels):
+        starts[level + 2] += starts[level + 1]
     for i in range(n):
-        item = search.items + <Py_ssize_t>one.x[i] * stride
-        item[0] += 1
-        for k in range(permuter.width):
-            item[1 + k] += permuter.z[k * n + i]
-    for i in range(levels):
-        item = search.items + i * stride
-        memmove(search.items + search.count * stride, item, stride * sizeof(double))
-        search.count += item[0] > 0
-    search_subsets(search, permuter.rank)
-    return max(search.score, 0)
+        level = <Py_ssize_t>one.x[i]
+        one.order[starts[level + 1]] = i
+        starts[level + 1] += 1
+    return 0
 
 
-cdef inline double sum_at(
-    const double* values, const int32_t* places, Py_ssize_t count
-) noexcept nogil:
-    cdef double even = 0, odd = values[places[count - 1]] if count % 2 else 0
+cdef int weigh_cuts(Arena* arena, Permuted* one, Py_ssize_t n, double least) except -1 nogil:
+    """Order the cases, and replace their values by the cuts' factors: 0 where there is none."""
+    cdef double* values = take_doubles(arena, n)
     cdef Py_ssize_t i
-    for i in range(0, count - 1, 2):
-        even += values[places[i]]
-        odd += values[places[i + 1]]
-    return even + odd
+    copy_values(values, one.x, n)
+    one.order = reserve_ints(arena, one.order, n)
+    sort_observed(arena, values, n, one.order)
+    fill_zero(one.x, n)
+    for i in range(n - 1):
+        if least <= i + 1 <= n - least and values[one.order[i + 1]] > values[one.order[i]]:
+            one.x[i] = 1 / ((i + 1.0) * (n - i - 1))
+    return give_back(arena, values)
 
 
-cdef double permuted_statistic(
-    Permuter* permuter, const Permuted* one, double least
+cdef int permuted_statistics(
+    Permuter* permuter, const Permutations* own, const Permuted* one, double least,
+    double* statistics,
 ) except -1 nogil:
-    """Squared, for the maximum form."""
-    cdef const Sample* sample = permuter.sample
-    cdef Py_ssize_t n = permuter.n, q = sample.q, size = full_size(sample, one.v), i, k, start
-    cdef bint nominal = sample.table.predictors[one.v].levels > 0
-    if permuter.controls.splittest:
-        return n * (n - 1.0) * (
-            best_subset_score(permuter, one, least) if nominal else best_cut_score(permuter, one)
-        )
-    cdef const int32_t* ends = one.order + n
-    for k in range(q):
-        if nominal:
-            for i in range(size // q):
-                start = ends[i - 1] if i else 0
-                permuter.linear[i * q + k] = sum_at(
-                    permuter.z + k * n, one.order + start, ends[i] - start
-                )
-        else:
-            permuter.linear[k] = dot(one.x, permuter.z + k * n, n)
-    return full_size_of(permuter.controls.test_form, one.map, one.rank, permuter.linear, size)
+    """One for each lane. They are squared, for the maximum form."""
+    cdef Arena* arena = permuter.sample.arena
+    cdef const Controls* controls = permuter.controls
+    cdef Py_ssize_t n = own.n, lane
+    note_work(arena, n * own.width * own.n_lanes)
+    if not controls.splittest:
+        return size_permuted_sums(arena, own, one, controls.test_form, statistics)
+    if one.levels:
+        permuter.subsets.criterion = make_criterion(controls.split_form, own.width, n, least)
+        score_permuted_subsets(&permuter.subsets, own, one, permuter.rank, statistics)
+    else:
+        score_permuted_cuts(arena, own, one, controls.split_form, statistics)
+    for lane in range(own.n_lanes):
+        statistics[lane] *= n * (n - 1.0)
+    return 0
 
 
-cdef inline void shuffle_values(double* values, Py_ssize_t count, uint64_t* state) noexcept nogil:
+cdef inline void shuffle_places(int32_t* places, uint64_t count, uint64_t* state) noexcept nogil:
     """Fisher and Yates's method, with two positions from each 64 random bits."""
-    cdef uint64_t i, j, bits, own = state[0]
-    for i in range(1, count, 2):
+    cdef uint64_t i = 1, j, bits, own = state[0]
+    while i < count:
         bits = next_bits(&own)
         j = ((bits >> 32) * (i + 1)) >> 32
-        values[i], values[j] = values[j], values[i]
-        if i + 1 < <uint64_t>count:
+        places[i], places[j] = places[j], places[i]
+        if i + 1 < count:
             j = ((bits & 0xFFFFFFFFULL) * (i + 2)) >> 32
-            values[i + 1], values[j] = values[j], values[i + 1]
+            places[i + 1], places[j] = places[j], places[i + 1]
+        i += 2
     state[0] = own
 
 
-cdef inline void shuffle_cases(Permuter* permuter) noexcept nogil:
-    """Each component of h replays the same random numbers, and so gets the same order."""
+cdef void shuffle_cases(Permuter* permuter, int32_t* places) noexcept nogil:
     cdef const int32_t* starts = permuter.starts
-    cdef uint64_t first = permuter.random.state
-    cdef Py_ssize_t b, k
-    for k in range(permuter.width):
-        permuter.random.state = first
-        for b in range(permuter.blocks.count):
-            shuffle_values(
-                permuter.z + k * permuter.n + starts[b], starts[b + 1] - starts[b],
-                &permuter.random.state,
-            )
+    cdef Py_ssize_t b
+    for b in range(permuter.blocks.count):
+        shuffle_places(places + starts[b], starts[b + 1] - starts[b], &permuter.random.state)
+
+
+cdef inline Py_ssize_t count_lanes(const Permuter* permuter) noexcept nogil:
+    """A square grid needs the fewest shuffles."""
+    cdef Py_ssize_t side = 4 * <Py_ssize_t>ceil(sqrt(<double>permuter.controls.nresample) / 4)
+    cdef Py_ssize_t most = MOST_CELLS_IN_LANES // max(permuter.n * permuter.width, 1)
+    return max(min(side, most, MOST_PERMUTED_LANES), 1)
+
+
+cdef int take_permutations(
+    Permuter* permuter, Py_ssize_t n_lanes, Py_ssize_t observed_lane, Permutations* own
+) except -1 nogil:
+    """Shuffle all lanes but one, and leave each case in its place. All is scratch, from `z`."""
+    cdef Arena* arena = permuter.sample.arena
+    cdef Py_ssize_t n = permuter.n, width = permuter.width, q = permuter.sample.q, lane, i, k
+    own.n, own.width, own.n_lanes = n, width, n_lanes
+    own.z, own.ones = take_doubles(arena, n * width * n_lanes), take_doubles(arena, n)
+    own.places, own.in_order = take_ints(arena, n), take_ints(arena, n)
+    fill_with(own.ones, 1, n)
+    count_up(own.places, n)
+    count_up(own.in_order, n)
+    cdef int32_t* orders = take_ints(arena, n * n_lanes)
+    for lane in range(n_lanes):
+        count_up(orders + lane * n, n)
+        if lane != observed_lane:
+            shuffle_cases(permuter, orders + lane * n)
+    for i in range(n):
+        for k in range(width):
+            for lane in range(n_lanes):
+                own.z[(i * width + k) * n_lanes + lane] = permuter.z[orders[lane * n + i] * q + k]
+    return give_back(arena, orders)
+
+
+cdef int count_as_large(
+    Permuter* permuter, Permuted* group, Py_ssize_t count, double least
+) except -1 nogil:
+    """Go through the grid from the observed order's round. The last round may be short."""
+    cdef Py_ssize_t n_cells = permuter.controls.nresample + 1, n_lanes = count_lanes(permuter)
+    cdef Py_ssize_t n_rounds = (n_cells - 1) // n_lanes + 1, turn, first_cell, i, lane
+    cdef Py_ssize_t observed_cell = draw_below(&permuter.random, n_cells)
+    cdef double statistics[MOST_PERMUTED_LANES]
+    cdef Permutations own
+    take_permutations(permuter, n_lanes, observed_cell % n_lanes, &own)
+    for turn in range(n_rounds):
+        first_cell = (observed_cell // n_lanes + turn) % n_rounds * n_lanes
+        for i in range(count):
+            permuted_statistics(permuter, &own, group + i, least, statistics)
+            if not turn:
+                group[i].observed = statistics[observed_cell % n_lanes]
+            for lane in range(min(n_lanes, n_cells - first_cell)):
+                group[i].n_as_large += statistics[lane] >= group[i].observed * (1 - 1e-8)
+        shuffle_cases(permuter, own.places)
+    return give_back(permuter.sample.arena, own.z)
 
 
 cdef int permute_together(
@@ -237,17 +239,10 @@ cdef int permute_together(
     list_cases(permuter, node, column)
     for i in range(count):
         prepare_variable(permuter, group + i, sums, least)
-        group[i].observed = permuted_statistic(permuter, group + i, least)
-    for _ in range(controls.nresample):
-        shuffle_cases(permuter)
-        for i in range(count):
-            group[i].exceeded += (
-                permuted_statistic(permuter, group + i, least) >= group[i].observed * (1 - 1e-8)
-            )
-        note_work(permuter.sample.arena, permuter.n * permuter.width * (1 + count))
+    count_as_large(permuter, group, count, least)
     for i in range(count):
         test = tests + group[i].v
-        test.p_value = (1 + group[i].exceeded) / (1 + controls.nresample)
+        test.p_value = group[i].n_as_large / (1.0 + controls.nresample)
         if controls.splittest:
             test.df, test.statistic = NAN, group[i].observed
             if controls.split_form == MAXIMUM:
