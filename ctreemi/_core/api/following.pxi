@@ -109,7 +109,7 @@ cdef class Follower:
                 gather_locale(&self.locale, &self.evidence, membership, softness_for(membership))
                 found.append(self.outcome_scores(split))
             elif split.n_children:
-                gather_locale(&self.locale, &self.evidence, membership, 0)
+                place_locale(&self.locale, &self.evidence, membership, 0)
                 found.append([self.model_scores(split)])
         return found
 

@@ -1,10 +1,6 @@
 # Each family's residuals and information. Cox's has Breslow's form for tied times, which a stack
 # of imputations, where every time is tied, leaves unchanged.
 
-cdef enum:
-    CASES_IN_CACHE = 1024
-
-
 cdef void take_logistic_residuals(
     const double* linear, const double* y, const double* weights, Py_ssize_t n, double* residuals,
     double* variances,
@@ -12,8 +8,11 @@ cdef void take_logistic_residuals(
     """The variances are weighted, and the residuals are not."""
     cdef Py_ssize_t i
     cdef double chance
+    # In one loop, each row's steps would be too long a chain for the processor to overlap.
     for i in range(n):
-        chance = 1 / (1 + bounded_exp(-linear[i]))
+        residuals[i] = bounded_exp(-linear[i])
+    for i in range(n):
+        chance = 1 / (1 + residuals[i])
         residuals[i] = y[i] - chance
         variances[i] = weights[i] * chance * (1 - chance)
 
@@ -86,24 +85,6 @@ cdef int evaluate_cases(Arena* arena, const Cases* cases, Estimate* estimate) ex
     return 0
 
 
-cdef void add_weighted_gram(
-    const double* columns, Py_ssize_t n, const int32_t* chosen, Py_ssize_t count,
-    const double* weights, double sign, double* gram,
-) noexcept nogil:
-    """To the lower triangle of count x count."""
-    cdef double weighted[CASES_IN_CACHE]
-    cdef Py_ssize_t start = 0, length, a, b
-    while start < n:
-        length = min(n - start, CASES_IN_CACHE)
-        for a in range(count):
-            multiply(weighted, weights + start, columns + chosen[a] * n + start, length)
-            for b in range(a, count):
-                gram[a * count + b] += sign * long_dot(
-                    weighted, columns + chosen[b] * n + start, length
-                )
-        start += length
-
-
 cdef int take_means_at_risk(Arena* arena, const Cases* cases, Estimate* estimate) except -1 nogil:
     cdef Py_ssize_t n = cases.n, a, i
     cdef double* risks = take_doubles(arena, 2 * n)
@@ -124,13 +105,13 @@ cdef int take_information(
     cdef Py_ssize_t n = cases.n, count = estimate.n_used, a
     cdef double* events
     fill_zero(estimate.lower, count * count)
-    add_weighted_gram(cases.x, n, estimate.used, count, estimate.variances, 1, estimate.lower)
+    add_weighted_gram(cases.x, n, n, estimate.used, count, estimate.variances, 1, estimate.lower)
     for a in range(count):
         sizes[a] = estimate.lower[a * count + a]
     if cases.family == COX:
         take_means_at_risk(arena, cases, estimate)
         events = take_doubles(arena, n)
         multiply(events, cases.weights, cases.y, n)
-        add_weighted_gram(estimate.means, n, estimate.used, count, events, -1, estimate.lower)
+        add_weighted_gram(estimate.means, n, n, estimate.used, count, events, -1, estimate.lower)
         give_back(arena, events)
     return note_work(arena, n * (count * count + 20))

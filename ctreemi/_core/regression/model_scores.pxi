@@ -22,7 +22,7 @@ cdef int take_efficient_scores(
     for k in range(size):
         others[count] = k
         count += k > model.n_terms or not model.tested[k]
-    add_weighted_gram(cases.x, n, others, count, estimate.variances, 1, lower)
+    add_weighted_gram(cases.x, n, n, others, count, estimate.variances, 1, lower)
     for a in range(count):
         slopes[a] = ALIASED * lower[a * count + a]
     count = factor_independent(arena, lower, count, slopes, kept)

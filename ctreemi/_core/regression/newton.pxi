@@ -127,8 +127,8 @@ cdef double find_step(
     cdef Py_ssize_t count = estimate.n_used, a
     multiply(room, cases.weights, estimate.residuals, cases.n)
     for a in range(count):
-        step[a] = long_dot(column_of_cases(cases, estimate.used[a]), room, cases.n)
-        step[a] -= prior_precision(estimate, a) * estimate.coefficients[estimate.used[a]]
+        step[a] = -prior_precision(estimate, a) * estimate.coefficients[estimate.used[a]]
+    add_column_dots(room, cases.x, cases.n, cases.n, estimate.used, count, step)
     solve_lower(estimate.lower, count, step, 1)
     cdef double gain = dot(step, step, count)
     solve_transposed(estimate.lower, count, step, 1)
@@ -143,8 +143,7 @@ cdef int take_step(
     cdef double* change = take_zeros(arena, n)
     cdef double* coefficient
     cdef double move = 1, length = 1, slope
-    for a in range(estimate.n_used):
-        add_scaled(change, step[a], column_of_cases(cases, estimate.used[a]), n)
+    add_columns(change, n, cases.x, n, estimate.used, step, estimate.n_used)
     for _ in range(MOST_HALVINGS):
         add_scaled(estimate.linear, move, change, n)
         evaluate_cases(arena, cases, estimate)

@@ -13,7 +13,7 @@ cdef double* take_candidate(const Locale* locale, Py_ssize_t v) except NULL nogi
     cdef double* x = take_doubles(locale.evidence.arena, 2 * n)
     gather_values(locale, locale.evidence.ranks + v * locale.evidence.n, x)
     for i in range(n):
-        x[n + i], x[i] = x[i] == x[i], replace_nan(x[i], 0)
+        x[n + i], x[i] = 1.0 if x[i] == x[i] else 0.0, replace_nan(x[i], 0)
     return x
 
 
@@ -44,7 +44,7 @@ cdef int test_candidate(
         take_standardised(locale, &scores, &own)
         if can_test(&own):
             if remedy == WEIGHTING:
-                take_change(locale, &scores, x + n, c, &own)
+                take_change(locale, &scores, x + n, locale.known + c * n, &own)
             most_used = max(most_used, own.n_used)
             if locale.clusters.of_row == NULL:
                 add_statistics(locale, v, x, &scores, &own, &total)
@@ -55,7 +55,8 @@ cdef int test_candidate(
                 )
                 add_to_tally(locale, &dependence, &tally)
         add_to_outlook(&scores, evidence.components_at[c], outlook)
-        n_earlier = add_to_earlier(&scores, earlier, n_earlier)
+        if k + 1 < evidence.n_outcomes:
+            n_earlier = add_to_earlier(&scores, earlier, n_earlier)
         give_back(arena, scores.weights)
     allow_for_correlations(arena, &tally, &total)
     take_clusters_out_of_outlook(locale, &tally, outlook)

@@ -64,7 +64,7 @@ cdef inline void fill_function(
     cdef Py_ssize_t i
     if levels:
         for i in range(n):
-            g[i] = x[i] == j + 1
+            g[i] = 1.0 if x[i] == j + 1 else 0.0
     elif j:
         multiply(g, x, x, n)
     else:

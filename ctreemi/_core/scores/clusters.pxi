@@ -90,9 +90,9 @@ cdef int count_freedom(
     return give_back(locale.evidence.arena, sums)
 
 
-cdef void fit_component(
+cdef int fit_component(
     const Locale* locale, const Dependence* dependence, Component* component
-) noexcept nogil:
+) except -1 nogil:
     cdef const Clusters* clusters = &locale.clusters
     cdef const double* z = component.z
     cdef double* sums = component.residuals
@@ -109,7 +109,7 @@ cdef void fit_component(
     copy_values(component.sums, sums, clusters.count)
     component.between = component.ratio = 0
     if locale.evidence.sampling.weights == NULL:
-        estimate_between(dependence, clusters.count, component)
+        estimate_between(locale.evidence.arena, dependence, clusters.count, component)
         component.ratio = min(
             component.between / component.within * total_of(dependence.squares, clusters.count),
             HIGHEST_RATIO,
@@ -125,6 +125,7 @@ cdef void fit_component(
         component.centring[i] = dependence.weights[i] * (
             1 - component.shrinkage[c] * dependence.totals[c]
         )
+    return 0
 
 
 cdef inline double shrinkage_for(double ratio, double size) noexcept nogil:
@@ -144,31 +145,35 @@ cdef inline void set_variances(
         )
 
 
-cdef void estimate_between(
-    const Dependence* dependence, Py_ssize_t count, Component* component
-) noexcept nogil:
+cdef int estimate_between(
+    Arena* arena, const Dependence* dependence, Py_ssize_t count, Component* component
+) except -1 nogil:
     """By Fisher's scoring of the restricted likelihood of the totals, which are left centred."""
     cdef const double* totals = dependence.totals
-    cdef const double* variances = component.variances
     cdef double* sums = component.residuals
-    cdef double precision, information, mean, score, curvature, kept, lost
+    cdef double* inverses = take_doubles(arena, 3 * count)
+    cdef double* precisions = inverses + count
+    cdef double* kept = precisions + count
+    cdef double information, mean, score, lost
     cdef Py_ssize_t step, c
     for step in range(REML_STEPS + 1):
-        information = mean = score = curvature = 0
         set_variances(dependence, count, component)
         for c in range(count):
-            information += totals[c] * totals[c] / variances[c]
-            mean += totals[c] * sums[c] / variances[c]
+            inverses[c] = 1 / component.variances[c]
+            precisions[c] = totals[c] * totals[c] * inverses[c]
+        information, mean = total_of(precisions, count), weighted_dot(sums, inverses, totals, count)
         add_scaled(sums, -mean / information, totals, count)
         if step == REML_STEPS or dependence.free_within < 1:
             break
         lost = (dependence.n_used - dependence.free_between) / information
         for c in range(count):
-            precision = totals[c] * totals[c] / variances[c]
-            kept = max(1 - lost * precision, LEAST_KEPT)
-            score += precision * (sums[c] * sums[c] / variances[c] - kept)
-            curvature += precision * precision * kept
-        component.between = max(component.between + score / curvature, 0)
+            kept[c] = max(1 - lost * precisions[c], LEAST_KEPT)
+            inverses[c] = sums[c] * sums[c] * inverses[c] - kept[c]
+        score = long_dot(precisions, inverses, count)
+        component.between = max(
+            component.between + score / weighted_squares(precisions, kept, count), 0
+        )
+    return give_back(arena, inverses)
 
 
 cdef void match_between(

@@ -51,32 +51,42 @@ cdef int gather_evidence(
     memset(evidence.local_number, 0xFF, n_groups * sizeof(int32_t))
     order_outcomes(evidence)
     evidence.ranks = reserve_doubles(arena, NULL, n * p)
+    evidence.knot_rows = reserve_ints(arena, NULL, KNOTS * p)
     for c in range(p):
         if evidence.predictors[c].levels:
             copy_values(evidence.ranks + c * n, evidence.predictors[c].values, n)
         else:
-            rank_values(arena, evidence.predictors[c].values, n, evidence.ranks + c * n)
+            rank_predictor(evidence, c)
 
     cdef Features* features = &evidence.features
     cdef Py_ssize_t most = (
         count_features(evidence.outcomes, count) + count_features(evidence.predictors, p)
         + count_features(auxiliaries, n_auxiliaries)
     )
-    features.n, features.values = n, reserve_doubles(arena, NULL, n * most)
+    features.n = features.stride = n
+    features.values = reserve_doubles(arena, NULL, n * most)
     features.about = <Feature*>reserve(arena, NULL, most * sizeof(Feature))
     for c in range(count):
-        add_features(features, evidence.outcomes + c, evidence.outcomes[c].values, OF_OUTCOME)
+        add_features(evidence, evidence.outcomes + c, evidence.outcomes[c].values, OF_OUTCOME)
     features.n_of_outcomes = features.count
     for c in range(p):
-        add_features(features, evidence.predictors + c, evidence.ranks + c * n, OF_PREDICTOR)
+        add_features(evidence, evidence.predictors + c, evidence.ranks + c * n, OF_PREDICTOR)
     for c in range(n_auxiliaries):
-        add_features(features, auxiliaries + c, auxiliaries[c].values, OF_BOTH)
+        add_features(evidence, auxiliaries + c, auxiliaries[c].values, OF_BOTH)
     return note_work(arena, 20 * n * most)
 
 
 cdef inline Py_ssize_t total_width(const Evidence* evidence) noexcept nogil:
     """The number of components of h."""
     return evidence.width
+
+
+cdef inline int64_t count_numbers(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef int64_t count = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        count += values[i] == values[i]
+    return count
 
 
 cdef int order_outcomes(Evidence* evidence) except -1 nogil:
@@ -93,9 +103,8 @@ cdef int order_outcomes(Evidence* evidence) except -1 nogil:
             evidence.components_at[c] + components_of(evidence.outcomes + c)
         )
         for i in range(evidence.n):
-            n_holes[c] += values[i] != values[i]
-            if values[i] == values[i]:
-                evidence.has_outcome[i] = 1
+            evidence.has_outcome[i] = 1 if values[i] == values[i] else evidence.has_outcome[i]
+        n_holes[c] = evidence.n - count_numbers(values, evidence.n)
     if evidence.sampling.weights != NULL:
         for i in range(evidence.n):
             evidence.has_outcome[i] *= evidence.sampling.weights[i] > 0
@@ -103,14 +112,14 @@ cdef int order_outcomes(Evidence* evidence) except -1 nogil:
     return give_back(arena, n_holes)
 
 
-cdef int rank_values(
-    Arena* arena, const double* values, Py_ssize_t n, double* ranks
-) except -1 nogil:
-    cdef int32_t* order = take_ints(arena, n)
-    cdef Py_ssize_t count = sort_observed(arena, values, n, order), start = 0, stop, i
+cdef int rank_predictor(Evidence* evidence, Py_ssize_t v) except -1 nogil:
+    cdef Py_ssize_t n = evidence.n, start = 0, stop, i
+    cdef const double* values = evidence.predictors[v].values
+    cdef double* ranks = evidence.ranks + v * n
+    cdef int32_t* order = take_ints(evidence.arena, n)
+    cdef Py_ssize_t count = sort_observed(evidence.arena, values, n, order)
     cdef double rank
-    for i in range(n):
-        ranks[i] = NAN
+    fill_with(ranks, NAN, n)
     while start < count:
         stop = start + 1
         while stop < count and values[order[stop]] == values[order[start]]:
@@ -119,7 +128,10 @@ cdef int rank_values(
         for i in range(start, stop):
             ranks[order[i]] = rank
         start = stop
-    return give_back(arena, order)
+    if count:
+        for i in range(KNOTS):
+            evidence.knot_rows[v * KNOTS + i] = order[i * (count - 1) // (KNOTS - 1)]
+    return give_back(evidence.arena, order)
 
 
 cdef inline double stretched(double rank) noexcept nogil:
@@ -140,40 +152,47 @@ cdef Py_ssize_t count_features(const Column* columns, Py_ssize_t count) noexcept
     return total
 
 
-cdef void add_features(
-    Features* features, const Column* column, const double* source, Role role
-) noexcept nogil:
+cdef int add_features(
+    Evidence* evidence, const Column* column, const double* source, Role role
+) except -1 nogil:
+    cdef Features* features = &evidence.features
     cdef Py_ssize_t n = features.n, level, i
-    cdef Feature* about
-    cdef double* values
+    cdef double* raw = take_doubles(evidence.arena, n)
+    cdef double code
     for level in range(n_features_of(column)):
-        about, values = features.about + features.count, features.values + features.count * n
-        about.column, about.role, about.is_number = column, role, column.levels == 0
-        features.count += 1
         if column.levels:
+            code = level
             for i in range(n):
-                values[i] = (source[i] == level) + 0 * source[i]  # which keeps a hole
+                raw[i] = (1.0 if source[i] == code else 0.0) + 0 * source[i]  # which keeps a hole
         elif role == OF_PREDICTOR:
             for i in range(n):
-                values[i] = stretched(source[i])
+                raw[i] = stretched(source[i])
         else:
-            copy_values(values, source, n)
-        standardise_feature(values, n, FEATURE_LIMIT if about.is_number else INFINITY)
+            copy_values(raw, source, n)
+        standardise_feature(
+            raw, n, INFINITY if column.levels else FEATURE_LIMIT,
+            features.values + features.count * n,
+        )
+        features.about[features.count].column, features.about[features.count].role = column, role
+        features.about[features.count].is_number = column.levels == 0
+        features.count += 1
+    return give_back(evidence.arena, raw)
 
 
-cdef void standardise_feature(double* values, Py_ssize_t n, double limit) noexcept nogil:
+cdef void standardise_feature(
+    const double* source, Py_ssize_t n, double limit, double* values
+) noexcept nogil:
     """About one of its own values first, so that a constant gives exact zeros."""
-    cdef Py_ssize_t i = 0, count = 0
-    cdef double total = 0, origin, mean, scale
-    while i < n and values[i] != values[i]:
+    cdef Py_ssize_t i = 0, count = count_numbers(source, n)
+    cdef double origin, mean, scale
+    while i < n and source[i] != source[i]:
         i += 1
-    origin = values[i] if i < n else 0
+    origin = source[i] if i < n else 0
     for i in range(n):
-        count += values[i] == values[i]
-        total += replace_nan(values[i] - origin, 0)
-    mean = total / max(count, 1)
+        values[i] = replace_nan(source[i] - origin, 0)
+    mean = total_of(values, n) / max(count, 1)
     for i in range(n):
-        values[i] = replace_nan(values[i] - origin - mean, 0)
+        values[i] = replace_nan(source[i] - origin - mean, 0)
     scale = long_dot(values, values, n)
     scale = sqrt(count / scale) if scale > 0 else 0
     for i in range(n):

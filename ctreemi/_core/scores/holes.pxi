@@ -73,7 +73,7 @@ cdef int model_holes(
     cdef uint8_t* open_terms = <uint8_t*>take(arena, offers.count)
     holes.odds, holes.model.n_terms = reserve_doubles(arena, NULL, n), 1
     for i in range(n):
-        seen[i] = column.values[i] == column.values[i]
+        seen[i] = 1.0 if column.values[i] == column.values[i] else 0.0
     cdef double n_seen = long_dot(seen, offers.fitted, n)
     if not 0 < n_seen < offers.n_fitted:
         fill_zero(holes.odds, n)

@@ -1,4 +1,4 @@
-# Gathering a node's rows, and guessing whether those with a hole on its path belong to it.
+# Gathering a node's rows.
 
 cdef enum:
     FEWEST_PER_SOFT_BLOCK = 30
@@ -8,9 +8,6 @@ cdef enum:
 # needed, and the least error in their models would be found and taken for a split.
 cdef double HALF_SOFT_ROWS = 1000
 cdef double LEAST_SOFTNESS = 0.2
-cdef double GUESS_THRESHOLD = 2
-# A column that guesses must be known this often in the rows that lack a condition, beside others.
-cdef double LEAST_KNOWN = 0.75
 
 
 cdef inline double softness_for(const Membership* membership) noexcept nogil:
@@ -18,9 +15,10 @@ cdef inline double softness_for(const Membership* membership) noexcept nogil:
     return softness if softness >= LEAST_SOFTNESS else 0
 
 
-cdef int gather_locale(
+cdef int place_locale(
     Locale* locale, Evidence* evidence, const Membership* membership, double softness
 ) except -1 nogil:
+    """Only its rows, with their blocks or clusters."""
     locale.evidence, locale.membership, locale.n_guesses = evidence, membership, 0
     locale.n, locale.softness = membership.count if softness else membership.n_sure, softness
     if evidence.blocks != NULL:
@@ -29,10 +27,17 @@ cdef int gather_locale(
             locale.n, locale.softness = membership.n_sure, 0
     if evidence.sampling.clusters != NULL:
         number_clusters(locale)
+    return note_work(evidence.arena, locale.n * total_width(evidence))
+
+
+cdef int gather_locale(
+    Locale* locale, Evidence* evidence, const Membership* membership, double softness
+) except -1 nogil:
+    place_locale(locale, evidence, membership, softness)
     gather_outcomes(locale)
     if locale.n > membership.n_sure:
         make_guesses(locale)
-    return note_work(evidence.arena, locale.n * total_width(evidence))
+    return 0
 
 
 cdef Py_ssize_t renumber(
@@ -82,10 +87,7 @@ cdef int number_clusters(Locale* locale) except -1 nogil:
 cdef inline void gather_values(
     const Locale* locale, const double* source, double* out
 ) noexcept nogil:
-    cdef const int32_t* rows = locale.membership.rows
-    cdef Py_ssize_t i
-    for i in range(locale.n):
-        out[i] = source[rows[i]]
+    gather_rows(source, locale.membership.rows, locale.n, out)
 
 
 cdef int gather_outcomes(Locale* locale) except -1 nogil:
@@ -102,7 +104,7 @@ cdef int gather_outcomes(Locale* locale) except -1 nogil:
         known, h = locale.known + c * n, locale.h + evidence.components_at[c] * n
         gather_values(locale, evidence.outcomes[c].values, values)
         for i in range(n):
-            known[i] = values[i] == values[i]
+            known[i] = 1.0 if values[i] == values[i] else 0.0
         locale.limits[2 * c], locale.limits[2 * c + 1] = 0, 1  # of an indicator
         if evidence.outcomes[c].levels > 2:
             for level in range(evidence.outcomes[c].levels):
@@ -135,96 +137,3 @@ cdef void winsorise(
     for i in range(n):
         h[i] = min(max(h[i], -reach), reach)
     limits[0], limits[1] = origin + mean - reach, origin + mean + reach
-
-
-cdef int make_guesses(Locale* locale) except -1 nogil:
-    cdef Evidence* evidence = locale.evidence
-    cdef const Membership* membership = locale.membership
-    cdef Py_ssize_t n = locale.n, k
-    cdef Features features = evidence.features
-    cdef const Condition* condition
-    cdef Guess* guess
-    locale.room = reserve_doubles(evidence.arena, locale.room, 2 * n * MOST_SOFT)
-    features.n, features.values = n, take_doubles(evidence.arena, n * features.count)
-    for k in range(features.count):
-        gather_values(locale, evidence.features.values + k * evidence.n, features.values + k * n)
-    for k in range(membership.n_conditions):
-        condition = membership.conditions + k
-        if condition.soft:
-            guess = &locale.guesses[locale.n_guesses]
-            guess.outside, guess.holes = condition.outside, condition.holes
-            guess.stop = condition.stop
-            guess.chance = locale.room + 2 * n * locale.n_guesses
-            guess.odds = guess.chance + n
-            locale.n_guesses += 1
-            gather_values(locale, modelled_holes(evidence, condition.variable).odds, guess.odds)
-            guess_condition(locale, &features, evidence.predictors + condition.variable, guess)
-    return give_back(evidence.arena, features.values)
-
-
-cdef bint is_lacking_too(
-    const Locale* locale, const Guess* guess, const Column* column
-) noexcept nogil:
-    """Such a column would guess well only where no guess is needed, and so hide the error."""
-    if column.complete:
-        return False
-    cdef Py_ssize_t n_sure = locale.membership.n_sure, n_outside = guess.holes - guess.outside
-    cdef double usual = (
-        count_known(locale, column, 0, n_sure)
-        + count_known(locale, column, guess.outside, guess.holes)
-    ) / (n_sure + n_outside)
-    cdef double expected = usual * (guess.stop - guess.holes)
-    return count_known(locale, column, guess.holes, guess.stop) < LEAST_KNOWN * expected
-
-
-cdef double count_known(
-    const Locale* locale, const Column* column, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    cdef const int32_t* rows = locale.membership.rows
-    cdef Py_ssize_t count = 0, i
-    for i in range(start, stop):
-        count += column.values[rows[i]] == column.values[rows[i]]
-    return count
-
-
-cdef int guess_condition(
-    Locale* locale, const Features* features, const Column* column, Guess* guess
-) except -1 nogil:
-    """Among the rows that meet the other conditions, predict this one from the other columns."""
-    cdef Arena* arena = locale.evidence.arena
-    cdef Py_ssize_t n = locale.n, n_sure = locale.membership.n_sure, f, i
-    if guess.holes == guess.outside:
-        fill_with(guess.chance, 1, n)
-        guess.explained = 1
-        return 0
-    cdef double* fitted = take_zeros(arena, 2 * n)
-    cdef double* inside = fitted + n
-    cdef uint8_t* open_terms = <uint8_t*>take(arena, 2 * features.count)
-    cdef double many = log(features.count)
-    cdef Logistic model
-    fill_with(inside, 1, n_sure)
-    fill_with(fitted, 1, n_sure)
-    fill_with(fitted + guess.outside, 1, guess.holes - guess.outside)
-    init_offers(arena, &locale.offers, features, fitted, 2 * features.count)
-    for f in range(features.count):
-        if f < features.n_of_outcomes:
-            offer(arena, &locale.offers, f, -1, GUESS_THRESHOLD)
-            if features.about[f].is_number:
-                offer(arena, &locale.offers, f, f, GUESS_THRESHOLD + many)
-        elif features.about[f].column != column:
-            offer(arena, &locale.offers, f, -1, GUESS_THRESHOLD + many)
-    memset(open_terms, True, locale.offers.count)
-    fit_logistic(arena, &locale.offers, inside, open_terms, &model, guess.chance)
-    # Checking every term would take longer than the fit, and is seldom needed.
-    for f in range(1, model.n_terms):
-        if is_lacking_too(locale, guess, features.about[model.terms[f].first].column):
-            for i in range(locale.offers.count):
-                open_terms[i] = not is_lacking_too(
-                    locale, guess, features.about[locale.offers.terms[i].first].column
-                )
-            fit_logistic(arena, &locale.offers, inside, open_terms, &model, guess.chance)
-            break
-    for i in range(n):
-        guess.chance[i] = 1 / (1 + bounded_exp(-guess.chance[i]))
-    guess.explained = weighted_squares(guess.chance, fitted, n) / long_dot(guess.chance, fitted, n)
-    return give_back(arena, fitted)

@@ -41,12 +41,21 @@ cdef double sum_over_pairs(
     return products
 
 
+cdef inline double* feature_values(const Features* features, Py_ssize_t f) noexcept nogil:
+    return features.values + f * features.stride
+
+
+cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
+    """A stride with which every column is aligned as the first is."""
+    return (n + LANES - 1) // LANES * LANES
+
+
 cdef inline void build_term(const Features* features, const Term* term, double* out) noexcept nogil:
-    cdef Py_ssize_t n = features.n
+    cdef const double* first = feature_values(features, term.first)
     if term.second < 0:
-        copy_values(out, features.values + term.first * n, n)
+        copy_values(out, first, features.n)
     else:
-        multiply(out, features.values + term.first * n, features.values + term.second * n, n)
+        multiply(out, first, feature_values(features, term.second), features.n)
 
 
 cdef int offer(
@@ -54,25 +63,48 @@ cdef int offer(
 ) except -1 nogil:
     cdef const Features* features = offers.features
     cdef Term* term = offers.terms + offers.count
-    cdef double* values = take_doubles(arena, features.n)
+    cdef double* product = take_doubles(arena, features.n)
+    cdef const double* values = feature_values(features, first) if second < 0 else product
+    cdef double total, squares
     term.first, term.second, term.threshold = first, second, threshold
     term.role = features.about[first].role if second < 0 or second == first else OF_BOTH
-    build_term(features, term, values)
-    term.mean = long_dot(values, offers.fitted, features.n) / offers.n_fitted
-    term.spread = weighted_squares(values, offers.fitted, features.n) / offers.n_fitted
-    term.spread -= term.mean * term.mean
+    if second >= 0:
+        build_term(features, term, product)
+    sum_two_powers(values, offers.fitted, features.n, &total, &squares)
+    term.mean = total / offers.n_fitted
+    term.spread = squares / offers.n_fitted - term.mean * term.mean
     term.clumping = sum_over_pairs(arena, offers, values, term.mean) if offers.n_pairs else 0
     offers.count += term.spread > 1e-9
-    return give_back(arena, values)
+    return give_back(arena, product)
 
 
-cdef inline double score_of(
-    const Features* features, const Term* term, const double* residuals
-) noexcept nogil:
-    cdef const double* first = features.values + term.first * features.n
-    if term.second < 0:
-        return long_dot(first, residuals, features.n)
-    return weighted_dot(first, features.values + term.second * features.n, residuals, features.n)
+cdef double* take_offers_scores(
+    Arena* arena, const Offers* offers, const uint8_t* open_terms, const double* residuals
+) except NULL nogil:
+    """Each open term's product with the residuals, as scratch."""
+    cdef const Features* features = offers.features
+    cdef double* scores = take_zeros(arena, 2 * offers.count)
+    cdef double* plain_scores = scores + offers.count
+    cdef int32_t* plain = take_ints(arena, 2 * offers.count)
+    cdef int32_t* places = plain + offers.count
+    cdef Py_ssize_t count = 0, t
+    cdef const Term* term
+    for t in range(offers.count):
+        term = offers.terms + t
+        if open_terms[t] and term.second < 0:
+            plain[count], places[count], count = term.first, t, count + 1
+        elif open_terms[t]:
+            scores[t] = weighted_dot(
+                feature_values(features, term.first), feature_values(features, term.second),
+                residuals, features.n,
+            )
+    add_column_dots(
+        residuals, features.values, features.n, features.stride, plain, count, plain_scores
+    )
+    for t in range(count):
+        scores[places[t]] = plain_scores[t]
+    give_back(arena, plain)
+    return scores
 
 
 cdef int fit_logistic(
@@ -84,25 +116,26 @@ cdef int fit_logistic(
     It takes the terms that `open_terms` marks, and clears the marks of those taken.
     """
     cdef const Features* features = offers.features
-    cdef Py_ssize_t n = features.n, i, best
+    cdef Py_ssize_t n = features.n, stride = whole_lines(n), i, best
     cdef double share = long_dot(target, offers.fitted, n) / offers.n_fitted, covariance = 0
-    cdef double* design = take_doubles(arena, n * (MOST_TERMS + 2))
-    cdef double* residuals = design + n * MOST_TERMS
-    cdef double* variances = residuals + n
+    cdef double* design = take_doubles(arena, stride * (MOST_TERMS + 2))
+    cdef double* residuals = design + stride * MOST_TERMS
+    cdef double* variances = residuals + stride
     model.n_terms, model.coefficients[0] = 1, log(share / (1 - share))
+    fill_with(design, 1, n)
+    fill_with(linear, model.coefficients[0], n)
     for i in range(n):
-        design[i], linear[i] = 1, model.coefficients[0]
         residuals[i] = offers.fitted[i] * (target[i] - share)
         variances[i] = offers.fitted[i] * share * (1 - share)
     while model.n_terms < MOST_TERMS:
         if offers.n_pairs:
             covariance = max(sum_over_pairs(arena, offers, residuals, 0), 0) / offers.n_pairs
-        best = best_offer(offers, open_terms, residuals, total_of(variances, n), covariance)
+        best = best_offer(arena, offers, open_terms, residuals, total_of(variances, n), covariance)
         if best < 0:
             break
         open_terms[best] = False
         model.terms[model.n_terms], model.coefficients[model.n_terms] = offers.terms[best], 0
-        build_term(features, offers.terms + best, design + model.n_terms * n)
+        build_term(features, offers.terms + best, design + model.n_terms * stride)
         model.n_terms += 1
         for _ in range(MOST_NEWTON_STEPS):
             gain = newton_step(arena, model, design, n, residuals, variances, linear)
@@ -114,24 +147,26 @@ cdef int fit_logistic(
 
 
 cdef Py_ssize_t best_offer(
-    const Offers* offers, const uint8_t* open_terms, const double* residuals, double information,
-    double covariance,
-) noexcept nogil:
+    Arena* arena, const Offers* offers, const uint8_t* open_terms, const double* residuals,
+    double information, double covariance,
+) except -2 nogil:
     """The term whose score statistic most exceeds its threshold, or -1.
 
     `covariance` is that of two residuals in one cluster.
     """
     cdef Py_ssize_t t, best = -1
     cdef double left = total_of(residuals, offers.features.n), most = 0, score, variance, excess
+    cdef double* scores = take_offers_scores(arena, offers, open_terms, residuals)
     cdef const Term* term
     for t in range(offers.count):
         if open_terms[t]:
             term = offers.terms + t
-            score = score_of(offers.features, term, residuals) - term.mean * left
+            score = scores[t] - term.mean * left
             variance = information * term.spread + covariance * max(term.clumping, 0)
             excess = score * score / (variance + SLOPE_PRECISION) - term.threshold
             if excess > most * (1 + 1e-7):
                 most, best = excess, t
+    give_back(arena, scores)
     return best
 
 
@@ -148,20 +183,21 @@ cdef double newton_step(
     const double* variances, double* linear,
 ) except -1 nogil:
     """Move the coefficients and the log odds, and return the chi-square that a full step gains."""
-    cdef Py_ssize_t size = model.n_terms, a, b
+    cdef Py_ssize_t size = model.n_terms, stride = whole_lines(n), a
     cdef double hessian[MOST_TERMS * MOST_TERMS]
     cdef double step[MOST_TERMS]
     cdef double floors[MOST_TERMS]
-    cdef int32_t kept[MOST_TERMS]
+    cdef int32_t columns[MOST_TERMS]
     cdef double gain, longest = LONGEST_STEP
-    for a in range(size):
-        for b in range(a, size):
-            hessian[a * size + b] = weighted_dot(design + a * n, design + b * n, variances, n)
-        step[a], floors[a] = long_dot(design + a * n, residuals, n), 0
-        if a:
-            hessian[a * size + a] += SLOPE_PRECISION
-            step[a] -= SLOPE_PRECISION * model.coefficients[a]
-    if factor_independent(arena, hessian, size, floors, kept) < size:
+    fill_zero(hessian, size * size)
+    fill_zero(floors, size)
+    step[0] = 0
+    for a in range(1, size):
+        hessian[a * size + a], step[a] = SLOPE_PRECISION, -SLOPE_PRECISION * model.coefficients[a]
+    count_up(columns, size)
+    add_weighted_gram(design, n, stride, columns, size, variances, 1, hessian)
+    add_column_dots(residuals, design, n, stride, columns, size, step)
+    if factor_independent(arena, hessian, size, floors, columns) < size:
         return 0
     solve_lower(hessian, size, step, 1)
     gain = long_dot(step, step, size)
@@ -171,5 +207,5 @@ cdef double newton_step(
     for a in range(size):
         step[a] *= LONGEST_STEP / longest
         model.coefficients[a] += step[a]
-        add_scaled(linear, step[a], design + a * n, n)
+    add_columns(linear, n, design, stride, columns, step, size)
     return gain

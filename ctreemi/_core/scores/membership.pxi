@@ -14,7 +14,7 @@ cdef int begin_membership(const Evidence* evidence, Membership* root) except -1 
         root.rows[count] = row
         count += evidence.has_outcome[row] > 0
     root.n_sure = root.count = count
-    root.n_conditions = 0
+    root.n_conditions = root.of_children.n_terms = 0
     return 0
 
 
@@ -42,25 +42,40 @@ cdef inline Py_ssize_t append_all(
     return count + stop - start
 
 
+cdef uint8_t* take_sides(
+    Arena* arena, const Membership* parent, const Column* column, const Record* split, Rule rule,
+    int32_t which,
+) except NULL nogil:
+    """Each row's Side of child number `which`, as scratch."""
+    cdef Py_ssize_t count = parent.count, i
+    cdef uint8_t* sides = <uint8_t*>take(arena, count)
+    cdef double* values = take_doubles(arena, count)
+    cdef int32_t found, also = -1 if which == split.default_child else which
+    gather_rows(column.values, parent.rows, count, values)
+    for i in range(count):
+        found = child_of(&rule, values[i])
+        sides[i] = (found != which) & (found != also)
+    for i in range(count):
+        sides[i] = max(sides[i], <uint8_t>(<int>UNKNOWN * (values[i] != values[i])))
+    give_back(arena, values)
+    return sides
+
+
 cdef int narrow_membership(
-    const Evidence* evidence, const Membership* parent, const Record* split, const Fitted* fitted,
+    const Evidence* evidence, Membership* parent, const Record* split, const Fitted* fitted,
     int32_t which, Membership* child,
 ) except -1 nogil:
     """Fill in the membership of the split's child number `which`."""
     cdef Arena* arena = evidence.arena
     cdef const Column* column = evidence.predictors + split.variable
-    cdef Rule rule = rule_of(split, fitted)
-    cdef uint8_t* sides = <uint8_t*>take(arena, parent.count)
-    cdef Py_ssize_t i, k, count, n_soft = 0
-    cdef int32_t found, also = -1 if which == split.default_child else which
-    cdef double x
-    for i in range(parent.count):
-        x = column.values[parent.rows[i]]
-        found = child_of(&rule, x)
-        sides[i] = max(<int>UNKNOWN * (x != x), <int>OUTSIDE * ((found != which) & (found != also)))
+    cdef uint8_t* sides = take_sides(arena, parent, column, split, rule_of(split, fitted), which)
+    cdef Py_ssize_t k, count, n_soft = 0
     child.rows = reserve_ints(arena, child.rows, parent.count + 1)
     child.n_sure = count = append_side(parent.rows, sides, 0, parent.n_sure, INSIDE, child.rows, 0)
     copy_conditions(arena, parent, split.variable if not column.complete else -1, child)
+    child.of_children.n_terms, child.of_siblings, child.sign = 0, NULL, -1 if which else 1
+    if child.n_conditions > parent.n_conditions and split.n_children == 2:
+        child.of_siblings = &parent.of_children
 
     cdef Condition* own
     cdef Condition old

@@ -177,7 +177,7 @@ cdef int test_effect(
     take_standardised(locale, &scores, &own)
     if can_test(&own):
         if is_weighted:
-            take_change(locale, &scores, x + n, 0, &own)
+            take_change(locale, &scores, x + n, x + n, &own)  # every row has the outcome
         take_dependence(locale, &scores, &own, &dependence)
         add_clustered_statistics(
             locale, v, x, &scores.basis, &dependence, &total, next_shares(&tally)

@@ -30,7 +30,8 @@ cdef int take_shared_scores(const Locale* locale, SharedScores* shared) except -
             &scores,
         )
         share_one_outcome(locale, &scores, shared + k)
-        n_earlier = add_to_earlier(&scores, earlier, n_earlier)
+        if k + 1 < evidence.n_outcomes:
+            n_earlier = add_to_earlier(&scores, earlier, n_earlier)
     return 0
 
 
@@ -74,7 +75,7 @@ cdef int screen_candidate(
         if levels > 2:
             screen_levels(arena, own, x, levels, &total)
         elif share > 0:
-            screen_ranks(arena, own, x, share, &total)
+            screen_ranks(own, x, share, &total)
     allow_for_correlations(arena, &tally, &total)
     finding[0] = finding_of(&total, most_used)
     return give_back(arena, x)
@@ -97,33 +98,28 @@ cdef int screen_levels(
     return give_back(arena, known.variances)
 
 
-cdef int screen_ranks(
-    Arena* arena, const Standardised* own, const double* x, double share, Statistic* total
-) except -1 nogil:
+cdef void screen_ranks(
+    const Standardised* own, const double* x, double share, Statistic* total
+) noexcept nogil:
     """`share` is the sum of the variances over the rows that have x."""
-    cdef Py_ssize_t n = own.n, k, i
-    cdef double* line = take_doubles(arena, 2 * n)
-    cdef double* bend = line + n
-    cdef const double* present = x + n
+    cdef Py_ssize_t n = own.n, k
     cdef double mean = long_dot(x, own.variances, n) / share, kept = (own.n_free - 1) / own.n_used
+    cdef double of_v[5]
+    cdef double of_z[5]
     cdef Statistic parts[2]
     memset(parts, 0, sizeof(parts))
-    for i in range(n):
-        line[i] = x[i] - mean * present[i]
-        bend[i] = line[i] * line[i]
-    cdef double second = long_dot(bend, own.variances, n)
-    if not second > DUST * share * mean * mean:
-        return give_back(arena, line)
-    cdef double slope = weighted_dot(bend, line, own.variances, n) / second
-    for i in range(n):
-        bend[i] -= slope * line[i] + second / share * present[i]
-    cdef double fourth = weighted_squares(bend, own.variances, n)
+    sum_central_powers(x, mean, own.variances, x + n, n, of_v)
+    if not of_v[2] > DUST * share * mean * mean:
+        return
+    # The line is x less its mean, and the bend is line^2 - slope line - level.
+    cdef double slope = of_v[3] / of_v[2], level = of_v[2] / share
+    cdef double of_bend = of_v[4] - slope * of_v[3] - level * of_v[2]
     for k in range(own.rank):
+        sum_central_powers(x, mean, own.z + k * n, x + n, n, of_z)
         parts[0].df += 1
-        parts[0].value += kept * long_dot(line, own.z + k * n, n) ** 2 / second
-        if fourth > DUST * second * second / share:
+        parts[0].value += kept * of_z[1] ** 2 / of_v[2]
+        if of_bend > DUST * of_v[4]:
             parts[1].df += 1
-            parts[1].value += kept * long_dot(bend, own.z + k * n, n) ** 2 / fourth
+            parts[1].value += kept * (of_z[2] - slope * of_z[1] - level * of_z[0]) ** 2 / of_bend
     add_weighted(total, parts, 1)
     add_weighted(total, parts + 1, BEND_WEIGHT)
-    return give_back(arena, line)

@@ -81,7 +81,7 @@ cdef int share_out_variance(
 
 
 cdef int take_change(
-    const Locale* locale, const Scores* scores, const double* present, Py_ssize_t c,
+    const Locale* locale, const Scores* scores, const double* present, const double* known,
     Standardised* own,
 ) except -1 nogil:
     """Set own.change, against the sure rows under only their survey weights."""
@@ -91,7 +91,7 @@ cdef int take_change(
     cdef double* plain = take_zeros(arena, n * (1 + scores.width))
     cdef double* gaps = plain + n
     cdef const double* residuals
-    multiply(plain, present, locale.known + c * n, n_sure)
+    multiply(plain, present, known, n_sure)
     weigh_by_sampling(locale, plain)
     cdef double count = max(total_of(plain, n), 1e-100), mean
     cdef double scale = total_of(scores.weights, n) / count
@@ -144,21 +144,9 @@ cdef inline Shape shape_from(
 
 
 cdef Shape shape_under(const double* g, const double* variances, Py_ssize_t n) noexcept nogil:
-    cdef double sums[3][LANES]
-    cdef double square
-    cdef Py_ssize_t start = 0, i
-    fill_zero(sums[0], 3 * LANES)
-    while start < n:
-        for i in range(LANES if start + LANES <= n else n - start):
-            square = variances[start + i] * g[start + i] * g[start + i]
-            sums[0][i] += square
-            sums[1][i] += square * g[start + i]
-            sums[2][i] += square * g[start + i] * g[start + i]
-        start += LANES
-    return shape_from(
-        total_of(variances, n), max(sum_lanes(sums[0]), 1e-100), sum_lanes(sums[1]),
-        sum_lanes(sums[2]),
-    )
+    cdef double sums[5]
+    sum_central_powers(g, 0, variances, NULL, n, sums)
+    return shape_from(sums[0], max(sums[2], 1e-100), sums[3], sums[4])
 
 
 cdef int centring_factors(
@@ -198,19 +186,38 @@ cdef void take_score_statistic(
     add_tails(statistic, &shape, outcome, own.n_used, 1)
 
 
+cdef int sum_by_code(
+    Arena* arena, const double* codes, const double* values, Py_ssize_t n, double* sums,
+    Py_ssize_t levels,
+) except -1 nogil:
+    """Rows take turns among four sets of sums. With few levels, each would wait for the last."""
+    cdef double* parts = take_zeros(arena, 4 * levels)
+    cdef Py_ssize_t i, k
+    for i in range(n // 4):
+        for k in range(4):
+            parts[4 * <Py_ssize_t>codes[4 * i + k] + k] += values[4 * i + k]
+    for i in range(n - n % 4, n):
+        parts[4 * <Py_ssize_t>codes[i]] += values[i]
+    for k in range(levels):
+        sums[k] = (parts[4 * k] + parts[4 * k + 1]) + (parts[4 * k + 2] + parts[4 * k + 3])
+    return give_back(arena, parts)
+
+
 cdef int take_level_statistic(
     Arena* arena, const Standardised* own, const Shape* outcome, const double* weights,
     const double* codes, Py_ssize_t levels, Statistic* statistic,
 ) except -1 nogil:
     """For the indicators of a nominal predictor's levels. Without a shape, skip the tails."""
-    cdef Py_ssize_t n = own.n, k, i, level
-    cdef double* variances = take_zeros(arena, 2 * levels)
+    cdef Py_ssize_t n = own.n, k, level
+    cdef double* variances = take_doubles(arena, 2 * levels)
     cdef double* sizes = variances + levels
     cdef double present = 0, rarity = 0, lost = (own.n_free - 1) / own.n_used
     cdef Shape shape
-    for i in range(n):
-        variances[<Py_ssize_t>codes[i]] += own.variances[i]
-        sizes[<Py_ssize_t>codes[i]] += weights[i]
+    sum_by_code(arena, codes, own.variances, n, variances, levels)
+    if weights == own.variances:
+        copy_values(sizes, variances, levels)
+    else:
+        sum_by_code(arena, codes, weights, n, sizes, levels)
     for level in range(levels):
         if is_present(variances[level], 1):
             present += 1
@@ -241,11 +248,10 @@ cdef double between_levels(
     Each level's weight follows the variances.
     """
     cdef const double* sizes = variances + levels
-    cdef double* sums = take_zeros(arena, levels)
+    cdef double* sums = take_doubles(arena, levels)
     cdef double squares = 0, cross = 0, information = 0
     cdef Py_ssize_t i
-    for i in range(n):
-        sums[<Py_ssize_t>codes[i]] += z[i]
+    sum_by_code(arena, codes, z, n, sums, levels)
     for i in range(levels):
         if is_present(variances[i], 1):
             squares += sums[i] * sums[i] / variances[i]

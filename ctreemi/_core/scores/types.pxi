@@ -7,6 +7,7 @@ cdef enum:
     MOST_SOFT = 6  # conditions of one node
     MOST_CAUSES = 8
     MOST_PROGNOSTIC = 8
+    KNOTS = 32  # an imputed value's rank is interpolated between this many quantiles
 
 
 cdef enum Role:
@@ -23,9 +24,9 @@ cdef struct Feature:
 
 cdef struct Features:
     # What a logistic model may choose from, for some rows. Those of the outcomes come first.
-    Py_ssize_t n, count, n_of_outcomes
+    Py_ssize_t n, stride, count, n_of_outcomes
     Feature* about
-    double* values  # n x count; standardised over the table, with 0 for a hole
+    double* values  # n x count, a stride apart; standardised over the table, with 0 for a hole
 
 
 cdef struct Term:
@@ -88,6 +89,7 @@ cdef struct Evidence:
     int32_t* outcome_order  # the most complete first
     Py_ssize_t* components_at  # n_outcomes + 1: where each outcome's part of h begins
     double* ranks  # n x p: midranks from -1 to 1, with NaN for a hole; codes for a nominal column
+    int32_t* knot_rows  # KNOTS x p: the rows that hold those quantiles
     Features features
     double* has_outcome  # 1 or 0 for each row
     Offers of_predictors, of_outcomes  # for the models of their holes; made when first needed
@@ -111,12 +113,17 @@ cdef struct Membership:
     Py_ssize_t n_sure, count
     Condition* conditions
     Py_ssize_t n_conditions
+    # A split in two on a new variable gives both children one model of that condition, but for its
+    # sign. The first to need it leaves it with the parent. It has no terms until then.
+    Logistic of_children
+    Logistic* of_siblings  # the parent's, or NULL; it holds until another node is entered
+    double sign  # by which the log odds of this node's models are multiplied
 
 
 cdef struct Guess:
     # A soft condition, on a Locale's rows.
     Py_ssize_t outside, holes, stop
-    double* chance  # that the row meets it, from its outcome and its other columns
+    double* chance  # that the row meets it; set for the sure rows, and those of these ranges
     double* odds  # that its predictor is missing
     double explained  # sum chance^2 / sum chance
 

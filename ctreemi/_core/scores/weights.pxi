@@ -52,16 +52,6 @@ cdef inline void weigh_by_sampling(const Locale* locale, double* weights) noexce
             weights[i] *= survey[locale.membership.rows[i]]
 
 
-cdef inline double among_observed(
-    const Locale* locale, const Guess* guess, const double* a, const double* b, const double* c
-) noexcept nogil:
-    """The sum of a b, or of a b c, over the rows in which a condition's predictor is observed."""
-    cdef Py_ssize_t n_sure = locale.membership.n_sure, at = guess.outside, count = guess.holes - at
-    if c == NULL:
-        return long_dot(a, b, n_sure) + long_dot(a + at, b + at, count)
-    return weighted_dot(a, b, c, n_sure) + weighted_dot(a + at, b + at, c + at, count)
-
-
 cdef int find_causes(const Locale* locale, Py_ssize_t v, Causes* causes) except -1 nogil:
     """Those of the path's holes, and of predictor v's unless it is -1."""
     cdef Evidence* evidence = locale.evidence

@@ -24,10 +24,7 @@ cdef int take_aim(
     if levels:
         sum_by_level(outlook, x, n, q, levels, sums, g_scales)
     else:
-        aim.low, aim.high = 1, -1
-        for j in range(n):
-            if outlook.weights[j] > 0:
-                aim.low, aim.high = min(aim.low, x[j]), max(aim.high, x[j])
+        find_seen_ranks(outlook.weights, x, n, aim)
         slope = sum_line_and_bend(outlook, x, n, q, sums, g_scales)
     for k in range(q):
         h_scales[k] = inverse_root(long_dot(outlook.scores + k * n, outlook.scores + k * n, n))
@@ -41,6 +38,18 @@ cdef int take_aim(
     if not levels:
         aim.of_predictor[0] -= slope * aim.of_predictor[1]
     return give_back(arena, x)
+
+
+cdef void find_seen_ranks(
+    const double* weights, const double* ranks, Py_ssize_t n, Aim* aim
+) noexcept nogil:
+    cdef double low = 1, high = -1, rank
+    cdef Py_ssize_t i
+    for i in range(n):
+        rank = ranks[i] * (weights[i] / weights[i])  # NaN without a weight, and so passed over
+        low = rank if rank < low else low
+        high = rank if rank > high else high
+    aim.low, aim.high = low, high
 
 
 cdef inline double inverse_root(double squares) noexcept nogil:

@@ -108,19 +108,29 @@ cdef int ready_outcome_guard(Calibrated* own, const Contest* contest) except -1 
 cdef int enter_calibrated(Selector* selector, Node* node, Record* record) except -1 nogil:
     cdef Calibrated* own = <Calibrated*>selector
     cdef const Evidence* evidence = &own.evidence
-    cdef Py_ssize_t number = record - selector.fitted.records, i, c
+    cdef Py_ssize_t number = record - selector.fitted.records
     cdef int32_t which = number - own.first_child[record.parent] if number else 0
+    own.membership = enter_lineage(&own.lineage, evidence, selector.fitted, number, which)
+    record.observed = count_whole_rows(evidence, own.membership)
+    return 0
+
+
+cdef Py_ssize_t count_whole_rows(
+    const Evidence* evidence, const Membership* membership
+) noexcept nogil:
+    """The sure rows that have every outcome."""
+    cdef Py_ssize_t count = 0, i, c
     cdef bint whole
     cdef double y
-    own.membership = enter_lineage(&own.lineage, evidence, selector.fitted, number, which)
-    record.observed = 0
-    for i in range(own.membership.n_sure):
+    if evidence.n_outcomes == 1:
+        return membership.n_sure
+    for i in range(membership.n_sure):
         whole = True
         for c in range(evidence.n_outcomes):
-            y = evidence.outcomes[c].values[own.membership.rows[i]]
+            y = evidence.outcomes[c].values[membership.rows[i]]
             whole &= y == y
-        record.observed += whole
-    return 0
+        count += whole
+    return count
 
 
 cdef int follow_calibrated(Selector* selector, Py_ssize_t number, Py_ssize_t first) except -1 nogil:
@@ -296,7 +306,7 @@ cdef int settle_cut(
         node, &finalist.split, least_child(selector.controls, weight)
     ):
         split[0] = finalist.split
-        split.weighed = False
+        weigh_on_stack(node, split)
         return True
     centre_outcome(node.sample, node)
     centre_variable(node.sample, node, v)

@@ -38,7 +38,7 @@ cdef Selector* new_calibrated_model(
 cdef Py_ssize_t share_model_scores(Calibrated* calibrated, SharedScores* shared) except -1 nogil:
     cdef CalibratedModel* own = <CalibratedModel*>calibrated
     cdef Scores scores
-    gather_locale(&calibrated.locale, &calibrated.evidence, calibrated.membership, 0)
+    place_locale(&calibrated.locale, &calibrated.evidence, calibrated.membership, 0)
     fit_shared_model(&own.local, &calibrated.locale, &scores)
     share_one_outcome(&calibrated.locale, &scores, shared)
     own.has_scores = False

@@ -8,6 +8,33 @@ cdef int cut_in_clusters(
     """Return whether there is one that gives each child `least` of the stack's copies."""
     if own.columns[v].levels:
         return cut_levels_in_clusters(own, locale, v, outlook, stack, least, split)
+    # As a rule the best of all cuts will do, and no value need be sorted.
+    enter_scores(own, locale, v, outlook, locale.n)
+    split.score = ANY_SCORE
+    if not find_split(&own.splitter, own.node, v, DUST, split):
+        return False
+    if divides_sure_rows(locale, split, least / stack.sums[0]) and (
+        divides_clusters(locale, split) and is_admissible_in(stack, split, least)
+    ):
+        return True
+    return cut_between_limits(own, locale, v, outlook, stack, least, split)
+
+
+cdef bint divides_sure_rows(const Locale* locale, const Split* split, double share) noexcept nogil:
+    """Whether each child has this share of those that have the variable."""
+    cdef const double* values = locale.evidence.predictors[split.variable].values
+    cdef Py_ssize_t left = 0, right = 0, i
+    for i in range(locale.membership.n_sure):
+        left += values[locale.membership.rows[i]] <= split.rule.threshold
+        right += values[locale.membership.rows[i]] > split.rule.threshold
+    return min(left, right) >= share * (left + right)
+
+
+cdef int cut_between_limits(
+    ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
+    double least, Split* split,
+) except -1 nogil:
+    """The limits draw in until the children will do."""
     cdef Arena* arena = own.sample.arena
     cdef const double* values = own.columns[v].values
     cdef Py_ssize_t n_sure = locale.membership.n_sure, i, row

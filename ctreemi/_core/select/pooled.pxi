@@ -3,10 +3,6 @@
 # With T the sum of centred g h in each imputation, V its variance within them and B that between
 # them, mean(T) / sqrt(V + (1 + 1/M) B) is referred to Rubin's t. It is one-sided.
 
-cdef enum:
-    KNOTS = 32  # an imputed value's rank is interpolated between this many quantiles
-
-
 cdef struct Pairs:
     # Weighted sums over some copies of rows.
     double count, g, h, gh
@@ -16,72 +12,124 @@ cdef struct Guard:
     const Evidence* evidence
     const Column* outcomes  # the columns of h
     Py_ssize_t n_outcomes, n_blocks
-    double* knots  # for each predictor, KNOTS values and then their ranks; NaN until needed
     # The test at hand.
     const Aim* aim
     const double* limits  # of each of the outcomes; set by its owner
     const Column* predictor
-    const double* own_knots
+    const double* ranks  # or codes
+    Knots knots
+    Py_ssize_t m
     Pairs* by_imputation  # and then those of the rows that are alike in all of them
     Pairs* by_block
+    const Pairs* centres  # for each block: sums about whose means the others are taken; or NULL
     double g_squares, h_squares
 
 
-cdef int init_guard(Guard* guard, const Evidence* evidence, Py_ssize_t n_blocks) except -1 nogil:
+cdef struct ScoredEntries:
+    # All but the entries is scratch, beginning with g. A score is NaN where the cell is a hole.
+    const Entry* entries
+    double* g
+    double* h
+    int32_t* aside  # room for the number of each
+
+
+cdef void init_guard(Guard* guard, const Evidence* evidence, Py_ssize_t n_blocks) noexcept nogil:
     guard.evidence, guard.n_blocks = evidence, n_blocks
     guard.outcomes, guard.n_outcomes = evidence.outcomes, evidence.n_outcomes
-    guard.knots = reserve_doubles(evidence.arena, NULL, 2 * KNOTS * evidence.p)
-    fill_with(guard.knots, NAN, 2 * KNOTS * evidence.p)
+
+
+cdef void aim_guard(Guard* guard, Py_ssize_t v, const Aim* aim, Py_ssize_t m) noexcept nogil:
+    cdef const Evidence* evidence = guard.evidence
+    guard.aim, guard.predictor, guard.m = aim, evidence.predictors + v, m
+    guard.ranks, guard.by_block, guard.centres = evidence.ranks + v * evidence.n, NULL, NULL
+    if not (guard.predictor.levels or guard.predictor.complete):
+        place_knots(evidence, v, &guard.knots)
+
+
+cdef inline double score_of_level(const double* scores, double code) noexcept nogil:
+    return scores[<Py_ssize_t>replace_nan(code, 0)] + 0 * code
+
+
+cdef inline double clipped(double x, double low, double high) noexcept nogil:
+    """NaN stays."""
+    x = low if x < low else x
+    return high if x > high else x
+
+
+cdef inline double score_of_rank(const Aim* aim, double rank) noexcept nogil:
+    rank = clipped(rank, aim.low, aim.high)
+    return rank * (aim.of_predictor[0] + aim.of_predictor[1] * rank)
+
+
+cdef inline void add_outcome_scores(
+    const Guard* guard, Py_ssize_t c, const double* coefficients, const double* y,
+    Py_ssize_t count, double* h,
+) noexcept nogil:
+    """Of outcome c, which has these coefficients. The first outcome's replace what h held."""
+    cdef double low = guard.limits[2 * c], high = guard.limits[2 * c + 1], slope = coefficients[0]
+    cdef Py_ssize_t i
+    if guard.outcomes[c].levels > 2:
+        for i in range(count):
+            h[i] = (h[i] if c else 0) + score_of_level(coefficients, y[i])
+    else:
+        for i in range(count):
+            h[i] = (h[i] if c else 0) + slope * (clipped(y[i], low, high) - low)
+
+
+cdef int take_scored_entries(
+    const Guard* guard, const Entry* entries, Py_ssize_t count, ScoredEntries* scored
+) except -1 nogil:
+    cdef Arena* arena = guard.evidence.arena
+    cdef const double* coefficients = guard.aim.of_outcomes
+    cdef Py_ssize_t e, c
+    scored.entries, scored.g = entries, take_doubles(arena, count)
+    scored.h, scored.aside = take_doubles(arena, count), take_ints(arena, count)
+    cdef int32_t* rows = scored.aside
+    for e in range(count):
+        rows[e] = entries[e].row
+    for c in range(guard.n_outcomes):
+        gather_rows(guard.outcomes[c].values, rows, count, scored.g)
+        add_outcome_scores(guard, c, coefficients, scored.g, count, scored.h)
+        coefficients += components_of(guard.outcomes + c)
+    gather_rows(guard.ranks, rows, count, scored.g)
+    if guard.predictor.levels:
+        for e in range(count):
+            scored.g[e] = score_of_level(guard.aim.of_predictor, scored.g[e])
+    else:
+        for e in range(count):
+            scored.g[e] = score_of_rank(guard.aim, scored.g[e])
     return 0
 
 
-cdef const double* knots_of(Guard* guard, Py_ssize_t v) except NULL nogil:
-    cdef const Evidence* evidence = guard.evidence
-    cdef double* knots = guard.knots + 2 * KNOTS * v
-    if knots[0] == knots[0]:
-        return knots
-    cdef const double* values = evidence.predictors[v].values
-    cdef int32_t* order = take_ints(evidence.arena, evidence.n)
-    cdef Py_ssize_t count = sort_observed(evidence.arena, values, evidence.n, order), k, row
-    for k in range(KNOTS):
-        row = order[k * (count - 1) // (KNOTS - 1)]
-        knots[k], knots[KNOTS + k] = values[row], evidence.ranks[v * evidence.n + row]
-    give_back(evidence.arena, order)
-    return knots
-
-
-cdef inline double interpolated_rank(const double* knots, double x) noexcept nogil:
-    cdef Py_ssize_t at = 0, step = KNOTS // 2
-    x = min(max(x, knots[0]), knots[KNOTS - 1])
-    while step:
-        at += step * (knots[at + step] < x)
-        step //= 2
-    return knots[KNOTS + at] + (knots[KNOTS + at + 1] - knots[KNOTS + at]) * (
-        (x - knots[at]) / max(knots[at + 1] - knots[at], 1e-300)
-    )
-
-
-cdef inline double predictor_score(const Guard* guard, double rank_or_code) noexcept nogil:
-    cdef const double* coefficients = guard.aim.of_predictor
+cdef inline void score_imputed_predictor(
+    const Guard* guard, const Entry* entry, Py_ssize_t count, double* g
+) noexcept nogil:
+    cdef const double* fills = fills_of(guard.predictor, entry)
+    cdef Py_ssize_t j
     if guard.predictor.levels:
-        return coefficients[<Py_ssize_t>rank_or_code]
-    cdef double rank = min(max(rank_or_code, guard.aim.low), guard.aim.high)
-    return rank * (coefficients[0] + coefficients[1] * rank)
+        for j in range(count):
+            g[j] = score_of_level(guard.aim.of_predictor, fills[j])
+    else:
+        for j in range(count):
+            g[j] = score_of_rank(guard.aim, interpolated_rank(&guard.knots, fills[j]))
 
 
-cdef inline double outcome_score(const Guard* guard, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
+cdef inline void score_imputed_outcomes(
+    const Guard* guard, const Entry* entry, Py_ssize_t count, double* h
+) noexcept nogil:
     cdef const double* coefficients = guard.aim.of_outcomes
-    cdef const double* limits
-    cdef double total = 0, y
+    cdef const Column* column
+    cdef const double* y
+    cdef double alike[64]
     cdef Py_ssize_t c
     for c in range(guard.n_outcomes):
-        y, limits = value_at(guard.outcomes + c, row, j), guard.limits + 2 * c
-        if guard.outcomes[c].levels > 2:
-            total += coefficients[<Py_ssize_t>y]
+        column, y = guard.outcomes + c, alike
+        if slot_of(column, entry.row) < 0:
+            fill_with(alike, column.values[entry.row], count)
         else:
-            total += coefficients[0] * (min(max(y, limits[0]), limits[1]) - limits[0])
-        coefficients += components_of(guard.outcomes + c)
-    return total
+            y = fills_of(column, entry)
+        add_outcome_scores(guard, c, coefficients, y, count, h)
+        coefficients += components_of(column)
 
 
 cdef inline void add_pair(Pairs* sums, double weight, double g, double h) noexcept nogil:
@@ -91,67 +139,86 @@ cdef inline void add_pair(Pairs* sums, double weight, double g, double h) noexce
     sums.gh += weight * g * h
 
 
-cdef inline void note_pair(
-    Guard* guard, Py_ssize_t row, double weight, double g, double h
+cdef inline Pairs* block_sums(
+    const Guard* guard, Py_ssize_t row, double* g_mean, double* h_mean
 ) noexcept nogil:
-    guard.g_squares += weight * g * g
-    guard.h_squares += weight * h * h
-    if guard.by_block != NULL:
-        add_pair(guard.by_block + guard.evidence.blocks[row], weight, g, h)
+    """NULL without blocks. The means, about which its sums are taken, are 0 without centres."""
+    cdef const Pairs* centre
+    g_mean[0] = h_mean[0] = 0
+    if guard.by_block == NULL:
+        return NULL
+    if guard.centres != NULL:
+        centre = guard.centres + guard.evidence.blocks[row]
+        g_mean[0] = centre.g / max(centre.count, 1e-300)
+        h_mean[0] = centre.h / max(centre.count, 1e-300)
+    return guard.by_block + guard.evidence.blocks[row]
+
+
+cdef void add_each_copy(Guard* guard, const Entry* entry, double g, double h) noexcept nogil:
+    """g and h are the entry's own scores."""
+    cdef uint64_t mask = entry.mask if g == g else observed_copies(guard.predictor, entry)
+    if not mask:
+        return
+    cdef Py_ssize_t count = min(guard.m - entry.first, 64), j
+    cdef double imputed_g[64]
+    cdef double imputed_h[64]
+    cdef const double* each_g = &g
+    cdef const double* each_h = &h
+    cdef Py_ssize_t g_step = g != g, h_step = h != h
+    if g_step:
+        score_imputed_predictor(guard, entry, count, imputed_g)
+        each_g = imputed_g
+    if h_step:
+        score_imputed_outcomes(guard, entry, count, imputed_h)
+        each_h = imputed_h
+    cdef double weight = entry.weight, g_squares = 0, h_squares = 0, g_mean, h_mean, own_g, own_h
+    cdef Pairs* of_block = block_sums(guard, entry.row, &g_mean, &h_mean)
+    cdef Pairs* by_imputation = guard.by_imputation + entry.first
+    while mask:
+        j = lowest_bit(mask)
+        mask &= mask - 1
+        own_g, own_h = each_g[j * g_step] - g_mean, each_h[j * h_step] - h_mean
+        add_pair(by_imputation + j, weight, own_g, own_h)
+        if of_block != NULL:
+            add_pair(of_block, weight, own_g, own_h)
+        g_squares += own_g * own_g
+        h_squares += own_h * own_h
+    guard.g_squares += weight * g_squares
+    guard.h_squares += weight * h_squares
 
 
 cdef bint sum_pairs(
-    Guard* guard, const Node* node, const double* ranks, const Pairs* centres
+    Guard* guard, const ScoredEntries* scored, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """About the means of each block's `centres`, unless those are NULL.
+    """Return whether some of these entries differ between imputations.
 
-    Return whether some row differs between imputations.
+    Those fall at random, so they are set aside with no branch, and here have the weight 0.
     """
-    cdef const Column* column = guard.predictor
-    cdef Py_ssize_t m = node.sample.table.m, e, j, row
+    cdef Py_ssize_t m = guard.m, n_aside = 0, e, i
     cdef const Entry* entry
-    cdef uint64_t mask
-    cdef const Pairs* block
-    cdef double g = 0, h = 0, g_mean = 0, h_mean = 0, x
-    cdef bint g_varies, h_varies, differs = False
-    guard.g_squares = guard.h_squares = 0
-    for e in range(node.count):
-        entry = node.entries + e
-        row, mask = entry.row, observed_copies(column, entry)
-        g_varies, h_varies = ranks[row] != ranks[row], outcome_varies(node.sample, row)
-        if centres != NULL:
-            block = centres + guard.evidence.blocks[row]
-            g_mean, h_mean = block.g / max(block.count, 1e-300), block.h / max(block.count, 1e-300)
-        if not g_varies:
-            g = predictor_score(guard, ranks[row]) - g_mean
-        if not h_varies:
-            h = outcome_score(guard, row, 0) - h_mean
-        if not (g_varies or h_varies):
-            note_pair(guard, row, entry.weight * count_bits(mask), g, h)
-            if count_bits(mask) == m:
-                add_pair(guard.by_imputation + m, entry.weight, g, h)
-                continue
-        differs = True
-        while mask:
-            j = entry.first + lowest_bit(mask)
-            mask &= mask - 1
-            if g_varies:
-                x = value_at(column, row, j)
-                x = x if column.levels else interpolated_rank(guard.own_knots, x)
-                g = predictor_score(guard, x) - g_mean
-            if h_varies:
-                h = outcome_score(guard, row, j) - h_mean
-            if g_varies or h_varies:
-                note_pair(guard, row, entry.weight, g, h)
-            add_pair(guard.by_imputation + j, entry.weight, g, h)
-    return differs
-
-
-cdef int aim_guard(Guard* guard, Py_ssize_t v, const Aim* aim) except -1 nogil:
-    guard.aim, guard.predictor = aim, guard.evidence.predictors + v
-    if not (guard.predictor.levels or guard.predictor.complete):
-        guard.own_knots = knots_of(guard, v)
-    return 0
+    cdef Pairs alike = Pairs(0, 0, 0, 0)
+    cdef Pairs* of_block
+    cdef double g_squares = 0, h_squares = 0, g, h, g_mean, h_mean, weight
+    cdef int is_alike
+    for e in range(start, stop):
+        entry, g, h = scored.entries + e, scored.g[e], scored.h[e]
+        is_alike = (g + h == g + h) & (count_bits(entry.mask) == m)
+        scored.aside[n_aside] = e
+        n_aside += 1 - is_alike
+        of_block = block_sums(guard, entry.row, &g_mean, &h_mean)
+        weight = entry.weight * is_alike
+        g, h = replace_nan(g, 0) - g_mean, replace_nan(h, 0) - h_mean
+        add_pair(&alike, weight, g, h)
+        if of_block != NULL:
+            add_pair(of_block, m * weight, g, h)
+        g_squares += weight * g * g
+        h_squares += weight * h * h
+    guard.by_imputation[m] = alike
+    guard.g_squares, guard.h_squares = m * g_squares, m * h_squares
+    for i in range(n_aside):
+        e = scored.aside[i]
+        add_each_copy(guard, scored.entries + e, scored.g[e], scored.h[e])
+    return n_aside > 0
 
 
 cdef int test_pooled(
@@ -159,16 +226,18 @@ cdef int test_pooled(
 ) except -1 nogil:
     cdef const Evidence* evidence = guard.evidence
     cdef Py_ssize_t m = node.sample.table.m
-    aim_guard(guard, v, aim)
+    cdef ScoredEntries scored
+    aim_guard(guard, v, aim, m)
     guard.by_imputation = <Pairs*>take_zeros(evidence.arena, 4 * (m + 1 + 2 * guard.n_blocks))
-    cdef Pairs* centres = guard.by_imputation + m + 1 if evidence.blocks != NULL else NULL
-    guard.by_block = centres
-    sum_pairs(guard, node, evidence.ranks + v * evidence.n, NULL)
-    if centres != NULL:
+    if evidence.blocks != NULL:
+        guard.by_block = guard.by_imputation + m + 1
+    take_scored_entries(guard, node.entries, node.count, &scored)
+    sum_pairs(guard, &scored, 0, node.count)
+    if evidence.blocks != NULL:
         # Again, or the blocks' own means would swell the variance between imputations.
-        fill_zero(<double*>guard.by_imputation, 4 * (m + 1))
-        guard.by_block = centres + guard.n_blocks
-        sum_pairs(guard, node, evidence.ranks + v * evidence.n, centres)
+        fill_zero(<double*>guard.by_imputation, 4 * m)
+        guard.centres, guard.by_block = guard.by_block, guard.by_block + guard.n_blocks
+        sum_pairs(guard, &scored, 0, node.count)
     pool_pairs(guard, m, p_value, fmi)
     return give_back(evidence.arena, guard.by_imputation)
 

@@ -8,21 +8,20 @@ cdef int test_pooled_in_clusters(
 ) except -1 nogil:
     cdef Arena* arena = guard.evidence.arena
     cdef Py_ssize_t m = node.sample.table.m, count, c
-    cdef Node part = node[0]
-    aim_guard(guard, v, aim)
+    cdef ScoredEntries scored
+    aim_guard(guard, v, aim, m)
     cdef Entry* entries = <Entry*>take(arena, node.count * sizeof(Entry))
     cdef int32_t* starts = take_ints(arena, node.count + 2)
     count = sort_by_cluster(guard.evidence, node, entries, starts)
     cdef Pairs* by_imputation = <Pairs*>take_zeros(arena, 4 * (2 * (m + 1) + count))
     cdef Pairs* by_cluster = by_imputation + m + 1
-    guard.by_imputation, guard.by_block = by_cluster + count, NULL
+    guard.by_imputation = by_cluster + count
+    take_scored_entries(guard, entries, node.count, &scored)
     for c in range(count):
-        part.entries, part.count = entries + starts[c], starts[c + 1] - starts[c]
-        if sum_pairs(guard, &part, guard.evidence.ranks + v * guard.evidence.n, NULL):
+        if sum_pairs(guard, &scored, starts[c], starts[c + 1]):
             pass_on_each(guard.by_imputation, m, aim.ratio, by_imputation, by_cluster + c)
         else:
             pass_on(guard.by_imputation[m], m, aim.ratio, by_imputation + m, by_cluster + c)
-        guard.by_imputation[m] = Pairs(0, 0, 0, 0)
     pool_clusters(by_imputation, m, by_cluster, count, p_value, fmi)
     return give_back(arena, entries)
 

@@ -61,19 +61,20 @@ cdef int enter_scores(
     """The weights are scaled to the node's `n_rows`."""
     cdef const Sample* sample = &own.sample
     cdef Node* node = own.node
-    cdef Py_ssize_t n = locale.n, i, k, row
-    cdef double total = total_of(outlook.weights, n)
+    cdef const int32_t* rows = locale.membership.rows
+    cdef const double* weights = outlook.weights
+    cdef Py_ssize_t n = locale.n, count = 0, i, k
+    cdef double scale = n_rows / total_of(weights, n)
+    cdef double* scores
     reserve_entries(sample, node, n)
-    node.count = 0
     for i in range(n):
-        if outlook.weights[i] > 0:
-            row = locale.membership.rows[i]
-            node.entries[node.count] = Entry(1, outlook.weights[i] * (n_rows / total), row, 0)
-            node.count += 1
-            for k in range(sample.q):
-                own.scores[k * sample.table.n + row] = (
-                    outlook.scores[k * n + i] / outlook.weights[i]
-                )
+        node.entries[count] = Entry(1, weights[i] * scale, rows[i], 0)
+        count += weights[i] > 0
+    node.count = count
+    for k in range(sample.q):
+        scores = own.scores + k * sample.table.n
+        for i in range(n):
+            scores[rows[i]] = outlook.scores[k * n + i] / max(weights[i], 1e-300)
     centre_outcome(sample, node)
     centre_variable(sample, node, v)
     return 0
@@ -97,3 +98,39 @@ cdef int cut_on_scores(
     cdef double n_effective = total * total / long_dot(outlook.weights, outlook.weights, n)
     share[0] = split.score * n_rows - by_chance * own.sample.q / n_effective
     return True
+
+
+cdef int weigh_on_stack(const Node* node, Split* split) except -1 nogil:
+    """Give a cut the weights of the node's own copies. The grower would also sum their outcomes."""
+    cdef const Column* column = node.sample.table.predictors + split.variable
+    cdef Arena* arena = node.sample.arena
+    cdef Py_ssize_t count = node.count, n_aside = 0, e, i, j
+    cdef int32_t* aside = take_ints(arena, count)
+    cdef double* values = take_doubles(arena, count)
+    cdef double* weights = take_doubles(arena, count)
+    cdef Rule rule = split.rule
+    cdef const Entry* entry
+    cdef const double* fills
+    cdef uint64_t on_left, placed
+    cdef int32_t child
+    for e in range(count):
+        entry, aside[n_aside] = node.entries + e, e
+        values[e], weights[e] = column.values[entry.row], entry.weight * count_bits(entry.mask)
+        n_aside += values[e] != values[e]
+    for e in range(count):
+        child = child_of(&rule, values[e])
+        values[e], weights[e] = weights[e] * (child == 0), weights[e] * (child >= 0)
+    cdef double left = total_of(values, count), covered = total_of(weights, count)
+    for i in range(n_aside):
+        entry, on_left, placed = node.entries + aside[i], 0, 0
+        if slot_of(column, entry.row) < 0:
+            continue
+        fills = fills_of(column, entry)
+        for j in range(min(column.m - entry.first, 64)):
+            child = child_of(&rule, fills[j])
+            on_left |= <uint64_t>(child == 0) << j
+            placed |= <uint64_t>(child >= 0) << j
+        left += entry.weight * count_bits(entry.mask & on_left)
+        covered += entry.weight * count_bits(entry.mask & placed)
+    split.left, split.covered, split.weighed = left, covered, True
+    return give_back(arena, aside)
