@@ -223,6 +223,10 @@ def known_from_siblings(column: Column, sampling: Sampling) -> Column:
     """A cluster's own value is observed in all its rows, if one has it and imputations agree."""
     if column.rows is None or column.fills is None or not sampling.has_clusters:
         return column
+    any_one, clusters = np.empty(sampling.n_clusters), sampling.clusters.astype(np.intp)
+    any_one[clusters] = column.values
+    if (column.values > any_one[clusters]).any():  # this settles most columns, and needs no mask
+        return column
     seen, of_cluster = ~np.isnan(column.values), np.full(sampling.n_clusters, np.nan)
     of_cluster[sampling.clusters[seen]] = column.values[seen]
     copied = of_cluster[sampling.clusters[column.rows]]
