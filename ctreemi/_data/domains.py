@@ -1,5 +1,6 @@
 """The error of weighted means in domains: groups of rows that cut across a sampling design."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,12 @@ from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.sampling import Sampling
 
 _TINY = 1e-300
+
+
+def sum_by(groups: Indices, values: Any, n_groups: int) -> Floats:
+    if n_groups == 1:  # counting would make each term wait for the last
+        return np.sum(values, dtype=np.float64, keepdims=True).ravel()
+    return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
 
 
 class Domains:
@@ -33,7 +40,8 @@ class Domains:
     @property
     def effective_clusters(self) -> Floats:
         """Half-way between what independent rows and a cluster of equal rows would give."""
-        return self.sums(self._shares**1.5) ** 2 / np.maximum(self.sums(self._shares**3), _TINY)
+        powers = self._shares * np.sqrt(self._shares)
+        return self.sums(powers) ** 2 / np.maximum(self.sums(powers**2), _TINY)
 
     @property
     def df(self) -> Floats:
@@ -43,11 +51,11 @@ class Domains:
 
     def totals(self, values: Floats) -> Floats:
         """From terms to cells."""
-        return np.bincount(self._cell, values, len(self.domain)).astype(np.float64)
+        return sum_by(self._cell, values, len(self.domain))
 
     def sums(self, values: Any) -> Floats:
         """From cells to domains."""
-        return np.bincount(self.domain, values, self._n_domains).astype(np.float64)
+        return sum_by(self.domain, values, self._n_domains)
 
     def variances(self, totals: Floats) -> Floats:
         """By linearisation. A cluster with no row in the domain counts as a total of 0."""
@@ -65,6 +73,10 @@ class Domains:
 
         `squares` are of the cells' totals, and `kept` is what other fitted terms leave of each.
         """
-        left = kept * (1 - 2 * self._shares + self.sums(self._shares**2)[self.domain])
-        ratio = self.sums(squares / np.maximum(left, 1e-3)) / np.maximum(self.sums(squares), _TINY)
+        left = np.maximum(kept * self._left_by_the_mean, 1e-3)
+        ratio = self.sums(squares / left) / np.maximum(self.sums(squares), _TINY)
         return np.maximum(ratio * (1 - 1 / self._sampling.n_clusters), 1)
+
+    @cached_property
+    def _left_by_the_mean(self) -> Floats:
+        return 1 - 2 * self._shares + self.sums(self._shares**2)[self.domain]

@@ -9,7 +9,7 @@ from scipy import special
 from ctreemi._base.pooling import rubin_table
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
-from ctreemi._data.domains import Domains
+from ctreemi._data.domains import Domains, sum_by
 from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 
@@ -120,17 +120,14 @@ def pooled(fit: GroupFit) -> dict[str, Floats]:
         }
 
 
-def design_covariance(first: Totals, second: Totals, sampling: Sampling) -> Floats:
-    """Between two groups' estimates in one imputation, or of one's with themselves."""
-    sizes = np.bincount(sampling.strata)
+def design_covariance(totals: Totals, sampling: Sampling) -> Floats:
+    """Of a group's estimates in one imputation."""
+    sizes, influence = np.bincount(sampling.strata), totals.influence.T
     factors = sizes / np.maximum(sizes - 1, 1)
-    shared, left, right = np.intersect1d(first.clusters, second.clusters, True, True)
-    products = first.influence[left].T * factors[sampling.strata[shared]] @ second.influence[right]
-    sums = [
-        np.array([np.bincount(sampling.strata[clusters], x, len(sizes)) for x in influence.T])
-        for clusters, influence in (first, second)
-    ]
-    return np.asarray(products - sums[0] * (factors / sizes) @ sums[1].T)
+    strata = sampling.strata[totals.clusters].astype(np.intp)
+    sums = np.array([sum_by(strata, one, len(sizes)) for one in influence])
+    products = influence * factors[strata] @ influence.T
+    return np.asarray(products - sums * (factors / sizes) @ sums.T)
 
 
 def values_of(column: Column, rows: Indices, imputation: int) -> Floats:
@@ -236,14 +233,15 @@ def _by_design(fit: _Fit, influence: Floats, cases: Cases, sampling: Sampling) -
     domain = Domains(
         np.zeros(len(rows), np.intp), 1, sampling.clusters[rows], weights / weights.sum(), sampling
     )
-    totals = Totals(domain.cluster, np.transpose([domain.totals(one) for one in influence]))
-    covariance = design_covariance(totals, totals, sampling)
+    totals = Totals(domain.cluster, np.array([domain.totals(one) for one in influence]).T)
+    covariance = design_covariance(totals, sampling)
     squares = totals.influence.T**2
-    shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
-    df = np.minimum(domain.df, 3 / np.maximum((shares**2).sum(axis=1), 1e-300))
+    whole = squares.sum(axis=1)
+    shares = squares / np.maximum(whole, 1e-300)[:, None]
+    df = np.minimum(domain.df, 3 / np.maximum(np.vecdot(shares, shares), 1e-300))
     # Totals that the fit has set to 0, as when each arm is one cluster, show no variance.
-    spread = (influence**2).sum(axis=1)
-    is_blind = (squares.sum(axis=1) < _NEGLIGIBLE**2 * spread) | (len(domain.cluster) < 2)
+    spread = np.vecdot(influence, influence)
+    is_blind = (whole < _NEGLIGIBLE**2 * spread) | (len(domain.cluster) < 2)
     covariance[is_blind] = covariance[:, is_blind] = np.nan
     widening = np.concatenate([domain.inflation(one) for one in squares])
     return fit._replace(covariance=covariance, df=df, widening=widening, totals=totals)
