@@ -12,11 +12,6 @@ cdef inline const Doubles* side_by_side(const double* values) noexcept nogil:
     return <const Doubles*>values
 
 
-cdef inline double sum_across(const Doubles* sums) noexcept nogil:
-    cdef const double* own = <const double*>sums
-    return own[0] if doubles_at_once() == 1 else (own[0] + own[2]) + (own[1] + own[3])
-
-
 cdef inline void add_four_dots(
     const double* shared, const double** columns, Py_ssize_t count, Py_ssize_t n, double* totals
 ) noexcept nogil:
@@ -29,7 +24,7 @@ cdef inline void add_four_dots(
             sums[k] += side_by_side(shared)[i] * side_by_side(columns[k])[i]
     for k in range(4):
         if k < count:
-            totals[k] += sum_across(sums + k)
+            totals[k] += total_of_vector[Doubles](sums[k])
             for i in range(n_whole * doubles_at_once(), n):
                 totals[k] += shared[i] * columns[k][i]
 
@@ -62,8 +57,8 @@ cdef void sum_two_powers(
             term = side_by_side(weights)[2 * i + k] * x
             sums[k] += term
             sums[2 + k] += term * x
-    first[0] = sum_across(sums) + sum_across(sums + 1)
-    second[0] = sum_across(sums + 2) + sum_across(sums + 3)
+    first[0] = total_of_vector[Doubles](sums[0] + sums[1])
+    second[0] = total_of_vector[Doubles](sums[2] + sums[3])
     for i in range(2 * n_pairs * doubles_at_once(), n):
         first[0] += weights[i] * values[i]
         second[0] += weights[i] * values[i] * values[i]
@@ -88,7 +83,7 @@ cdef void sum_central_powers(
             sums[k] += terms
             terms *= gaps
     for k in range(5):
-        totals[k] = sum_across(sums + k)
+        totals[k] = total_of_vector[Doubles](sums[k])
     for i in range(n_whole * doubles_at_once(), n):
         term = weights[i] if present == NULL else weights[i] * present[i]
         for k in range(5):

@@ -18,7 +18,7 @@ cdef int make_guesses(Locale* locale) except -1 nogil:
     for k in range(membership.n_conditions):
         condition = membership.conditions + k
         most_outside = max(most_outside, condition.holes - condition.outside)
-    features.n, features.stride = 0, whole_lines(membership.n_sure + most_outside)
+    features.n, features.stride = 0, padded(membership.n_sure + most_outside)
     features.values = take_doubles(evidence.arena, features.stride * features.count)
     # For the largest node at once: growing would copy, and so touch, what no node uses.
     locale.room = reserve_doubles(

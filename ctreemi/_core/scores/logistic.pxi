@@ -45,11 +45,6 @@ cdef inline double* feature_values(const Features* features, Py_ssize_t f) noexc
     return features.values + f * features.stride
 
 
-cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
-    """A stride with which every column is aligned as the first is."""
-    return (n + LANES - 1) // LANES * LANES
-
-
 cdef inline void build_term(const Features* features, const Term* term, double* out) noexcept nogil:
     cdef const double* first = feature_values(features, term.first)
     if term.second < 0:
@@ -116,7 +111,7 @@ cdef int fit_logistic(
     It takes the terms that `open_terms` marks, and clears the marks of those taken.
     """
     cdef const Features* features = offers.features
-    cdef Py_ssize_t n = features.n, stride = whole_lines(n), i, best
+    cdef Py_ssize_t n = features.n, stride = padded(n), i, best
     cdef double share = long_dot(target, offers.fitted, n) / offers.n_fitted, covariance = 0
     cdef double* design = take_doubles(arena, stride * (MOST_TERMS + 2))
     cdef double* residuals = design + stride * MOST_TERMS
@@ -183,7 +178,7 @@ cdef double newton_step(
     const double* variances, double* linear,
 ) except -1 nogil:
     """Move the coefficients and the log odds, and return the chi-square that a full step gains."""
-    cdef Py_ssize_t size = model.n_terms, stride = whole_lines(n), a
+    cdef Py_ssize_t size = model.n_terms, stride = padded(n), a
     cdef double hessian[MOST_TERMS * MOST_TERMS]
     cdef double step[MOST_TERMS]
     cdef double floors[MOST_TERMS]

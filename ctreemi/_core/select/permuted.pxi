@@ -2,6 +2,7 @@
 
 cdef enum:
     MOST_PERMUTED_LANES = 32
+    SUMS_IN_REGISTERS = 8
 
 
 cdef struct Permutations:
@@ -24,6 +25,27 @@ cdef struct Permuted:
     Py_ssize_t n_as_large
 
 
+cdef void sum_at_places(
+    const Permutations* own, const int32_t* places, const double* factors, Py_ssize_t count,
+    double* totals,
+) noexcept nogil:
+    """Fill zeroed totals, for each component and lane, with z at these places times the factors."""
+    cdef Py_ssize_t stride = own.width * own.n_lanes, start = 0, i, k
+    cdef Py_ssize_t strip = SUMS_IN_REGISTERS * doubles_at_once()
+    cdef Doubles sums[SUMS_IN_REGISTERS]
+    cdef const Doubles* z
+    while start + strip <= stride:
+        memset(sums, 0, sizeof(sums))
+        for i in range(count):
+            z = side_by_side(own.z + places[i] * stride + start)
+            for k in range(SUMS_IN_REGISTERS):
+                sums[k] += z[k] * factors[i]
+        for k in range(SUMS_IN_REGISTERS):
+            (<Doubles*>(totals + start))[k] = sums[k]
+        start += strip
+    add_columns(totals + start, stride - start, own.z + start, stride, places, factors, count)
+
+
 cdef double* take_permuted_sums(
     Arena* arena, const Permutations* own, const Permuted* one
 ) except NULL nogil:
@@ -35,7 +57,7 @@ cdef double* take_permuted_sums(
         placed = take_doubles(arena, own.n)  # so that the lanes are read from end to end
         for i in range(own.n):
             placed[own.places[i]] = one.x[i]
-        add_columns(sums, stride, own.z, stride, own.in_order, placed, own.n)
+        sum_at_places(own, own.in_order, placed, own.n, sums)
         give_back(arena, placed)
         return sums
     cdef const int32_t* starts = one.order + own.n
@@ -43,9 +65,9 @@ cdef double* take_permuted_sums(
     for i in range(own.n):
         places[i] = own.places[one.order[i]]
     for level in range(one.levels):
-        add_columns(
-            sums + level * stride, stride, own.z, stride, places + starts[level], own.ones,
-            starts[level + 1] - starts[level],
+        sum_at_places(
+            own, places + starts[level], own.ones, starts[level + 1] - starts[level],
+            sums + level * stride,
         )
     give_back(arena, places)
     return sums
