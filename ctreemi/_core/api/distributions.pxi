@@ -1,4 +1,4 @@
-# Tail probabilities, from Python.
+# Tail probabilities and random bits, from Python.
 
 def chi_square_p_values(const double[:] statistics, const double[:] df, const double[:] tests):
     """Upper tails, each adjusted by Sidak's formula for its number of tests."""
@@ -17,3 +17,16 @@ def chi_square_p_values(const double[:] statistics, const double[:] df, const do
 
 def multiple_imputation_df(double k, double m, double riv):
     return pooled_df(k, m, riv)
+
+
+def first_bits(seeds):
+    """The first number of each seed's stream, which serves as its hash."""
+    result = np.array(seeds, np.uint64, order="C")
+    cdef uint64_t[::1] numbers = result.reshape(-1)
+    cdef uint64_t state
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(numbers.shape[0]):
+            state = numbers[i]
+            numbers[i] = next_bits(&state)
+    return result

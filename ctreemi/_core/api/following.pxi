@@ -90,6 +90,25 @@ cdef class Follower:
             leaf += 1
         return [export(found[c], sizes[c], LEAF_WEIGHT) for c in range(count)]
 
+    def node_weights(self, const uint8_t[::1] wanted, Py_ssize_t outcome):
+        """By each wanted node's number, its sure rows and their weights, as for a leaf."""
+        if len(wanted) != self.fitted.n_records or not 0 <= outcome < self.evidence.n_outcomes:
+            raise IndexError(outcome)
+        cdef const Membership* membership
+        cdef double* weights
+        cdef Py_ssize_t number, n
+        found = {}
+        for number in range(self.fitted.n_records):
+            membership = self.enter(number)
+            if wanted[number]:
+                gather_locale(&self.locale, &self.evidence, membership, 0)
+                n = self.locale.n
+                weights = take_doubles(self.evidence.arena, n)
+                weigh_for_estimates(&self.locale, outcome, weights)
+                found[number] = export(membership.rows, n, INT32), export(weights, n, FLOAT64)
+                give_back(self.evidence.arena, weights)
+        return found
+
     def odds_of_holes(self, Py_ssize_t column):
         """Each row's odds of lacking a column. The outcomes are numbered after the predictors."""
         if not 0 <= column < self.evidence.p + self.evidence.n_outcomes:
