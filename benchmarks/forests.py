@@ -197,5 +197,52 @@ def held_out() -> None:
         row(name, len(table), f"{holes:.0%}", f"{ours.mean():.4g}", *cells)
 
 
+def normal_table(rng: np.random.Generator, n: int, slope: float, holes: float) -> pd.DataFrame:
+    """Of eight predictors, the first two have this slope."""
+    x = rng.normal(size=(n, 8))
+    y = slope * (x[:, 0] + x[:, 1]) + rng.normal(size=n)
+    return pd.DataFrame(x).add_prefix("x").mask(rng.random(x.shape) < holes).assign(y=y)
+
+
+def out_of_bag(runs: int = 40) -> None:
+    header = ["Slope", "Holes", "Imputed", "Out of bag", "New rows", "Importance of noise"]
+    heading(f"Errors over the outcome's variance, in {runs} tables of 200 rows", header)
+    for slope, holes, beforehand in [(0, 0, 0), (0, 0.5, 0), (0, 0.5, 1), (1, 0.3, 0), (1, 0.3, 1)]:
+        found = []
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            table, new = (normal_table(rng, n, slope, holes) for n in (200, 500))
+            data = ctreemi.impute(table, 10, seed=seed) if beforehand else table
+            forest = ctreemi.cforest("y ~ .", data, seed=seed)
+            error = np.mean((forest.predict(new) - new["y"]) ** 2) / new["y"].var()
+            noise = forest.variable_importance()["importance"].drop(["x0", "x1"]).mean()
+            found.append([forest.oob_error / table["y"].var(), error, noise])
+        pairs = zip(np.mean(found, axis=0), np.std(found, axis=0) / math.sqrt(runs), strict=True)
+        figures = (f"{mean:.3f} ({error:.3f})" for mean, error in pairs)
+        row(slope, holes, "Beforehand" if beforehand else "By cforest", *figures)
+
+
+def importance_errors(runs: int = 100) -> None:
+    header = ["Variable", "Holes", "Mean importance", "Its SD", "Mean std_error", "Coverage"]
+    heading(f"Importance in {runs} tables of 500 rows, with 200 trees", header)
+    for holes in (0, 0.4):
+        tables = []
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            table = pd.DataFrame(rng.normal(size=(500, 3)), columns=["a", "b", "noise"])
+            table["y"] = table["a"] + table["b"] + rng.normal(size=500)
+            table["levels"] = pd.Categorical(rng.integers(30, size=500))
+            table[["a", "noise"]] = table[["a", "noise"]].mask(rng.random((500, 2)) < holes)
+            tables.append(ctreemi.cforest("y ~ .", table, 200, seed=seed).variable_importance())
+        for name in ("a", "noise", "levels"):
+            own = pd.concat(tables).loc[[name]]
+            mean, spread = own["importance"].agg(["mean", "std"])
+            truth = mean if name == "a" else 0
+            covered = np.mean((own["lower"] < truth) & (truth < own["upper"]))
+            row(
+                name, holes, *(f"{x:.3f}" for x in (mean, spread, own["std_error"].mean(), covered))
+            )
+
+
 if __name__ == "__main__":
-    run_sections(growing, predicting, importance, imputing, held_out)
+    run_sections(growing, predicting, importance, imputing, held_out, out_of_bag, importance_errors)

@@ -5,17 +5,16 @@ a few of its quantiles, and a category by indicators, whose chances are those of
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from ctreemi._base.parallel import single_threaded_blas
+from ctreemi._core import kernels
 from ctreemi._data.columns import Flags, Floats, Variable
-from ctreemi._forest.parts import Training, Woods
+from ctreemi._forest.parts import DRAWS, Training, Woods
 
-DRAWS = 20  # tree t takes draw t mod DRAWS
 _KNOTS = 64
 _MOST_ROWS, _MOST_TABLES = 10_000, 5  # that the model is fitted on
 _MOST_COLUMNS = 10_000  # once coded; the model grows with their square
@@ -131,7 +130,7 @@ def _log_densities(centres: Floats, scales: Floats, precision: Floats) -> Floats
 
 
 def fit_filler(woods: Woods, training: Training) -> Filler:
-    rows = np.argsort(_mixed(np.arange(woods.n, dtype=np.uint64)))[:_MOST_ROWS]
+    rows = np.argsort(kernels.first_bits(np.arange(woods.n, dtype=np.uint64)))[:_MOST_ROWS]
     n_tables = min(woods.m, _MOST_TABLES, _MOST_ROWS // len(rows))
     x = np.vstack([training.completed(j)[rows] for j in range(n_tables)])
     codes = [
@@ -179,18 +178,10 @@ def _coded(codes: Sequence[Code], x: Floats) -> Floats:
 
 def _uniforms(x: Floats, holes: Flags) -> Floats:
     """Holes x DRAWS: a number in each equal part of (0, 1), in an order keyed by the row."""
-    salts = _mixed(np.arange(x.shape[1], dtype=np.uint64))
+    salts = kernels.first_bits(np.arange(x.shape[1], dtype=np.uint64))
     # In single precision, so that a row keeps its key on its way through a text file.
     cells = np.where(holes, np.inf, x.clip(-1e38, 1e38) + 0.0).astype(np.float32).view(np.uint32)
-    keys = _mixed(cells + salts).sum(axis=1)
-    starts = _mixed((keys[:, None] + salts)[holes])
-    bits = _mixed(starts[:, None] + np.arange(DRAWS, dtype=np.uint64))
+    keys = kernels.first_bits(cells + salts).sum(axis=1)
+    starts = kernels.first_bits((keys[:, None] + salts)[holes])
+    bits = kernels.first_bits(np.add.outer(starts, np.arange(DRAWS, dtype=np.uint64)))
     return np.asarray((bits.argsort(axis=1) + (bits % 4096 + 0.5) / 4096) / DRAWS, np.float64)
-
-
-def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
-    """SplitMix64's hash."""
-    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(numbers)

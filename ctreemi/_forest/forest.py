@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ctreemi._base.checks import flag, number
+from ctreemi._base.limits import check_result_size
 from ctreemi._base.parallel import Progress, Report, count_workers, run_shares
 from ctreemi._base.writing import PathLike
 from ctreemi._core import kernels
@@ -16,10 +17,10 @@ from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.encoding import decode
 from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import Table
-from ctreemi._forest.filling import DRAWS, Filler, fit_filler
+from ctreemi._forest.filling import Filler, fit_filler
 from ctreemi._forest.importance import association_p_values, importance_table
 from ctreemi._forest.neighbours import Neighbours, weighted_quantiles
-from ctreemi._forest.parts import Training, Woods, n_targets, read_rows
+from ctreemi._forest.parts import DRAWS, Training, Woods, n_targets, read_rows
 from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
 from ctreemi._tree.responses.survival import kaplan_meier
@@ -32,7 +33,7 @@ class Forest:
 
     Each way to predict takes a table, or an array with every predictor in order. Holes, unseen
     levels and absent columns are filled by draws given the row's other predictors. Without `data`,
-    each training row is predicted by the trees that did not grow on it: *out of bag*.
+    each training row is predicted by the trees that learnt nothing from it: *out of bag*.
 
     Attributes
     ----------
@@ -345,7 +346,7 @@ class Forest:
 
     def _means(self, data: Table | None) -> tuple[Floats, Any]:
         x, asked, labels = self._read(data)
-        bags = self._rows.bags if data is None else None
+        bags = self._rows.seen() if data is None else None
         votes = np.zeros((len(x), self._grove.width + 1))
 
         def vote(block: slice) -> None:
@@ -363,8 +364,9 @@ class Forest:
     def _from_neighbours(
         self, data: Table | None, measure: Callable[[Indices, Floats], Any], width: int
     ) -> tuple[Floats, Any]:
-        neighbours, bags = self._neighbours, self._rows.bags
+        neighbours, bags = self._neighbours, self._rows.seen() if data is None else None
         x, asked, labels = self._read(data)
+        check_result_size(len(x), width, "times or quantiles")
         found = np.full((len(x), width), np.nan)
 
         def weigh(block: slice) -> None:
@@ -372,7 +374,7 @@ class Forest:
             leaves = np.empty((len(own), self.ntree), np.int32)
             for rows, trees, filled in self._passes(x[block], asked[block]):
                 leaves[rows, trees.start :: trees.step] = self._grove.leaves(trees, filled).T
-            if data is None:
+            if bags is not None:
                 leaves[(bags[:, own // 8] >> own % 8 & 1).T == 1] = -1
             for row, (others, weights) in zip(own, neighbours.of(leaves), strict=True):
                 if len(others):

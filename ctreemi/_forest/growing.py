@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ctreemi._base.checks import ClusterWarning, listing, number, warn, whole_number
+from ctreemi._base.limits import at_most
 from ctreemi._base.parallel import Progress, Report, Seed, run_shares, task_seeds
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats
+from ctreemi._data.compacting import MOST_IMPUTATIONS
 from ctreemi._data.design import (
     Design,
     ImputedColumns,
@@ -28,8 +30,9 @@ from ctreemi._data.tables import Table, as_names, column_or_array
 from ctreemi._fit.influence import influence_columns
 from ctreemi._fit.preparation import impute_for_formula
 from ctreemi._fit.twins import with_twins
+from ctreemi._forest.folds import bags_outside, draw_folds, impute_by_folds
 from ctreemi._forest.forest import Forest
-from ctreemi._forest.parts import Sapling, Training, Woods, asked_cells, n_targets
+from ctreemi._forest.parts import FOLDS, Folds, Sapling, Training, Woods, asked_cells, n_targets
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.responses.kinds import responses_of
 
@@ -73,7 +76,8 @@ def cforest(
     mtry : int, optional
         How many predictors each node draws. By default, the root of their number, rounded up.
     m : int, optional
-        How many imputations to make (10 by default), or to take from the start of `data`.
+        How many imputations to take from the start of `data`, or to make (10 by default). They
+        are made for five folds, with two or more for each.
     cluster : column name or array, optional
         The rows' sites, schools or persons. Each tree then takes whole clusters. Imputations that
         were made with clusters bring their own, and False declines them.
@@ -114,7 +118,7 @@ def cforest(
     )
     source, auxiliary = imputations_or_table(data), as_names(auxiliary)
     if m is not None:
-        whole_number("m", m, 1)
+        whole_number("m", m, 1, MOST_IMPUTATIONS)
     if isinstance(source, pd.DataFrame):
         plan = SamplingPlan(cluster).without_declined()
         imputers_own = SamplingPlan(*map((imputation or {}).get, ARGUMENTS))
@@ -131,22 +135,30 @@ def cforest(
     given = None if samples is None else _read_samples(samples, design.n)
     ntree, fraction = (ntree, fraction) if given is None else (len(given), float(given.mean()))
     _refuse_too_many_nodes(design, controls, ntree, fraction)
+    folds, m = None, m or DEFAULT_M
     if isinstance(source, pd.DataFrame) and any(x.has_holes_left() for x in design.predictors):
-        design, _ = impute_for_formula(
-            formula, source, auxiliary, m or DEFAULT_M, seed, n_jobs, imputation, plan=plan
-        )
+        if given is None and fraction <= 1 - 1 / FOLDS:
+            folds = draw_folds(_units(design), _has_outcome(design), seed)
+        settings = m, seed, n_jobs, imputation or {}
+        imputed = None
+        if folds is not None:
+            imputed = impute_by_folds(design, source, folds, auxiliary, reserved, *settings, plan)
+        if imputed is None:
+            folds = None
+            imputed, _ = impute_for_formula(formula, source, auxiliary, *settings, plan=plan)
+        design = imputed
     variables, sources, n = [x.variable for x in design.predictors], design.sources, design.n
     design, rows = _with_observed_outcomes(with_twins(design))
     _refuse_conditions_on_the_outcome(design)
-    seeds = task_seeds(seed, ntree)
-    units = np.arange(design.n, dtype=np.int32)
-    if design.sampling is not None:
-        units = pd.factorize(design.sampling.clusters)[0].astype(np.int32)
-    bags = _bags(units, fraction, seeds, None if given is None else given[:, rows])
+    seeds, units = task_seeds(seed, ntree), _units(design)
+    if folds is not None:  # they serve nothing if no cell was imputed, or only one is left
+        folds = folds[rows] if design.m > 1 and np.ptp(folds[rows]) else None
+    bags = _bags(units, folds, fraction, seeds, None if given is None else given[:, rows])
     predictors = [_without_holes(x, design.m, int(seeds[0])) for x in design.predictors]
     asked = asked_cells(variables, design.skips, sources, n)[rows]
     outcomes, targets = design.outcomes, targets_of(design.outcomes)
-    training = Training(predictors, asked, outcomes, targets, units, bags, seeds, labels[rows])
+    labels = labels[rows]
+    training = Training(predictors, asked, outcomes, targets, units, bags, seeds, labels, folds)
     return _grow(design, training, controls, n_jobs, progress)
 
 
@@ -199,6 +211,7 @@ def _refuse_conditions_on_the_outcome(design: Design) -> None:
 
 def _read_samples(samples: ArrayLike, n: int) -> Flags:
     matrix = np.asarray(samples)
+    at_most("The trees in samples", math.prod(matrix.shape[1:]), MOST_TREES)
     if matrix.ndim != 2 or len(matrix) != n or not matrix.size or not np.isin(matrix, (0, 1)).all():
         raise ValueError(f"samples must be a matrix of 0 and 1: {n:,} rows, by the trees.")
     return matrix.T.astype(bool)
@@ -218,9 +231,20 @@ def _refuse_too_many_nodes(design: Design, controls: Controls, ntree: int, fract
         )
 
 
+def _units(design: Design) -> NDArray[np.int32]:
+    """What a tree draws: each row's cluster, or the row itself."""
+    if design.sampling is None:
+        return np.arange(design.n, dtype=np.int32)
+    return pd.factorize(design.sampling.clusters)[0].astype(np.int32)
+
+
+def _has_outcome(design: Design) -> Flags:
+    return np.asarray(~np.isnan(np.sum([y.values for y in design.outcomes], axis=0)))
+
+
 def _with_observed_outcomes(design: Design) -> tuple[Design, NDArray[np.intp]]:
     """And those rows' places in the table. An imputed outcome may be an out-of-bag row's own."""
-    kept = ~np.isnan(np.sum([y.values for y in design.outcomes], axis=0))
+    kept = _has_outcome(design)
     if not kept.any():
         names = listing(y.variable.name for y in design.outcomes)
         raise ValueError(f"The table has no row with a value of {names}.")
@@ -251,13 +275,20 @@ def _without_holes(column: Column, m: int, seed: int) -> Column:
 
 
 def _bags(
-    units: NDArray[np.int32], fraction: float, seeds: NDArray[np.uint64], given: Flags | None
+    units: NDArray[np.int32],
+    folds: Folds | None,
+    fraction: float,
+    seeds: NDArray[np.uint64],
+    given: Flags | None,
 ) -> NDArray[np.uint8]:
     if given is None:
         if not fraction:
             raise ValueError("fraction must be above 0.")
         n_units = int(units.max()) + 1
-        return kernels.draw_bags(units, n_units, max(int(fraction * n_units), 1), seeds)
+        size = max(int(fraction * n_units), 1)
+        if folds is None:
+            return kernels.draw_bags(units, n_units, size, seeds)
+        return bags_outside(folds, units, size, seeds)
     if not given.any(axis=1).all():
         raise ValueError("samples must give each tree a row whose outcome was observed.")
     return np.ascontiguousarray(np.packbits(given, axis=1, bitorder="little"))
@@ -280,11 +311,12 @@ def _grow(
     mtry = min(controls.mtry or math.ceil(math.sqrt(p)), p)
     controls = controls._replace(mtry=math.ceil(mtry * len(design.predictors) / p))
     h = kernels.Columns(influence_columns(design.outcomes, 1, None), n, 1)
+    imputations = training.imputations(m).tolist()
 
     def plant(share: range, report: Report) -> dict[int, Sapling]:
         trees: dict[int, Sapling] = {}
         for j in range(m):
-            if chosen := [t for t in share if t % m == j]:
+            if chosen := [t for t in share if imputations[t] == j]:
                 table = [Column(x.variable, x.completed(j)) for x in training.predictors]
                 planter = kernels.Planter(
                     kernels.Columns(table, n, 1), h, controls, kernels.SampledSelector()

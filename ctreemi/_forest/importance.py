@@ -7,9 +7,9 @@ from scipy import special
 
 from ctreemi._base.parallel import Progress, Report, run_shares, single_threaded_blas, task_seeds
 from ctreemi._core import kernels
-from ctreemi._data.columns import Flags, Floats
-from ctreemi._forest.filling import DRAWS, Filler
-from ctreemi._forest.parts import Training
+from ctreemi._data.columns import Flags, Floats, Indices
+from ctreemi._forest.filling import Filler
+from ctreemi._forest.parts import DRAWS, FOLDS, Training
 
 
 def importance_table(
@@ -22,7 +22,7 @@ def importance_table(
     progress: bool | None,
 ) -> pd.DataFrame:
     """`filler` is needed only if the rows have holes."""
-    x, ntree = training.observed(), grove.count
+    x, ntree, seen = training.observed(), grove.count, training.seen()
     holes = np.isnan(x)
     fills = np.empty((0, DRAWS)) if filler is None else filler.draw(x, training.asked)[1]
     known = np.ascontiguousarray(~holes.T)
@@ -36,15 +36,15 @@ def importance_table(
         for draw in share:
             table[holes], trees = fills[:, draw], range(draw, ntree, DRAWS)
             by_tree[draw::DRAWS], by_row = grove.rises(
-                trees, table, training.targets, known, training.bags, seeds, related, report
+                trees, table, training.targets, known, seen, seeds, related, report
             )
             total += np.rint(by_row / grain)
         return total
 
     shares = run_shares(permute, min(DRAWS, ntree), n_jobs, Progress(ntree, "Permuting", progress))
     times_out = np.full(len(x), ntree)
-    for tree in range(ntree):
-        times_out -= training.in_bag(tree)
+    for bits in seen:
+        times_out -= training.flags_of(bits)
     if not times_out.any():
         raise ValueError("Importance needs out-of-bag rows, but every tree grew on all of them.")
     by_row = np.sum(shares, axis=0) / times_out.clip(1)
@@ -55,7 +55,9 @@ def importance_table(
     ]
     # A row has two parts, and its own rise shows one: it is judged, and it serves the others,
     # as a training row and as a source of permuted values. That doubles its influence.
-    errors = grain * np.sqrt(4 * np.array(variances) + _variance_from_trees(by_tree / grain, m))
+    n_folds = 1 if training.folds is None else FOLDS
+    from_trees = _variance_from_trees(by_tree / grain, training.imputations(m), m, n_folds)
+    errors = grain * np.sqrt(4 * np.array(variances) + from_trees)
     importance = by_tree.mean(axis=0)
     margin = special.stdtrit(max(int(training.units.max()), 1), 0.975) * errors
     table = pd.DataFrame(
@@ -80,16 +82,20 @@ def _variance_of_mean(values: Floats, units: NDArray[np.int32]) -> float:
     return float(np.sum(totals**2) * count / (count - 1) / len(values) ** 2)
 
 
-def _variance_from_trees(by_tree: Floats, m: int) -> Floats:
-    """Chance in the trees; and by Rubin's rule, what the imputations differ by beyond that."""
+def _variance_from_trees(by_tree: Floats, imputations: Indices, m: int, n_folds: int) -> Floats:
+    """Chance in the trees; and by Rubin's rule, what the imputations differ by beyond that.
+
+    Imputations are compared within their fold, since other rows judge those of other folds.
+    """
     ntree = len(by_tree)
     if ntree < 2:
         return np.full(by_tree.shape[1], np.nan)
-    if m == 1 or ntree < 2 * m:
+    if m == 1 or np.bincount(imputations, minlength=m).min() < 2:
         return np.asarray(by_tree.var(axis=0, ddof=1) / ntree)
-    groups = [by_tree[j::m] for j in range(m)]
+    groups = [by_tree[imputations == j] for j in range(m)]
     chance = np.mean([group.var(axis=0, ddof=1) / len(group) for group in groups], axis=0)
-    between = np.var([group.mean(axis=0) for group in groups], axis=0, ddof=1) - chance
+    means = np.reshape([group.mean(axis=0) for group in groups], (m // n_folds, n_folds, -1))
+    between = means.var(axis=0, ddof=1).mean(axis=0) - chance
     return np.asarray(chance / m + (1 + 1 / m) * between.clip(0))
 
 

@@ -15,10 +15,10 @@ class Neighbours:
     """Each tree spreads a weight of 1 over the rows that it grew on in the new row's leaf."""
 
     def __init__(self, woods: Woods, grove: kernels.Grove, training: Training) -> None:
-        parts = {}
-        for j in range(min(woods.m, grove.count)):
+        parts, imputations = {}, training.imputations(woods.m)
+        for j in np.unique(imputations).tolist():
             x = training.completed(j)
-            for t in range(j, grove.count, woods.m):
+            for t in np.flatnonzero(imputations == j).tolist():
                 rows = np.flatnonzero(training.in_bag(t)).astype(np.int32)
                 (leaves,) = grove.leaves([t], x[rows])
                 shape = (len(woods.trees[t][2]), woods.n)

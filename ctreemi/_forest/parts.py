@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import ReadingWarning, listing, warn
-from ctreemi._data.columns import Column, Flags, Floats, Variable
+from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, descriptions_of
 from ctreemi._data.functions import new_values
 from ctreemi._data.skips import Skips, coded_predictors, gate_names, read_sources
@@ -16,6 +16,10 @@ from ctreemi._data.tables import Table, as_frame, column_array, column_names, po
 from ctreemi._tree.prediction.placement import is_matrix
 
 Sapling: TypeAlias = tuple[NDArray[Any], NDArray[np.uint8], Floats]  # twigs, sides, leaves' means
+Folds: TypeAlias = NDArray[np.uint8]  # each row's: see `folds.py`
+
+DRAWS = 20  # of a hole in a row to predict. Tree t takes draw t mod DRAWS
+FOLDS = 5
 
 
 class Woods(NamedTuple):
@@ -32,7 +36,7 @@ class Woods(NamedTuple):
 
 
 class Training(NamedTuple):
-    """The rows whose outcome was observed. Tree t grew on imputation t mod m."""
+    """The rows whose outcome was observed."""
 
     predictors: Sequence[Column]
     asked: Flags  # see `asked_cells`
@@ -42,6 +46,7 @@ class Training(NamedTuple):
     bags: NDArray[np.uint8]  # for each tree, a bit for each row
     seeds: NDArray[np.uint64]
     labels: pd.Index
+    folds: Folds | None = None
 
     def observed(self) -> Floats:
         """Rows x predictors, with NaN for what was imputed."""
@@ -50,8 +55,28 @@ class Training(NamedTuple):
     def completed(self, imputation: int) -> Floats:
         return np.column_stack([column.completed(imputation) for column in self.predictors])
 
+    def imputations(self, m: int) -> Indices:
+        """The one that each tree grew on."""
+        return imputations_of_trees(len(self.seeds), m, self.folds)
+
     def in_bag(self, tree: int) -> Flags:
-        return np.unpackbits(self.bags[tree], count=len(self.units), bitorder="little").view(bool)
+        return self.flags_of(self.bags[tree])
+
+    def flags_of(self, bits: NDArray[np.uint8]) -> Flags:
+        return np.unpackbits(bits, count=len(self.units), bitorder="little").view(bool)
+
+    def seen(self) -> NDArray[np.uint8]:
+        """Like `bags`: the rows that may not judge each tree."""
+        if self.folds is None:
+            return self.bags
+        others = np.packbits(self.folds != np.arange(FOLDS)[:, None], axis=1, bitorder="little")
+        return np.ascontiguousarray(others[self.imputations(FOLDS)])
+
+
+def imputations_of_trees(ntree: int, m: int, folds: Folds | None) -> Indices:
+    """Under folds the turn shifts after each round of draws, so that a fold meets every draw."""
+    trees = np.arange(ntree)
+    return (trees if folds is None else trees + trees // DRAWS) % m
 
 
 def n_targets(outcome: Variable) -> int:

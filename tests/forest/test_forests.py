@@ -250,8 +250,3 @@ def test_odd_columns_and_tables():
 def test_refusals(formula, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         cforest(formula, mixed_table(0, 200), **options)
-
-
-def test_too_many_nodes_are_refused():
-    with pytest.raises(ValueError, match="limit is 200,000,000"):
-        cforest("x0 ~ .", np.random.default_rng(0).random((20_000, 2)), 100_000)

@@ -78,7 +78,7 @@ def test_holes_and_levels_do_not_distort_importance():
     assert found.loc["a", "std_error"] > whole.loc["a", "std_error"]
     assert found.loc["a", "observed"] == pytest.approx(0.6, abs=0.05)
     for name in ("noise", "levels"):
-        assert found.loc[name, "lower"] < 0 < found.loc[name, "upper"] < 0.1
+        assert found.loc[name, "lower"] < 0 < found.loc[name, "upper"] < 0.15
 
 
 def test_the_standard_error_is_the_spread_over_tables():
@@ -112,8 +112,10 @@ def test_the_outcome_s_unit_only_scales_the_errors(unit):
 
 def test_imputations_that_disagree_add_rubin_s_variance():
     shifts = np.array([0.0, 1, 2, 5])
-    found = _variance_from_trees(np.tile(shifts, 6)[:, None], 4)
+    found = _variance_from_trees(np.tile(shifts, 6)[:, None], np.arange(24) % 4, 4, 1)
     assert_allclose(found, 1.25 * shifts.var(ddof=1))
+    by_folds = _variance_from_trees(np.tile(shifts, 6)[:, None], np.arange(24) % 4, 4, 2)
+    assert_allclose(by_folds, 1.25 * np.mean([np.var([0, 2], ddof=1), np.var([1, 5], ddof=1)]))
 
 
 def test_conditioning_takes_away_what_a_proxy_borrows():

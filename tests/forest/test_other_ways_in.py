@@ -47,6 +47,13 @@ def test_format_1_opens():
     assert forest.variable_importance().index[0] == "Temp"
 
 
+def test_format_2_opens():
+    """As format 1's, but with 10 trees and the default m."""
+    forest, air = ctreemi.load(STORED / "forest-2.ctreemi"), ctreemi.datasets.airquality()
+    assert_allclose(forest.predict(air)[3:7], [21.065354, 18.311297, 20.8218186, 22.3409096])
+    assert np.mean((forest.predict() - air["Ozone"]) ** 2) == pytest.approx(539.689251)
+
+
 @pytest.mark.parametrize(
     ("keys", "change"),
     [
@@ -64,12 +71,14 @@ def test_format_1_opens():
         (["rows", "bags"], lambda x: x[:, 1:]),
         (["rows", "asked"], lambda x: x[:, 1:]),
         (["rows", "units"], np.negative),
+        (["rows", "folds"], lambda x: x + 1),
+        (["rows", "folds"], lambda x: x[1:]),
         (["rows", "outcomes", 0], lambda x: x * np.nan),
         (["rows", "predictors", 2, "values"], lambda x: x + 9),
     ],
 )
 def test_an_edited_file_is_refused(keys, change, tmp_path):
-    with archive.opened(STORED / "forest-1.ctreemi") as (_, content):
+    with archive.opened(STORED / "forest-2.ctreemi") as (_, content):
         part = content
     for key in keys[:-1]:
         part = part[key]

@@ -22,7 +22,7 @@ from ctreemi._data.description import NO_DESCRIPTION, Description
 from ctreemi._data.encoding import arrow_categories
 from ctreemi._data.imputations import Origin
 
-VERSIONS = {"tree": 3, "imputations": 4, "forest": 1}
+VERSIONS = {"tree": 3, "imputations": 4, "forest": 2}
 MOST_BYTES = 2**34  # unpacked
 _HEADER_BYTES = 1024  # more than any of our arrays has
 

@@ -11,7 +11,7 @@ from ctreemi._data.columns import Column, Variable
 from ctreemi._forest.filling import Code, Filler, skipped_value
 from ctreemi._forest.forest import Forest
 from ctreemi._forest.growing import targets_of
-from ctreemi._forest.parts import Sapling, Training, Woods
+from ctreemi._forest.parts import FOLDS, Sapling, Training, Woods
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.skips import check_codings, pack_skips, unpack_skips
@@ -60,6 +60,7 @@ def _pack_training(training: Training) -> dict[str, Any]:
         "bags": training.bags,
         "seeds": training.seeds,
         "labels": archive.pack_array(training.labels.to_flat_index().array, "The index"),
+        "folds": training.folds,
     }
 
 
@@ -145,8 +146,12 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
         and _is_array(seeds, "<u8", ntree),
         "rows",
     )
-    bags = np.ascontiguousarray(bags)
-    return Training(predictors, asked, outcomes, targets_of(outcomes), units, bags, seeds, labels)
+    bags, targets = np.ascontiguousarray(bags), targets_of(outcomes)
+    folds = saved.get("folds")  # forest 1 had none
+    if folds is not None:
+        _expect(_is_array(folds, "u1", n) and folds.max() < FOLDS, "folds")
+        _expect(woods.m % FOLDS == 0 and woods.m > FOLDS, "folds")
+    return Training(predictors, asked, outcomes, targets, units, bags, seeds, labels, folds)
 
 
 def _parts(array: Any, sizes: Any) -> list[Any]:
