@@ -87,5 +87,34 @@ def attenuation(runs: int = 20) -> None:
         row(modifier, *(f"{ours:.2f} ({plain:.2f})" for ours, plain in shares))
 
 
+def step_table(seed: int, n: int, treated: float | None) -> pd.DataFrame:
+    """The mean, or the arm's effect, steps from -1 to 1."""
+    step = Split("x1", 0, -1.0, 1.0)
+    return draw_table(step, n, 3, correlation=0, treated=treated, baseline={"x2": 0.5}, seed=seed)
+
+
+def estimates(runs: int = 150) -> None:
+    header = ["Leaves", "Holes in", "They depend on", "Share of the gap kept", "Covered"]
+    heading(f"confirm's leaves in {runs} tables of 1,000 rows, with 30% holes", header)
+    means = ctreemi.ctree("y ~ .", step_table(runs, 50_000, None), maxdepth=1)
+    effects = ctreemi.ctree("y ~ arm | .", step_table(runs, 50_000, 0.5), parm="arm", maxdepth=1)
+    for name, columns, cause in [
+        ("Means", ["y"], "x2"),
+        ("Means, imputed beforehand", ["y"], "x2"),
+        ("Effects", ["y"], "x2"),
+        ("Effects", ["arm"], "y"),
+        ("Effects", ["y", "arm", "x1"], "x2"),
+    ]:
+        tree, found = effects if name == "Effects" else means, []
+        for seed in range(runs):
+            table = step_table(seed, 1000, 0.5 if tree is effects else None)
+            table = ctreemi.ampute(table, 0.3, "mar", columns=columns, causes=[cause], seed=seed)
+            data = ctreemi.impute(table, 5, seed=seed) if "beforehand" in name else table
+            leaves = ctreemi.confirm(tree, data, 5, seed=seed).leaves
+            covered = (leaves["lower"] < [-1, 1]) & (leaves["upper"] > [-1, 1])
+            found.append([np.ptp(leaves["estimate"]) / 2, covered.mean()])
+        row(name, ", ".join(columns), cause, *(f"{x:.2f}" for x in np.mean(found, axis=0)))
+
+
 if __name__ == "__main__":
-    run_sections(attenuation, confirmation, clusters)
+    run_sections(attenuation, confirmation, clusters, estimates)

@@ -223,8 +223,9 @@ def confirm_on(
     sampled = holdout.sampling and Sampled.of(holdout.sampling)
     n_clusters = sampled.n_clusters if sampled and "cluster" in sampled.given else None
     n_fixed = None if holdout.fixed is None else len(np.unique(holdout.fixed))
+    weighted = holdout.is_weighted(tree.structure)
     info = ConfirmationInfo(
-        holdout.n, holdout.m, alpha, min_node, n_clusters, origin, sampled, n_fixed
+        holdout.n, holdout.m, alpha, min_node, n_clusters, origin, sampled, n_fixed, weighted
     )
     return _assemble(tree, info, holdout)
 

@@ -39,12 +39,11 @@ class PseudoValues(NamedTuple):
         return np.asarray(self.values[imputation])
 
 
-def cases_of(rows: Indices, held: Flags, sampling: Sampling | None) -> list[Cases]:
-    """`held` is imputations x `rows`."""
-    weights = None if sampling is None else sampling.weights
+def cases_of(rows: Indices, held: Flags, weights: Floats | None) -> list[Cases]:
+    """`held` and `weights` are imputations x `rows`."""
     return [
-        Cases(rows[own], np.ones(own.sum()) if weights is None else weights[rows[own]])
-        for own in held
+        Cases(rows[own], np.ones(own.sum()) if weights is None else weights[j, own])
+        for j, own in enumerate(held)
     ]
 
 
@@ -64,22 +63,29 @@ class Effects:
     def observed(self, scores: kernels.SplitScores) -> Floats:
         return np.asarray(scores.residuals)
 
-    def in_groups(self, rows: Indices, number: Indices, n_groups: int) -> PseudoValues:
+    def in_groups(
+        self, rows: Indices, number: Indices, n_groups: int, weights: Floats | None
+    ) -> PseudoValues:
         """`number` is imputations x `rows`, and -1 for a row in no group."""
         values = np.zeros((*number.shape, len(self._tested)))
         found = PseudoValues(values, np.ones(n_groups, bool), np.ones(n_groups), [""] * n_groups)
-        expected = self._expected_events(rows, number >= 0) if self._tests_hazard else None
+        expected = self._expected_events(rows, number >= 0, weights) if self._tests_hazard else None
         for group in range(n_groups):
             held = number == group
-            if fault := self._fill(found, group, rows, held, expected):
+            if fault := self._fill(found, group, cases_of(rows, held, weights), held, expected):
                 found.usable[group], found.notes[group] = False, fault
         return found
 
     def _fill(
-        self, found: PseudoValues, group: int, rows: Indices, held: Flags, expected: Floats | None
+        self,
+        found: PseudoValues,
+        group: int,
+        cases: list[Cases],
+        held: Flags,
+        expected: Floats | None,
     ) -> str | None:
         """Or else say why the group cannot show its coefficients."""
-        cases, tested = cases_of(rows, held, self._sampling), self._tested
+        tested = self._tested
         if fault := self._lack(cases):
             return fault
         fit = fit_group(self._model, self._outcomes, cases, self._each_row, with_totals=True)
@@ -127,10 +133,10 @@ class Effects:
         count = len(np.unique(self._sampling.clusters[rows]))
         return max(allowance, (count - 1) / max(count - 2, 1))
 
-    def _expected_events(self, rows: Indices, held: Flags) -> Floats:
+    def _expected_events(self, rows: Indices, held: Flags, all_weights: Floats | None) -> Floats:
         """By one Cox model of all the groups, which has no intercept to compare."""
         model, expected = self._model, np.zeros(held.shape)
-        for j, (own, weights) in enumerate(cases_of(rows, held, self._sampling)):
+        for j, (own, weights) in enumerate(cases_of(rows, held, all_weights)):
             values = [values_of(column, own, j) for column in model.columns]
             terms: Any = coded_terms(model, values).reshape(-1, len(own))
             offset = np.zeros(len(own)) if model.offset is None else values[-1]

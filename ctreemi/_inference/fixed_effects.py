@@ -9,8 +9,7 @@ from ctreemi._data.sampling import Sampling
 from ctreemi._inference.design_errors import root_of, sources_of_error
 from ctreemi._inference.equal_means import Covariance
 from ctreemi._inference.groups import GroupMeans
-
-_LEAST_LEFT = 0.25  # of a level's weights, after the negative ones; else it does without those
+from ctreemi._tree.chances import mostly_cancel
 
 
 def comparable(group: Indices, level: Indices) -> Indices:
@@ -39,8 +38,7 @@ def adjusted_means(
         )
     level = np.unique(level[used], return_inverse=True)[1]
     w = np.ones(len(level)) if weights is None else weights[used]
-    cancels = np.bincount(level, w) < _LEAST_LEFT * np.bincount(level, np.abs(w))
-    w = np.where(cancels[level], np.maximum(w, 0), w)
+    w = np.where(mostly_cancel(level, w)[level], np.maximum(w, 0), w)
     share = w / np.maximum(np.bincount(level, w), 1e-300)[level]
     x, h = (
         values - _sums(level, values * share[:, None])[level]

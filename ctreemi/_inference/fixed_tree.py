@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ctreemi._base.limits import MOST_CELLS, at_most
 from ctreemi._base.pooling import rubin_table
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.node_model import NodeModel, kernel_model
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._data.survival import has_late_entry, is_survival
-from ctreemi._inference.effects import Effects, PseudoValues
+from ctreemi._inference.effects import Effects, PseudoValues, cases_of
 from ctreemi._inference.equal_means import Covariance, differences
 from ctreemi._inference.fixed_effects import adjusted_means, comparable
 from ctreemi._inference.groups import (
@@ -25,14 +26,17 @@ from ctreemi._inference.groups import (
     welch_df,
 )
 from ctreemi._inference.hazard_ratios import as_ratio, hazard_ratio
+from ctreemi._tree.chances import ObservedCases, follow_splits, tested_and_others
 from ctreemi._tree.prediction.placement import place_imputed
+from ctreemi._tree.regressions import Cases
 from ctreemi._tree.responses.base import Response
+from ctreemi._tree.responses.two_values import is_zero_or_one
 from ctreemi._tree.structure import Structure
-from ctreemi._tree.weighted_rows import follow_splits
 
 Row = dict[str, Any]
 ESTIMATES = ("estimate", "std_error", "lower", "upper", "df", "fmi")
 RATIOS = ("ratio", "ratio_lower", "ratio_upper")
+_MOST_LINKED = 2_000  # estimates with a full covariance, whose test takes time in their cube
 
 
 class Holdout(NamedTuple):
@@ -47,6 +51,7 @@ class Holdout(NamedTuple):
     m: int
     given: list[Column]  # the outcomes as the formula has them
     model: NodeModel | None  # the tree's, on these rows
+    believes_imputations: bool  # or else the estimates rest on weighted observed rows
 
     @property
     def h(self) -> list[Column]:
@@ -83,6 +88,7 @@ class Holdout(NamedTuple):
             self.m,
             [column.on_rows(rows) for column in self.given],
             self.model and self.model.with_columns([x.on_rows(rows) for x in self.model.columns]),
+            self.believes_imputations,
         )
 
     def sampling_of(self, rows: Any) -> Sampling | None:
@@ -90,6 +96,30 @@ class Holdout(NamedTuple):
 
     def estimator_for(self, rows: Any) -> Callable[..., GroupMeans]:
         return group_means if self.fixed is None else partial(adjusted_means, self.fixed[rows])
+
+    def is_weighted(self, structure: Structure) -> bool:
+        """Whether imputed cells would dilute the estimates, and observed rows stand for them."""
+        paths = [self.predictors[v] for v in structure.split_predictors]
+        diluting = [*self.h, *tested_and_others(self.model)[0], *paths]
+        return not self.believes_imputations and any(column.n_imputed for column in diluting)
+
+    def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
+        h, (tested, others) = self.h, tested_and_others(self.model)
+        needed = [h.pop(outcome), *tested]
+        causes = [*h, *others, *self.outcomes[outcome][0].causes_of_holes()]
+        aside, nodes = np.zeros(self.n, bool), np.ones(len(structure.nodes), bool)
+        for column in [*self.needed, *(self.predictors[v] for v in structure.split_predictors)]:
+            aside |= np.isnan(column.copies(self.m)).all(axis=0)
+        return ObservedCases(
+            structure,
+            self.predictors,
+            needed,
+            causes,
+            self.auxiliaries,
+            self.sampling,
+            aside,
+            nodes,
+        )
 
     def follower(self, structure: Structure) -> kernels.Follower:
         """Of the observed cells."""
@@ -112,6 +142,7 @@ class Outcome:
     def __init__(self, response: Response, column: Column, m: int) -> None:
         self.name, self.levels = column.variable.name, response.compared_levels()
         self._response, self._values = response, column.copies(m)
+        self.are_shares = self.levels != [None] or is_zero_or_one(column)
 
     def varies(self, rows: Indices) -> bool:
         """Whether the imputations differ in these rows."""
@@ -132,6 +163,7 @@ class Groups(NamedTuple):
     number: Indices  # m x rows: which subtree holds the row, or -1
     n_groups: int
     sampling: Sampling | None
+    weights: Floats | None  # m x rows
 
     def positions(self) -> list[Indices]:
         """For each subtree, where in `rows` are those that it holds in some imputation."""
@@ -149,14 +181,14 @@ class Groups(NamedTuple):
     def values_of(self, outcome: Outcome | Effects) -> Outcome | PseudoValues:
         if isinstance(outcome, Outcome):
             return outcome
-        return outcome.in_groups(self.rows, self.number, self.n_groups)
+        return outcome.in_groups(self.rows, self.number, self.n_groups, self.weights)
 
     def means(
         self, outcome: Outcome | PseudoValues, estimate: Callable[..., GroupMeans]
     ) -> list[GroupMeans]:
         def in_imputation(j: int) -> GroupMeans:
-            h, survey = outcome.h(j, self.rows), self.sampling and self.sampling.weights
-            found = estimate(self.number[j], h, self.n_groups, self.sampling, survey)
+            h, weights = outcome.h(j, self.rows), None if self.weights is None else self.weights[j]
+            found = estimate(self.number[j], h, self.n_groups, self.sampling, weights)
             if isinstance(outcome, Outcome):
                 return found
             return found._replace(df=np.minimum(found.df, outcome.most_df))
@@ -181,12 +213,26 @@ class FixedTree:
             if data.model is None
             else [Effects(data.model, data.given, data.sampling, min_node)]
         )
-        self._has_hazards = data.has_hazards
+        self._refuse_too_many_estimates()
+        self._has_hazards, self._observed_cases = data.has_hazards, {}
+        if data.is_weighted(structure):
+            self._observed_cases = {
+                outcome: data.observed_cases(structure, k)
+                for k, outcome in enumerate(self._outcomes)
+            }
         self._nodes = np.array(list(place_imputed(structure, data.predictors, data.n, data.m)))
         for column in data.needed:
             self._nodes[np.isnan(column.copies(data.m))] = -1
         if data.sampling is not None and data.sampling.weights is not None:
             self._nodes[:, data.sampling.weights == 0] = -1
+
+    def _refuse_too_many_estimates(self) -> None:
+        data, advice = self._data, "Prune the tree."
+        count = len(self._structure.leaves) * max(len(one.levels) for one in self._outcomes)
+        if data.fixed is not None or (data.sampling and "strata" in data.sampling.given):
+            at_most("With strata or fixed, the leaves' estimates", count, _MOST_LINKED, advice)
+        if data.fixed is not None:
+            at_most("With fixed, rows by the leaves' estimates", data.n * count, MOST_CELLS, advice)
 
     def splits(self) -> Iterator[SplitRows]:
         """For each split and outcome: its tests, and the contrasts of its children."""
@@ -228,12 +274,14 @@ class FixedTree:
         scores: kernels.SplitScores | None,
     ) -> SplitRows:
         data, values, effects = self._data, groups.values_of(outcome), []
-        if isinstance(values, PseudoValues):
-            notes = zip(children, values.notes, strict=True)
+        weighted = self._weighted(outcome, groups, children)
+        shown = values if weighted is groups else weighted.values_of(outcome)
+        if isinstance(values, PseudoValues) and isinstance(shown, PseudoValues):
+            notes = zip(children, shown.notes, strict=True)
             row["note"] = "; ".join(f"in node {child + 1}, {note}" for child, note in notes if note)
-            if not values.usable.all():
+            if not np.all(values.usable & shown.usable):
                 return SplitRows(row | {"testable": False}, [], [])
-            each = self._estimates(outcome, groups.means(values, group_means), children)
+            each = self._estimates(outcome, weighted.means(shown, group_means), children)
             effects = [
                 {"node_id": children[0], "child": child + 1, "level": level} | one
                 for (child, level), one in each.items()
@@ -249,9 +297,11 @@ class FixedTree:
                 data.sampling_of(scores.rows),
                 data.estimator_for(scores.rows),
             )
+        if weighted is not groups:
+            found = weighted.means(shown, data.estimator_for(groups.rows))
         contrasts = self._contrasts(outcome, found, children)
         for k, contrast in enumerate(contrasts if self._has_hazards else (), 1):
-            contrast |= self._hazard_ratio(groups, 0, k, data.fixed)
+            contrast |= self._hazard_ratio(weighted, 0, k, data.fixed)
         return SplitRows(row, contrasts, effects)
 
     def leaves(self) -> Iterator[tuple[Row, list[Row]]]:
@@ -273,23 +323,26 @@ class FixedTree:
             if tested:
                 groups = self._groups(tested, every_row)
                 values = groups.values_of(outcome)
-                if isinstance(values, PseudoValues):
-                    notes = dict(zip(tested, values.notes, strict=True))
+                weighted = self._weighted(outcome, groups, tested)
+                shown = values if weighted is groups else weighted.values_of(outcome)
+                if isinstance(values, PseudoValues) and isinstance(shown, PseudoValues):
+                    notes = dict(zip(tested, shown.notes, strict=True))
                     for (leaf, _), row in rows.items():
                         row["note"] = notes.get(leaf)
-                    tested = np.compress(values.usable, tested).tolist()
-                    groups = groups.only(values.usable)
-                    values = values._replace(most_df=values.most_df[values.usable])
+                    usable = values.usable & shown.usable
+                    tested = np.compress(usable, tested).tolist()
+                    groups, weighted = groups.only(usable), weighted.only(usable)
+                    values, shown = (x._replace(most_df=x.most_df[usable]) for x in (values, shown))
             omnibus: Row = {"outcome": outcome.name, "n_leaves": len(tested)}
             if tested:
-                found = groups.means(values, group_means)
+                found = weighted.means(shown, group_means)
                 for key, pooled in self._estimates(outcome, found, tested).items():
                     rows[key] |= pooled
                 if self._has_hazards:
-                    for leaf, ratio in self._against_largest(groups, tested, sizes[testable]):
+                    for leaf, ratio in self._against_largest(weighted, tested, sizes[testable]):
                         rows[leaf, outcome.levels[0]] |= ratio
             if len(tested) > 1:
-                if self._data.fixed is not None:
+                if self._data.fixed is not None or self._observed_cases:
                     found = groups.means(values, self._data.estimator_for(every_row))
                 omnibus |= test_equal_means(found)._asdict()
             yield omnibus, list(rows.values())
@@ -300,6 +353,9 @@ class FixedTree:
         df = np.repeat(np.mean([one.df for one in found], axis=0), len(outcome.levels))
         keys = [(node, level) for node in nodes for level in outcome.levels]
         estimates = self._pool([one.means for one in found], found, Covariance.variances, df)
+        if isinstance(outcome, Outcome) and outcome.are_shares:
+            for row in estimates:
+                row["lower"], row["upper"] = max(row["lower"], 0.0), min(row["upper"], 1.0)
         return dict(zip(keys, estimates, strict=True))
 
     def _against_largest(
@@ -310,19 +366,42 @@ class FixedTree:
             ratio: Row = {"ratio": 1.0}
             if k != largest:
                 own = np.union1d(places[k], places[largest])
-                pair = groups._replace(rows=groups.rows[own], number=groups.number[:, own])
+                pair = groups._replace(
+                    rows=groups.rows[own],
+                    number=groups.number[:, own],
+                    weights=None if groups.weights is None else groups.weights[:, own],
+                )
                 ratio = self._hazard_ratio(pair, k, largest, None)
             yield leaf, ratio | {"reference": leaves[largest] + 1}
 
     def _hazard_ratio(self, groups: Groups, first: int, second: int, fixed: Indices | None) -> Row:
         data, sides = self._data, (groups.number == first, groups.number == second)
-        return hazard_ratio(data.given, groups.rows, *sides, data.sampling, fixed, self._level)
+        cases = cases_of(groups.rows, sides[0] | sides[1], groups.weights)
+        design = data.sampling or (single_rows(data.n) if self._observed_cases else None)
+        return hazard_ratio(data.given, groups.rows, sides[0], cases, design, fixed, self._level)
+
+    def _weighted(self, outcome: Outcome | Effects, groups: Groups, subtrees: list[int]) -> Groups:
+        """For the estimates. The pooled tests take the imputations as they are."""
+        if not self._observed_cases:
+            return groups
+        observed, weights = self._observed_cases[outcome], np.ones(groups.number.shape)
+        if groups.weights is not None:
+            weights *= groups.weights
+        for group, places in enumerate(groups.positions()):
+            for number, own in zip(groups.number, weights, strict=True):
+                held = places[number[places] == group]
+                cases = Cases(groups.rows[held], own[held])
+                own[held] = observed.reweighted(subtrees[group], cases).weights
+        return groups._replace(weights=weights)
 
     def _groups(self, subtrees: list[int], rows: Indices) -> Groups:
         nodes = self._nodes[:, rows]
         number = np.searchsorted(subtrees, nodes, side="right") - 1
         number[nodes >= self._structure.nodes["end"][subtrees][number]] = -1
-        return Groups(rows, number, len(subtrees), self._data.sampling_of(rows))
+        sampling, weights = self._data.sampling_of(rows), None
+        if sampling is not None and sampling.weights is not None:
+            weights = np.broadcast_to(sampling.weights, number.shape)
+        return Groups(rows, number, len(subtrees), sampling, weights)
 
     def _sizes(self, groups: Groups) -> tuple[Floats, Any]:
         size = groups.n_groups + 1

@@ -9,20 +9,20 @@ from ctreemi._base.pooling import rubin_table
 from ctreemi._data.columns import Column, Flags, Indices, Variable
 from ctreemi._data.node_model import MOST_COEFFICIENTS, Coefficient, NodeModel
 from ctreemi._data.sampling import Sampling
-from ctreemi._inference.effects import SHRUNK, cases_of
-from ctreemi._tree.regressions import fit_group
+from ctreemi._inference.effects import SHRUNK
+from ctreemi._tree.regressions import Cases, fit_group
 
 
 def hazard_ratio(
     outcomes: Sequence[Column],
     rows: Indices,
     first: Flags,
-    second: Flags,
+    cases: Sequence[Cases],
     sampling: Sampling | None,
     fixed: Indices | None,
     level: float,
 ) -> dict[str, Any]:
-    """Of the first group over the second, which are both imputations x `rows`.
+    """Of the `first` group, which is imputations x `rows`, over the rest of the `cases`.
 
     Each level of `fixed` gets a term. Empty if those are too many, or the rows show no ratio.
     """
@@ -37,7 +37,7 @@ def hazard_ratio(
         if len(coefficients) > MOST_COEFFICIENTS:
             return {}
     model = NodeModel(tuple(terms), None, "cox", None, tuple(coefficients))
-    fit = fit_group(model, outcomes, cases_of(rows, first | second, sampling), sampling)
+    fit = fit_group(model, outcomes, cases, sampling)
     logs, variances = fit.estimates[:, 1:2], fit.covariances[:, 1, 1:2] * fit.widening[:, 1:2]
     if np.isnan(logs + variances).any():
         return {}

@@ -80,6 +80,7 @@ def other_rows(
     plan = plan.without_declined()
     sampling = read_part(plan, values_of)
     levels = None if fixed is None else label_numbers(values_of(fixed, "fixed"), "fixed")
+    is_raw = isinstance(source, pd.DataFrame)
     if isinstance(source, pd.DataFrame):
         outcomes = [outcome.variable for outcome in structure.outcomes]
         source, variables = ready_to_impute(source, structure, predictors)
@@ -104,7 +105,9 @@ def other_rows(
             structure.model,
         )
     columns = ImputedColumns(source, m)
-    holdout = read_holdout(structure, columns, predictors, auxiliary, sampling, levels)
+    # Finished imputations, and shifted ones, may say what the user knows of the holes.
+    believed = bool(columns.origin.shifts) or not (is_raw or structure.model)
+    holdout = read_holdout(structure, columns, predictors, auxiliary, sampling, levels, believed)
     columns.warn_of_holes()
     used = [*holdout.needed, *holdout.predictors.values()]
     if holdout.m < 2 and any(column.n_imputed for column in used):
@@ -174,6 +177,7 @@ def read_holdout(
     auxiliary: Sequence[str],
     sampling: Sampling | None,
     fixed: Indices | None,
+    believed: bool,
 ) -> Holdout:
     """Without the rows to which an outcome does not apply."""
     n, m = columns.n, columns.m
@@ -211,7 +215,7 @@ def read_holdout(
     weights = None if sampling is None or sampling.weights is None else np.tile(sampling.weights, m)
     h = [(one, column) for one in responses_of(outcomes) for column in one.influence(m, weights)]
     model = structure.model and _on_other_rows(structure.model, terms)
-    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model)
+    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model, believed)
 
 
 def _on_other_rows(model: NodeModel, columns: list[Column]) -> NodeModel:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import flag, proportion, whole_number
+from ctreemi._base.limits import at_most
 from ctreemi._base.parallel import Seed
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import SamplingPlan
@@ -17,6 +18,8 @@ from ctreemi._inference.other_rows import other_rows
 from ctreemi._tree.leaf_rows import by_leaf
 from ctreemi._tree.render.methods_paragraph import confirmation_report
 from ctreemi._tree.tree import Tree
+
+_MOST_ALONE = 10_000
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -97,12 +100,15 @@ def confirm_within(
     if sampling is None or not sampling.has_clusters:
         raise ValueError("confirm_within needs cluster, since the tree has none of its own.")
     clusters = sampling.clusters.astype(np.intp)
+    if flag("by_cluster", by_cluster):
+        count = int(np.sum(np.bincount(clusters) >= 2 * min_node))
+        at_most("Clusters to confirm one by one", count, _MOST_ALONE, "Pass by_cluster=False.")
     robust, within = (
         confirm_on(tree, holdout._replace(fixed=fixed), rows.origin, alpha, min_node)
         for fixed in (None, clusters)
     )
     alone: dict[Hashable, Confirmation | None] = {}
-    if flag("by_cluster", by_cluster):
+    if by_cluster:
         for label, own in zip(rows.cluster_labels(), by_leaf(clusters), strict=False):
             alone[label] = None
             if len(own) >= 2 * min_node:

@@ -36,6 +36,7 @@ class ConfirmationInfo(NamedTuple):
     origin: Origin
     sampled: Sampled | None = None
     n_fixed: int | None = None  # the number of groups that had fixed effects
+    is_weighted: bool = False  # whether its estimates rest on the observed rows
 
 
 @dataclass(eq=False)
@@ -370,9 +371,9 @@ class CalibratedInfo(_Calibrated):
         ]
         if not self.origin.shifts:
             sentences.append(
-                "If the outcome or a split variable had holes, those fits rested on the rows that "
-                "had it, with inverse probability weights (Robins et al. 1994) and sandwich "
-                "variances."
+                "If the outcome, a tested term or a split variable had holes, those fits rested on "
+                "the rows that had it, with inverse probability weights (Robins et al. 1994) and "
+                "sandwich variances."
             )
         if (sampled := self.sampled) is not None:
             sentences.append(

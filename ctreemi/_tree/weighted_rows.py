@@ -1,29 +1,21 @@
 """A calibrated tree's leaves, estimated from observed cells, which no imputer can bias."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads `optimize`, a slow import, only if it is used
 from scipy import special
 
-from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
+from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling, single_rows
+from ctreemi._tree.chances import Chances, ObservedCases, mostly_cancel, tested_and_others, trust_in
 from ctreemi._tree.design_precision import between_imputations, design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Precision, Quantities, TracedSample
 from ctreemi._tree.members import Members
 from ctreemi._tree.regressions import Cases
 from ctreemi._tree.structure import Records, Structure
-
-# Negative weights may cancel all but this share of a leaf's weights. If more, it uses none.
-_LEAST_LEFT = 0.25
-# The imputed members count as this many observed rows, which steadies a small leaf.
-_PRIOR_ROWS = 10
-# A row is weighted in full if its chance of being observed is above this over the root of n.
-_FULL_SUPPORT = 6
 
 
 class Observed(NamedTuple):
@@ -49,32 +41,7 @@ class _Terms(NamedTuple):
 
     @property
     def trust(self) -> Floats:
-        """Their share of each leaf's weight. The imputed members have the rest."""
-        return self.n_observed / (self.n_observed + _PRIOR_ROWS)
-
-
-def follow_splits(
-    structure: Structure,
-    predictors: Mapping[int, Column],
-    outcomes: Sequence[Column],
-    auxiliaries: Sequence[Column],
-    sampling: Sampling | None,
-    model: kernels.TreeModel | None = None,
-) -> kernels.Follower:
-    """`predictors` are keyed by their numbers in the tree, and include those that it splits on.
-
-    With a `model`, the one outcome is its marker.
-    """
-    nodes, places = structure.nodes.copy(), np.full(len(structure.predictors) + 1, -1)
-    places[list(predictors)] = np.arange(len(predictors))
-    nodes["variable"] = places[nodes["variable"]]
-    n = len(outcomes[0].values)
-    divided, known, helping = (
-        kernels.Columns([Column(column.variable, column.values) for column in part], n, 1)
-        for part in (predictors.values(), outcomes, auxiliaries)
-    )
-    arrays = sampling and sampling.arrays
-    return kernels.Follower(nodes, structure.routes, divided, known, helping, arrays, model)
+        return trust_in(self.n_observed)
 
 
 class WeightedRows:
@@ -149,22 +116,24 @@ class WeightedRows:
         return found
 
     def cases(self) -> Iterator[list[Cases]]:
-        """The rows whose path and outcome are observed stand for the leaf's other rows."""
-        structure, model = self._structure, self._structure.model
-        if model is None or not self._has_imputed_cases:
+        """The rows that have the path, the outcome and the tested terms stand for the others."""
+        structure = self._structure
+        if not self._has_imputed_cases:
             yield from self._members.cases()
             return
-        (response,), n = structure.responses, len(structure.outcomes[0].values)
-        every_row = Column(Variable("row"), np.zeros(n))
-        causes = [response.influence(structure.m, None)[0], *model.columns, every_row]
-        follower, least_chance = self._follow(causes)
-        found, chance = follower.leaf_weights(0)[-1], self._chance_of(follower, 0, causes[0])
-        found = found[~np.isnan(causes[0].values[found["row"]])]
-        weights = found["weight"] / chance[found["row"]]
-        inverse_chance = np.bincount(found["row"], weights, n).astype(np.float64)
-        support = _support(np.minimum(least_chance, chance))
-        for cases in self._members.cases():
-            yield [_reweighted(own, inverse_chance[own.rows], support[own.rows]) for own in cases]
+        (response,), (tested, others) = structure.responses, tested_and_others(structure.model)
+        observed = ObservedCases(
+            structure,
+            self._predictors,
+            [response.influence(structure.m, None)[0], *tested],
+            [*others, *response.causes_of_holes()],
+            self._observed.auxiliaries,
+            self._sampling,
+            self._aside,
+            structure.nodes["variable"] < 0,
+        )
+        for leaf, cases in zip(structure.leaves.tolist(), self._members.cases(), strict=True):
+            yield [observed.reweighted(leaf, own) for own in cases]
 
     @cached_property
     def design_of_cases(self) -> Sampling | None:
@@ -174,46 +143,47 @@ class WeightedRows:
 
     @cached_property
     def _has_imputed_cases(self) -> bool:
-        paths = self._observed.predictors[self._structure.split_predictors]
-        return any(one.n_imputed for one in self._structure.outcomes) or bool(np.isnan(paths).any())
+        structure = self._structure
+        needed = [*structure.outcomes, *tested_and_others(structure.model)[0]]
+        paths = self._observed.predictors[structure.split_predictors]
+        return any(one.n_imputed for one in needed) or bool(np.isnan(paths).any())
 
-    def _chance_of(self, follower: kernels.Follower, c: int, outcome: Column) -> Floats:
-        """Each row's chance of having the follower's outcome c."""
-        known, survey = ~np.isnan(outcome.values), self._sampling and self._sampling.weights
-        chance = np.ones(len(known))
-        if not known.all():
-            odds = follower.odds_of_holes(len(self._structure.predictors) + c)
-            rows = slice(None) if survey is None else survey > 0
-            chance[rows] = _calibrated(odds[rows], known[rows])
-        return chance
+    @property
+    def _predictors(self) -> dict[int, Column]:
+        return dict(enumerate(map(Column, self._structure.predictors, self._observed.predictors)))
 
-    def _follow(self, outcomes: Sequence[Column]) -> tuple[kernels.Follower, Floats]:
-        """With each row's least chance of having a variable that the tree splits on."""
-        structure, observed = self._structure, self._observed
-        predictors = dict(enumerate(map(Column, structure.predictors, observed.predictors)))
-        follower = follow_splits(
-            structure, predictors, outcomes, observed.auxiliaries, self._sampling
-        )
-        highest_odds = np.zeros(len(outcomes[0].values))
-        for v in structure.split_predictors:
-            np.maximum(highest_odds, follower.odds_of_holes(v), out=highest_odds)
-        return follower, 1 / (1 + highest_odds)
+    @cached_property
+    def _aside(self) -> Flags:
+        """The rows that holes left out of the tree, or that a split's policy may have placed."""
+        structure, survey = self._structure, self._sampling and self._sampling.weights
+        nodes, aside = structure.nodes, np.ones(len(structure.outcomes[0].values), bool)
+        aside[structure.members["row"]] = False
+        if survey is not None:
+            aside &= np.asarray(survey) > 0
+        for v in set(nodes["variable"][nodes["unplaced"] > 0].tolist()) - {-1}:
+            aside |= np.isnan(self._observed.predictors[v])
+        return aside
 
     @cached_property
     def _weights(self) -> list[_Weights]:
         """For each outcome."""
         structure, survey = self._structure, self._sampling and self._sampling.weights
-        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
-        follower, least = self._follow(outcomes)
-        found, both = [], (follower.leaf_weights(0), follower.leaf_weights(1))
-        for c, (positive, signed) in enumerate(zip(*both, strict=True)):
+        responses, auxiliaries = structure.responses, self._observed.auxiliaries
+        outcomes = [one.influence(structure.m, None)[0] for one in responses]
+        outcomes += [cause for one in responses for cause in one.causes_of_holes()]
+        chances = Chances(
+            structure, self._predictors, outcomes, auxiliaries, self._sampling, self._aside
+        )
+        found, both = [], zip(chances.leaf_weights(0), chances.leaf_weights(1), strict=True)
+        for c, (positive, signed) in enumerate(islice(both, len(responses))):
             for weights in () if survey is None else (positive, signed):
                 weights["weight"] *= np.asarray(survey)[weights["row"]]
-            leaf, weight = signed["leaf"], signed["weight"]
-            cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
-            signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
-            chance = self._chance_of(follower, c, outcomes[c])
-            support = _support(np.minimum(least, chance))
+            cancels = mostly_cancel(signed["leaf"], signed["weight"], len(self._sizes))
+            if np.count_nonzero(cancels):
+                kept = signed[~cancels[signed["leaf"]]]
+                signed = np.append(kept, positive[cancels[positive["leaf"]]])
+            chance = chances.of_outcomes([c])
+            support = chances.support(chance)
             for weights in (positive, signed):
                 weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
             found.append(_Weights(positive, signed, support))
@@ -251,31 +221,3 @@ class WeightedRows:
             np.append(own.weight * trust[own.leaf], prior),
             np.hstack([own.values, members.values]),
         )
-
-
-def _support(chance: Floats) -> Floats:
-    """The share of each row that observed values stand for, from its chance of having them."""
-    return np.minimum(chance / min(_FULL_SUPPORT / math.sqrt(len(chance)), 0.5), 1)
-
-
-def _reweighted(cases: Cases, inverse_chance: Floats, support: Floats) -> Cases:
-    """As `_terms` and `_steadied` weight a mean. `inverse_chance` is 0 for an imputed row."""
-    rows, weights = cases
-    observed = weights * inverse_chance * support
-    if not observed.any():
-        return cases
-    n_observed = observed.sum() ** 2 / (observed @ observed)
-    trust = n_observed / (n_observed + _PRIOR_ROWS)
-    observed *= weights @ support / observed.sum()
-    return Cases(rows, trust * observed + weights * (1 - trust * support))
-
-
-def _calibrated(odds: Floats, known: Flags) -> Floats:
-    """Each row's chance of being known, as the share that is among rows of like odds.
-
-    Unlike a logistic curve, this reaches 0 where a column was never measured.
-    """
-    _, group, sizes = np.unique(odds, return_inverse=True, return_counts=True)
-    shares = np.bincount(group, known) / sizes
-    falling = scipy.optimize.isotonic_regression(shares, weights=sizes, increasing=False)
-    return np.asarray(falling.x[group])

@@ -204,6 +204,12 @@ def confirmation_report(
     if info.n_fixed:
         variance = f"fixed effects for {_count(info.n_fixed, 'group')} and {variance}"
     imputation = [_imputation(info.origin, info.m)] if info.m > 1 else []
+    if info.is_weighted:
+        further = [
+            "The estimates and their intervals rested on the observed rows, with inverse "
+            "probability weights, and were steadied by the imputed values where those were few.",
+            *further,
+        ]
     return _with_references(
         [
             f"We tested the fixed tree on {info.n:,} other rows with ctreemi {version('ctreemi')}.",

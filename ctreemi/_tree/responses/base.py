@@ -105,6 +105,10 @@ class Response(ABC):
         counts = np.ones(m * len(self.columns[0].values)) if weights is None else weights
         return derived_columns(self.columns, m, lambda rows, values: self.h(values, counts[rows]))
 
+    def causes_of_holes(self) -> list[Column]:
+        """What h hides of the observed outcome, though holes in other columns may follow it."""
+        return []
+
     def compared(self, values: Floats) -> Floats:
         """Rows x the quantities that `confirm` compares, from one column of `influence`."""
         return values[:, None]

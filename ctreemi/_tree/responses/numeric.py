@@ -14,7 +14,7 @@ from ctreemi._tree.drawing.scales import scale_of
 from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger, by_leaf
 from ctreemi._tree.responses.base import Response, Summary, saved_errors
-from ctreemi._tree.responses.two_values import share_bounds
+from ctreemi._tree.responses.two_values import is_zero_or_one, share_bounds, wilson_bounds
 from ctreemi._tree.value_text import value_label, value_text
 
 _BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -78,17 +78,24 @@ class Means(Summary):
     std_error: Floats | None = None  # leaves x 1
     share_bounds: Floats | None = None  # for figures and tables, if every value is 0 or 1
 
+    @property
+    def _is_share(self) -> bool:
+        return is_zero_or_one(self.response.columns[0])
+
     def with_intervals(self, rows: LeafRows) -> Self:
         means = self.prediction[:, None]
-        half_width, _, errors = rows.precision(self.response.columns, lambda values: values, means)
-        bounds = np.stack([means - half_width, means + half_width], axis=2)
+        half_width, sizes, errors = rows.precision(self.response.columns, lambda x: x, means)
+        if self._is_share:
+            bounds = wilson_bounds(self.prediction, sizes[:, 0])[:, None]
+        else:
+            bounds = np.stack([means - half_width, means + half_width], axis=2)
         return replace(self, bounds=bounds, std_error=errors)
 
     def completed(self, rows: LeafRows) -> Self:
         if self.box is not None:
             return self
         columns, bounds = self.response.columns, None
-        if self.variable.kind == "numeric" and np.isin(columns[0].every_value(), (0, 1)).all():
+        if self._is_share:
             bounds = share_bounds(rows, columns, self.prediction)
         return replace(self, box=self.response.quantiles(rows, _BOX), share_bounds=bounds)
 
@@ -135,7 +142,7 @@ class Means(Summary):
         return columns
 
     def share_intervals(self) -> Floats:
-        """Of a 0/1 outcome: the mean's, or Wilson's where the leaf's rows show no spread."""
+        """Of a 0/1 outcome. In a tree saved before 0.3, `bounds` may pass 0 or 1, or be a point."""
         wilson = np.asarray(self.share_bounds)
         if self.bounds is None:
             return wilson

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ctreemi._data.columns import Floats, Variable
+from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.survival import RiskSets, log_rank_scores
 from ctreemi._tree.drawing.panels import Panel
 from ctreemi._tree.drawing.style import Style
@@ -17,6 +17,8 @@ from ctreemi._tree.responses.base import HALF, Curve, Response, Summary
 from ctreemi._tree.responses.survival_panel import survival_panel
 from ctreemi._tree.survival_bands import banded_curve
 from ctreemi._tree.value_text import size_text, value_text
+
+_STEPS = np.arange(1, 8) / 8  # quantiles of the time, at which the chance of a hole may jump
 
 
 class Survival(Response):
@@ -37,6 +39,17 @@ class Survival(Response):
     def h(self, values: Floats, weight: Floats) -> Floats:
         time, event, *start = values
         return log_rank_scores(time, event, weight, *start)[None]
+
+    def causes_of_holes(self) -> list[Column]:
+        """A log-rank score does not tell a short follow-up from a late event."""
+        time, event, *start = values = np.array([column.values for column in self.columns])
+        is_known = ~np.isnan(values).any(axis=0)
+        if not is_known.any():
+            return []
+        causes = [event, *start]
+        for times in [time, *(time - one for one in start)]:
+            causes += [times > step for step in np.unique(np.quantile(times[is_known], _STEPS))]
+        return [Column(Variable("cause"), np.where(is_known, one, np.nan)) for one in causes]
 
     def summarise(self, rows: LeafRows) -> "Curves":
         leaf, weight, (time, event, *start) = rows.sample(self.columns)
