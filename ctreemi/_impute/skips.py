@@ -1,7 +1,8 @@
 """Finding the questions that were not asked: columns that some group of rows never has.
 
 Holes at random can be steep too. So a group counts only if some of it would have been observed,
-even if the log odds of that fell from the nearest rows as they do under `ampute`, or faster.
+even if the log odds of that fell from the nearest rows as they do under `ampute`, or faster. Nor
+does it count if the answers fade towards it, along a curve that would itself leave it empty.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -26,6 +27,9 @@ _NEIGHBOURS = 30  # rows, that give the rate of answers at a tail's edge
 _FALL_IN_A_TAIL = 3.0  # of the log odds, for each standard deviation; among few values it is 1
 _LARGEST_FALL = 3.0  # among few values, where a rare one lies many standard deviations out
 _LEAST_SURPRISE = 9.0  # minus the log of the chance that no row of the group is observed
+# Both are gains in log likelihood: of a slope among the other rows, and of a jump after that.
+_LEAST_FADING, _LEAST_JUMP = 4.0, 6.0
+_SLOPE_PRECISION = 1e-3  # of a prior that keeps a fit finite
 _MOST_EXCLUDED = 5  # levels that a condition names with !=
 
 
@@ -156,8 +160,30 @@ def _groups(
         except ValueError:  # a name or a level that no condition can spell
             continue
         closed = gate.is_open(lambda one: one.holds(source.values)) == 0
-        if not np.any(closed & seen) and np.any(closed & remaining):
+        if np.any(closed & seen) or not np.any(closed & remaining):
+            continue
+        if variable.kind == "nominal" or not _fades(source.values[rows], seen[rows], closed[rows]):
             yield text, closed
+
+
+def _fades(values: Floats, seen: Flags, closed: Flags) -> bool:
+    """Whether the closed rows are only the end of a steep logistic curve."""
+    inside, x = ~closed, (values - values.mean()) / values.std()
+    if seen[inside].all() or not np.ptp(x[inside]):
+        return False
+    sloping = _log_likelihood(x[None, inside], seen[inside])
+    level = _log_likelihood(np.empty((0, np.count_nonzero(inside))), seen[inside])
+    unbroken = _log_likelihood(x[None], seen)
+    return sloping - level > _LEAST_FADING and sloping - unbroken < _LEAST_JUMP
+
+
+def _log_likelihood(terms: Floats, seen: Flags) -> float:
+    """Of the logistic regression on these terms, which are terms x rows."""
+    ones = np.ones(len(seen))
+    fit = kernels.fit_regression(
+        kernels.Family.BINOMIAL, terms, seen * ones, 0 * ones, ones, precision=_SLOPE_PRECISION
+    )
+    return float(np.log(np.maximum(1 - np.abs(fit.residuals), 1e-300)).sum())
 
 
 def _surprise(answers: float, size: float, falls: Floats | float, sizes: Floats | float) -> float:

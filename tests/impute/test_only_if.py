@@ -143,3 +143,17 @@ def test_a_tree_finds_a_gate_outside_its_formula():
     with pytest.warns(ctreemi.SkippedWarning, match="smoker"):
         tree = ctreemi.ctree_mi("y ~ x + cigs", holed(survey(), cigs=0.2), m=3, seed=1)
     assert "did not apply: cigs only if smoker == 'yes'" in tree.report()
+
+
+@pytest.mark.parametrize("n_values", [7, 10_000])
+def test_a_steep_curve_is_no_skip_but_an_edge_on_a_gentle_one_is(n_values):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x, y, chance = rng.integers(0, n_values, 400), rng.normal(size=400), rng.random(400)
+        z = (x - x.mean()) / x.std()
+        steep = {"x": x, "y": np.where(chance < 1 / (1 + np.exp(3 - 8 * z)), np.nan, y)}
+        assert ctreemi.impute(steep, 1, 1, seed=1)[0]["y"].notna().all()
+        gated = np.where((z > 0.7) | (chance < 1 / (1 + np.exp(1.5 - z))), np.nan, y)
+        with pytest.warns(ctreemi.SkippedWarning):
+            completed = ctreemi.impute({"x": x, "y": gated}, 1, 1, seed=1)[0]
+        assert completed["y"][z > 0.7].isna().all()
