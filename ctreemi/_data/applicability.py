@@ -141,6 +141,16 @@ def does_not_apply(
     apply, unless it asks for the very code that is there. `values` gives any column's floats, in
     one shape for all, with NaN for a column that is not there.
     """
+    return _skipped_cells(name, variables, values, {})
+
+
+def _skipped_cells(
+    name: str,
+    variables: Mapping[str, Variable],
+    values: Callable[[str], Floats],
+    found: dict[str, Flags],
+) -> Flags:
+    """Conditions may reach a column by very many ways, so `found` keeps what is known."""
     variable = variables[name]
     if variable.description.only_if is None:
         return np.zeros(values(name).shape, bool)
@@ -149,8 +159,9 @@ def does_not_apply(
         return np.asarray(gate.is_open(lambda one: one.holds(values(name))) == 0)
 
     def holds(one: Range) -> Floats:
-        cells = values(one.column)
-        skipped = does_not_apply(one.column, variables, values)
+        if one.column not in found:
+            found[one.column] = _skipped_cells(one.column, variables, values, found)
+        cells, skipped = values(one.column), found[one.column]
         return np.where(skipped & (np.isnan(cells) | (not one.is_equality)), 0, one.holds(cells))
 
     opening, cells = gate.is_open(holds), values(name)
