@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import ConvergenceWarning, IncompleteWarning, listing, warn, whole_number
+from ctreemi._base.limits import MOST_IMPUTED_VALUES
 from ctreemi._base.parallel import Progress, Report, Seed, run_shares, task_seeds
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
@@ -34,7 +35,6 @@ from ctreemi._impute.survival import put_times_in_order
 
 DEFAULT_SWEEPS = 5
 _SWEEPS_IF_SLOW = 50
-_MOST_STORED = 10**10
 _FEWEST_IN_GROUP = 5  # observed values, for a column's model
 
 
@@ -292,10 +292,10 @@ def _run_once(
 ) -> Run:
     fields, m = plan.fields, len(seeds)
     stored = m * sum(len(field.holes) + 2 * maxit for field in fields)
-    if stored > _MOST_STORED:
+    if stored > MOST_IMPUTED_VALUES:
         raise ValueError(
             f"The imputed values and their traces would be {stored:,} numbers, and the limit is "
-            f"{_MOST_STORED:,}. Lower m or maxit."
+            f"{MOST_IMPUTED_VALUES:,}. Lower m or maxit."
         )
     incomplete = [i for i, field in enumerate(fields) if len(field.holes)]
     rules = plan.rules.touching(incomplete) if incomplete else Rules()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ctreemi._base.checks import listing, suggestion
+from ctreemi._base.limits import MOST_CHARACTERS, at_most
 from ctreemi._core import kernels
 from ctreemi._data import expressions
 from ctreemi._data.columns import Floats
@@ -57,6 +58,7 @@ class Formula:
         self.text, self._what, self._known = text, f"derived[{column!r}]", names
         if not isinstance(text, str):
             raise TypeError(f"{self._what} must be a formula in a string, not {text!r}.")
+        at_most(f"The characters of {self._what}", len(text), MOST_CHARACTERS)
         self.sources: dict[str, int] = {}  # each column that it reads, with its number in `names`
         self.program = Program([], [], [])
         self._compile(expressions.parse(text, self._what))

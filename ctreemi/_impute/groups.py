@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctreemi._base.limits import at_most
 from ctreemi._data.columns import Column, Indices
 from ctreemi._data.encoding import decode, label
+
+_MOST_GROUPS = 10_000
 
 
 class GroupError(ValueError):
@@ -35,6 +38,7 @@ def split_rows(by: Sequence[Column]) -> list[Group]:
             )
         values, codes = np.unique(column.values, return_inverse=True)
         numbers = np.unique(numbers * len(values) + codes, return_inverse=True)[1]
+    at_most("The groups of by", numbers.max(initial=0) + 1, _MOST_GROUPS, "Give them as cluster.")
     groups = []
     for rows in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum())[:-1]:
         key = tuple(float(column.values[rows[0]]) for column in by)

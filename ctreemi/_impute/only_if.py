@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi._base.checks import SkippedWarning, in_command_line, listing, option, warn
+from ctreemi._base.limits import MOST_CHARACTERS, at_most
 from ctreemi._data.applicability import condition_of, has_holes_that_apply
 from ctreemi._data.columns import Column
 from ctreemi._data.conditions import Condition
@@ -19,6 +20,8 @@ from ctreemi._impute.nesting import one_of_each, siblings_agree
 from ctreemi._impute.settings import Settings
 from ctreemi._impute.skips import find_skips
 
+_LONGEST_CHAIN = 100  # trees and their exports follow one by recursion
+
 
 class Conditioned(NamedTuple):
     columns: list[Column]  # with their conditions in their descriptions
@@ -27,6 +30,9 @@ class Conditioned(NamedTuple):
 
 
 def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditioned:
+    for i, given in settings.only_if.items():
+        what = f"The characters of only_if[{columns[i].variable.name!r}]"
+        at_most(what, len(given or ""), MOST_CHARACTERS)
     texts = _declared(columns, settings.only_if)
     settled = {*settings.only_if, *texts}
     settled.update(i for i, formula in settings.derived.items() if formula is not None)
@@ -38,6 +44,7 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
         _pass_to_derived(columns, settings.derived, texts)
     result = [column.only_if(texts.get(i)) for i, column in enumerate(columns)]
     gating = Gating(result)
+    _refuse_long_chains(gating)
     events = []
     for i in sorted(texts):
         name = columns[i].variable.name
@@ -50,6 +57,14 @@ def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditione
     if found:
         _warn_of_found({columns[i].variable.name: text for i, text in found.items()})
     return Conditioned(result, gating, events)
+
+
+def _refuse_long_chains(gating: Gating) -> None:
+    lengths: dict[int, int] = {}
+    for block in gating.blocks:  # each comes after those that it reads
+        length = 1 + max(lengths.get(i, 0) for i in block.sources)
+        at_most("A chain of conditions in only_if", length, _LONGEST_CHAIN)
+        lengths |= dict.fromkeys(block.members, length)
 
 
 def with_recovered_conditions(imputations: Imputations) -> Imputations:
