@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ctreemi._base.checks import listing, proportion, require, whole_number
+from ctreemi._base.limits import at_most
 from ctreemi._base.parallel import Progress, count_workers
 from ctreemi._base.writing import PathLike
 from ctreemi.simulation import _defaults as defaults
@@ -22,6 +23,7 @@ from ctreemi.simulation._summary import mean_and_error, performance
 _OWN_COLUMNS = ("replicate", "method", "measure", "value", "error")
 _SUMMARY_COLUMNS = ("mean", "mcse", "runs", "failed")
 _LARGEST_BATCH = 50
+_MOST_CONDITIONS = 1_000_000
 
 
 class Study:
@@ -279,6 +281,8 @@ def open_study(folder: PathLike) -> Study:
 def _grid(conditions: Any) -> list[dict[str, Any]]:
     if isinstance(conditions, Mapping):
         levels = [v if pd.api.types.is_list_like(v) else [v] for v in conditions.values()]
+        levels = [v if isinstance(v, Sized) else list(v) for v in levels]
+        at_most("The factors' combinations", math.prod(map(len, levels)), _MOST_CONDITIONS)
         conditions = [dict(zip(conditions, one, strict=True)) for one in itertools.product(*levels)]
     grid = [dict(condition) for condition in conditions]
     if not grid or any(set(condition) != set(grid[0]) for condition in grid):

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import number, one_of, proportion, whole_number
+from ctreemi._base.limits import MOST_CELLS, at_most
 from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats
 from ctreemi._data.tables import column_or_array, frame_of_arrays
@@ -16,6 +17,7 @@ from ctreemi._inference.refitting import adjusted_rand_index
 from ctreemi._tree.tree import Tree
 
 OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival", "count")
+_MOST_PREDICTORS = 1_000_000
 _QUARTILES = np.array([-0.6744897501960817, 0, 0.6744897501960817])
 _DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (False, True)}
 
@@ -125,7 +127,7 @@ def draw_table(
     ['x1', 'x2', 'x3', 'y']
     """
     rng, n = generator(seed), whole_number("n", n, 1)
-    x = correlated_normals(n, whole_number("p", p, 1), correlation, rng)
+    x = correlated_normals(n, whole_number("p", p, 1, _MOST_PREDICTORS), correlation, rng)
     return table_around(
         truth, x, nominal, ordered, outcome, rng, 0.0, draw_arms(treated, n, rng), baseline
     )
@@ -138,12 +140,13 @@ def draw_arms(treated: float | None, n: int, rng: np.random.Generator) -> Floats
 
 
 def predictor_names(p: int) -> list[str]:
-    return [f"x{j + 1}" for j in range(whole_number("p", p, 1))]
+    return [f"x{j + 1}" for j in range(whole_number("p", p, 1, _MOST_PREDICTORS))]
 
 
 def correlated_normals(n: int, p: int, correlation: float, rng: np.random.Generator) -> Floats:
     """As p x n."""
     shared = number("correlation", correlation, 0, 1)
+    at_most("n times p", n * p, MOST_CELLS)
     common, own = rng.standard_normal(n), rng.standard_normal((p, n))
     return np.asarray(np.sqrt(shared) * common + np.sqrt(1 - shared) * own)
 
