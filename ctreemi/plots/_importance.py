@@ -5,10 +5,13 @@ from typing import Any
 import pandas as pd
 
 from ctreemi._base.checks import whole_number
+from ctreemi._base.limits import at_most
 from ctreemi._base.writing import PathLike
 from ctreemi._forest.forest import Forest
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import single_panel
+
+_MOST_SHOWN = 1_000
 
 
 def importance(result: Forest | pd.DataFrame, path: PathLike | None = None, most: int = 30) -> Any:
@@ -36,6 +39,7 @@ def importance(result: Forest | pd.DataFrame, path: PathLike | None = None, most
     if not isinstance(table, pd.DataFrame) or not {"importance", "lower", "upper"} <= set(table):
         raise TypeError("result must be a forest, or the table from its variable_importance.")
     shown = table.head(whole_number("most", most, 1))
+    at_most("The predictors in the plot", len(shown), _MOST_SHOWN, "Lower most.")
     axes, places = single_panel(5.5, 1 + 0.24 * len(shown)), range(len(shown))
     axes.axvline(0, color="0.5", lw=0.8)
     axes.hlines(places, shown["lower"], shown["upper"], color=COLOURS[0])

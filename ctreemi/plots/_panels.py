@@ -4,7 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ctreemi._base.limits import at_most
 from ctreemi._tree.figures import FONT_SIZE, literal, new_figure, tidy
+
+_MOST_PANELS = 1_000
 
 
 def single_panel(width: float, height: float) -> Any:
@@ -15,6 +18,7 @@ def single_panel(width: float, height: float) -> Any:
 
 def panel_grid(titles: Sequence[Any]) -> tuple[Any, list[Any]]:
     """A panel for every title: three across, or more once that would be longer than a page."""
+    at_most("The panels of the plot", len(titles), _MOST_PANELS, "Plot a part at a time.")
     columns = max(min(len(titles), 3), math.ceil(math.sqrt(len(titles) / 1.7)), 1)
     rows = max(-(-len(titles) // columns), 1)
     figure, panels = new_figure(0.3 + 2.5 * columns, 2.1 * rows, layout="constrained"), []

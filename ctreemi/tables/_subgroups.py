@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ctreemi._base.limits import at_most
 from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import Table, as_names
@@ -19,6 +20,7 @@ from ctreemi.tables._wording import leaf_texts, level_of
 
 _FEWEST_ROWS = 3  # the mean and SD of fewer would give their values away
 _MOST_LEVELS = 100
+_MOST_SUMMARIES = 100_000
 
 
 def subgroups(
@@ -69,12 +71,14 @@ def subgroups(
         raise ValueError("This tree holds no table. Pass the rows to describe as data.")
     placed, by_median = PlacedRows(tree, data, weights, survey_weights), as_names(medians)
     names = _default_variables(tree) if variables is None else as_names(variables)
+    names = list(dict.fromkeys([*names, *by_median]))
+    at_most("Variables by leaves", len(names) * tree.n_leaves, _MOST_SUMMARIES, "Name fewer.")
     groups = _Groups(placed, tree.n_leaves)
     rows = [Row(["n", *map(cells.count, groups.sizes)])]
     if placed.is_weighted:
         shares = groups.totals(placed.weight) / placed.weight.sum()
         rows.append(Row(["Weighted %", *map(cells.percent, shares)]))
-    for name in dict.fromkeys([*names, *by_median]):
+    for name in names:
         rows += groups.describe(placed.cells(name), name in by_median, decimals)
     nodes = [f"Node {leaf + 1}" for leaf in tree.structure.leaves]
     notes = [f"{node}: {text}." for node, text in zip(nodes, leaf_texts(tree), strict=True)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from limits import ladder, past_limits
+from limits import discontinued, ladder, past_limits
 from numpy.testing import assert_array_equal
 
 import ctreemi
@@ -22,6 +22,12 @@ def test_the_deepest_tree_prints_predicts_and_saves(tmp_path):
     assert tree.depth == 10_000
     assert_array_equal(tree.predict({"x": range(10_001)}).round(), np.arange(10_001) % 2)
     assert str(tree).count("mean") == len(tree.node_table()) == 10_001
+
+
+def test_conditions_that_each_read_two_others():
+    """The last reaches the first by a hundred million ways."""
+    leaves = discontinued(40).node_table()
+    assert leaves.loc[leaves["mean"] == 9, "effective_n"].tolist() == [10]
 
 
 def test_the_most_imputations():

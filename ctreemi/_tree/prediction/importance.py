@@ -32,6 +32,8 @@ from ctreemi._tree.responses.leaf_models import LeafModels
 from ctreemi._tree.responses.survival import kaplan_meier
 from ctreemi._tree.structure import Structure
 
+_MOST_PERMUTATIONS = 10_000
+
 # From the leaves that the rows reach, each row's squared errors.
 _Losses: TypeAlias = Callable[[Any], Floats]
 
@@ -48,7 +50,7 @@ def permutation_importance(
     """How much the mean squared error rises when one predictor's values are shuffled."""
     structure = router.structure
     frame, rng = as_frame(data), generator(seed)
-    permutations = whole_number("permutations", permutations, 1)
+    permutations = whole_number("permutations", permutations, 1, _MOST_PERMUTATIONS)
     given = np.array(
         [_values_in(frame, outcome.variable, structure.skips) for outcome in structure.outcomes]
     )

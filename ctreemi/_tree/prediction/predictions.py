@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from ctreemi._base.limits import check_result_size
 from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._data.encoding import decode
@@ -50,6 +51,7 @@ def leaf_ids(router: Router, data: Table) -> NDArray[np.int64]:
 
 def leaf_probabilities(router: Router, data: Table, imputer: Imputations | None) -> pd.DataFrame:
     structure = router.structure
+    check_result_size(_n_rows(data), len(structure.leaves), "leaves")
     shares, index = _averaged(router, partial(leaf_shares, structure), data, imputer)
     return pd.DataFrame(shares, index, structure.leaves + 1, copy=False)
 
@@ -134,6 +136,7 @@ def quantiles(
     if others:
         raise ValueError(NEEDS_A_QUANTITY)
     shares = read_quantiles(given)
+    _check_size(router, data, len(shares), "quantiles")
     averages, index = _expected(router, response.quantiles(rows, shares), data, imputer)
     pairs = zip(shares, averages.T, strict=True)
     return pd.DataFrame({share: decode(response.variable, x) for share, x in pairs}, index)
@@ -147,6 +150,7 @@ def survival(
     imputer: Imputations | None,
 ) -> pd.DataFrame:
     grid = np.atleast_1d(np.asarray(times, np.float64))
+    _check_size(router, data, len(grid), "times")
     by_leaf = np.array([curve.at(grid) for curve in summary.survival_curves()])
     if isinstance(summary, Effects):
         parts, index = place_with_terms(router, summary.models, data, imputer)
@@ -180,6 +184,15 @@ def _class_shares(summaries: Sequence[Summary]) -> dict[tuple[Any, Any], Floats]
         for summary in summaries
         for level, by_leaf in summary.class_shares()
     }
+
+
+def _n_rows(data: Table) -> int:
+    return len(data if is_matrix(data) else as_frame(data))
+
+
+def _check_size(router: Router, data: Table, width: int, columns: str) -> None:
+    """Each node gets a row of the result too."""
+    check_result_size(max(_n_rows(data), len(router.structure.nodes)), width, columns)
 
 
 def _expected(

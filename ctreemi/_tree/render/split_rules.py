@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ctreemi._base.limits import at_most
 from ctreemi._core import kernels
 from ctreemi._data.applicability import Range, condition_of, filler_range, gate_on
 from ctreemi._data.columns import Variable
@@ -16,6 +17,7 @@ from ctreemi._data.skips import without_skipped_level
 from ctreemi._tree.structure import Structure
 
 _NEAREST_TO_ZERO = 1e-300  # databases misread or refuse the floats that are nearer still
+_MOST_WRITTEN = 10_000  # comparisons that say whether one column applies
 
 
 class Cut(NamedTuple):
@@ -85,6 +87,8 @@ def node_rules(structure: Structure, node: int) -> tuple[list[Rule], int]:
     for split, children in splits:
         if split["variable"] in structure.skips.codings:
             name = str(structure.predictors[split["variable"]].column_name)
+            size, what = _n_written(name, structure.skips.sources, {}), f"Where {name!r} applies"
+            at_most(f"{what}, in comparisons to export", size, _MOST_WRITTEN)
             when, side = _is_skipped(name, structure.skips.sources), structure.skipped_child(split)
             if side >= 0:  # or else no rule places them, as with a level that the node never saw
                 rules.append(Skip(when, children[side]))
@@ -110,6 +114,16 @@ def _rule(structure: Structure, split: Any, ids: list[int]) -> Cut | Levels:
 def _levels(variable: Variable, by_position: dict[int, int]) -> Levels:
     children = {_built_in(variable.levels[k]): child for k, child in by_position.items()}
     return Levels(variable, children | _by_code(variable, children))
+
+
+def _n_written(name: str, sources: Mapping[str, Variable], found: dict[str, int]) -> int:
+    """Code has to repeat a column's own condition wherever another condition reads it."""
+    if (text := sources[name].description.only_if) is None:
+        return 0
+    if name not in found:
+        read = [one.column for own in condition_of(name, text).clauses for one in own]
+        found[name] = len(read) + sum(_n_written(x, sources, found) for x in read if x != name)
+    return found[name]
 
 
 def _is_skipped(name: str, sources: Mapping[str, Variable]) -> Logic:
