@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum, IntFlag
 from typing import Any, NamedTuple, TypeAlias, overload
 
@@ -256,6 +256,32 @@ class Planter(TreeGrower):
     def plant(
         self, chosen: Sequence[int], bags: _Bags, seeds: _Seeds, targets: _Floats, report: _Report
     ) -> list[_Sapling]: ...
+
+N_STEPS_PER_DRAW: int
+
+def draw_for_holes(
+    layout: tuple[NDArray[np.intp], NDArray[np.bool_], NDArray[np.int32]],
+    precision: _Floats,
+    means: _Floats,
+    scales: _Floats,
+    offsets: _Floats,
+    normals: _Floats,
+    known: _Floats,
+    holes: NDArray[np.bool_],
+    asked: NDArray[np.bool_],
+    keys: NDArray[np.uint64],
+) -> _Floats: ...
+
+class LeafCompany:
+    def __init__(
+        self,
+        rows: NDArray[np.int32],
+        starts: NDArray[np.integer],
+        first_leaves: NDArray[np.integer],
+        n: int,
+    ) -> None: ...
+    def each(self, leaves: NDArray[np.int32]) -> Iterator[tuple[NDArray[np.int32], _Floats]]: ...
+    def quantile_rows(self, leaves: NDArray[np.int32], shares: _Floats) -> NDArray[np.intp]: ...
 
 class Grove:
     count: int

@@ -5,9 +5,11 @@ a few of its quantiles, and a category by indicators, whose chances are those of
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from ctreemi._base.parallel import single_threaded_blas
@@ -35,16 +37,19 @@ class Code(NamedTuple):
     def applied(self, values: Floats) -> Floats:
         if self.by_level:
             return np.asarray(values[:, None] == self.knots, np.float64)
-        ranks = self.knots.searchsorted(values, "left") + self.knots.searchsorted(values, "right")
+        below = self.knots.searchsorted(values)
+        ends = self.knots.searchsorted(self.knots, "right")
+        is_knot = self.knots.take(below, mode="clip") == values
+        ranks = below + np.where(is_knot, ends.take(below, mode="clip"), below)
         size = 2 * len(self.knots) + 2
         scores: Floats = special.ndtri(np.arange(1, size) / size)
         return scores[ranks, None]
 
-    def levels_drawn(self, log_chances: Floats, uniforms: Floats, asked: Flags) -> Floats:
-        barred = asked[:, None] & (self.knots == self.skipped)
-        ends = special.softmax(np.where(barred, -1e300, log_chances), axis=1).cumsum(axis=1)
-        places = (uniforms[..., None] > ends[:, None]).sum(axis=2)
-        return np.asarray(self.knots.take(places, mode="clip"))
+    @property
+    def skipped_level(self) -> int:
+        """Its place among the levels, or one past the last."""
+        is_skip = self.knots[: self.width] == self.skipped
+        return int(is_skip.argmax()) if is_skip.any() else self.width
 
     def quantiles_at(self, scores: Floats, asked: Flags) -> Floats:
         """Skipped cells are the lowest, so the normal of a row that was asked is cut above them."""
@@ -67,60 +72,30 @@ class Filler(NamedTuple):
     def draw(self, x: Floats, asked: Flags) -> tuple[Flags, Floats]:
         """The holes, and holes x DRAWS. A row's draws depend on nothing but its own cells."""
         holes = np.isnan(x)
-        step = max(_CELLS_AT_ONCE // (DRAWS * len(self.means)), 1)
+        step = max(_CELLS_AT_ONCE // max(len(self.means), DRAWS * len(self.codes) // 4), 1)
         lacking = np.flatnonzero(holes.any(axis=1))
         blocks = (lacking[i : i + step] for i in range(0, len(lacking), step))
         with single_threaded_blas:
             parts = [self._fills(x[rows], asked[rows]) for rows in blocks]
         return holes, np.vstack([np.empty((0, DRAWS)), *parts])
 
-    @property
-    def _is_score(self) -> Flags:
-        """For each coded column."""
-        return np.array([not code.by_level for code in self.codes for _ in range(code.width)])
-
     def _fills(self, x: Floats, asked: Flags) -> Floats:
-        holes, widths = np.isnan(x), [code.width for code in self.codes]
-        starts = np.cumsum([0, *widths])
-        unknown = np.repeat(holes, widths, axis=1)
-        known = np.where(unknown, 0, (_coded(self.codes, x) - self.means) / self.scales)
-        uniforms, noise = _uniforms(x, holes), np.zeros((*known.shape, DRAWS))
+        codes, holes = self.codes, np.isnan(x)
+        widths = np.array([code.width for code in codes])
+        by_level = np.array([code.by_level for code in codes])
+        layout = widths, by_level, np.array([code.skipped_level for code in codes], np.int32)
+        known = (_coded(codes, x) - self.means) / self.scales
+        known *= np.repeat(~holes, widths, axis=1)
+        model = self.precision, self.means, self.scales, self.offsets
+        fills = kernels.draw_for_holes(layout, *model, _normals(), known, holes, asked, _keys(x))
         rows, predictors = np.nonzero(holes)
-        is_score = self._is_score[starts[predictors]]
-        noise[rows[is_score], starts[predictors[is_score]]] = special.ndtri(uniforms[is_score])
-        log_chances, scores = self._conditional(known, unknown, noise)
-        fills = np.empty(uniforms.shape)
-        for v in np.unique(predictors).tolist():
-            own, code = predictors == v, self.codes[v]
-            was_asked = asked[rows[own], v]
+        for v in np.flatnonzero(holes.any(axis=0)).tolist():
+            own, code = np.flatnonzero(predictors == v), codes[v]
             if code.by_level:
-                by_level = log_chances[rows[own], starts[v] : starts[v + 1]]
-                fills[own] = code.levels_drawn(by_level, uniforms[own], was_asked)
+                fills[own] = code.knots.take(fills[own].astype(np.intp))
             else:
-                fills[own] = code.quantiles_at(scores[rows[own], starts[v]], was_asked)
+                fills[own] = code.quantiles_at(fills[own], asked[rows[own], v])
         return fills
-
-    def _conditional(self, known: Floats, unknown: Flags, noise: Floats) -> tuple[Floats, Floats]:
-        """Given the known columns: the log chances of unknown levels, and draws of scores."""
-        pulls, sizes = -known @ self.precision, unknown.sum(axis=1)
-        owners = np.repeat(np.arange(len(self.codes)), [code.width for code in self.codes])
-        groups = np.where(self._is_score, -1, owners)  # the scores, and each category
-        log_chances, draws = np.zeros(known.shape), np.zeros(noise.shape)
-        for size in np.unique(sizes).tolist():
-            alike, step = np.flatnonzero(sizes == size), max(_CELLS_AT_ONCE // size**2, 1)
-            for rows in np.split(alike, range(step, len(alike), step)):
-                columns = np.nonzero(unknown[rows])[1].reshape(-1, size)
-                patterns, which = np.unique(columns, axis=0, return_inverse=True)
-                spreads = np.linalg.inv(self.precision[patterns[:, :, None], patterns[:, None]])
-                cells, which = (rows[:, None], columns), which.ravel()
-                centres = spreads[which] @ pulls[cells][..., None]
-                spreads *= groups[patterns][:, :, None] == groups[patterns][:, None]
-                draws[cells] = centres + np.linalg.cholesky(spreads)[which] @ noise[cells]
-                means, scales = self.means[columns], self.scales[columns]
-                log_chances[cells] = self.offsets[columns] + _log_densities(
-                    means / scales + centres[..., 0], scales, np.linalg.inv(spreads)[which]
-                )
-        return log_chances, draws
 
 
 def _log_densities(centres: Floats, scales: Floats, precision: Floats) -> Floats:
@@ -176,12 +151,16 @@ def _coded(codes: Sequence[Code], x: Floats) -> Floats:
     return np.hstack([code.applied(values) for code, values in zip(codes, x.T, strict=True)])
 
 
-def _uniforms(x: Floats, holes: Flags) -> Floats:
-    """Holes x DRAWS: a number in each equal part of (0, 1), in an order keyed by the row."""
+def _keys(x: Floats) -> NDArray[np.uint64]:
+    """A hash of each row's cells."""
     salts = kernels.first_bits(np.arange(x.shape[1], dtype=np.uint64))
     # In single precision, so that a row keeps its key on its way through a text file.
-    cells = np.where(holes, np.inf, x.clip(-1e38, 1e38) + 0.0).astype(np.float32).view(np.uint32)
-    keys = kernels.first_bits(cells + salts).sum(axis=1)
-    starts = kernels.first_bits((keys[:, None] + salts)[holes])
-    bits = kernels.first_bits(np.add.outer(starts, np.arange(DRAWS, dtype=np.uint64)))
-    return np.asarray((bits.argsort(axis=1) + (bits % 4096 + 0.5) / 4096) / DRAWS, np.float64)
+    cells = np.where(np.isnan(x), np.inf, x.clip(-1e38, 1e38) + 0.0).astype(np.float32)
+    return np.asarray(kernels.first_bits(cells.view(np.uint32) + salts).sum(axis=1))
+
+
+@cache
+def _normals() -> Floats:
+    """The normal quantile of each value that a draw's uniform number can take."""
+    count = DRAWS * kernels.N_STEPS_PER_DRAW
+    return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))

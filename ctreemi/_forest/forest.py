@@ -1,12 +1,12 @@
 """A grown forest."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ctreemi._base.checks import flag, number
 from ctreemi._base.limits import check_result_size
@@ -19,7 +19,7 @@ from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import Table
 from ctreemi._forest.filling import Filler, fit_filler
 from ctreemi._forest.importance import association_p_values, importance_table
-from ctreemi._forest.neighbours import Neighbours, weighted_quantiles
+from ctreemi._forest.neighbours import Neighbours
 from ctreemi._forest.parts import DRAWS, Training, Woods, n_targets, read_rows
 from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
@@ -167,10 +167,9 @@ class Forest:
         """
         if self._outcome.is_categorical or is_survival(self.structure.outcomes):
             raise ValueError(NEEDS_A_QUANTITY)
-        shares, y = read_quantiles(quantiles), self._rows.outcomes[0].values
-        found, labels = self._from_neighbours(
-            data, lambda rows, weights: weighted_quantiles(y[rows], weights, shares), len(shares)
-        )
+        shares = read_quantiles(quantiles)
+        measure = partial(self._neighbours.quantiles, shares=shares)
+        found, labels = self._from_leaves(data, measure, len(shares))
         pairs = zip(shares, found.T, strict=True)
         return pd.DataFrame({share: decode(self._outcome, x) for share, x in pairs}, labels)
 
@@ -329,8 +328,9 @@ class Forest:
         if len(lacking):
             filled = x[lacking]
             holes, fills = self._fitted_filler.draw(filled, asked[lacking])
-            for draw in range(DRAWS):
-                filled[holes] = fills[:, draw]
+            cells = np.flatnonzero(holes)
+            for draw in range(min(DRAWS, self.ntree)):
+                filled.put(cells, fills[:, draw])
                 yield lacking, range(draw, self.ntree, DRAWS), filled
 
     def _in_blocks(self, n: int, size: int, work: Callable[[slice], None]) -> None:
@@ -361,38 +361,42 @@ class Forest:
         means, labels = self._means(data)
         return np.hstack([1 - means, means]) if len(self._outcome.levels) == 2 else means, labels
 
-    def _from_neighbours(
-        self, data: Table | None, measure: Callable[[Indices, Floats], Any], width: int
+    def _from_leaves(
+        self, data: Table | None, measure: Callable[[NDArray[np.int32]], Floats], width: int
     ) -> tuple[Floats, Any]:
-        neighbours, bags = self._neighbours, self._rows.seen() if data is None else None
+        """`measure` takes trees x rows: each row's leaf, or -1 where the tree may not judge it."""
+        bags = self._rows.seen() if data is None else None
         x, asked, labels = self._read(data)
         check_result_size(len(x), width, "times or quantiles")
-        found = np.full((len(x), width), np.nan)
+        found = np.empty((len(x), width))
 
         def weigh(block: slice) -> None:
             own = np.arange(block.start, block.stop)
-            leaves = np.empty((len(own), self.ntree), np.int32)
+            leaves = np.empty((self.ntree, len(own)), np.int32)
             for rows, trees, filled in self._passes(x[block], asked[block]):
-                leaves[rows, trees.start :: trees.step] = self._grove.leaves(trees, filled).T
+                leaves[trees.start :: trees.step, rows] = self._grove.leaves(trees, filled)
             if bags is not None:
-                leaves[(bags[:, own // 8] >> own % 8 & 1).T == 1] = -1
-            for row, (others, weights) in zip(own, neighbours.of(leaves), strict=True):
-                if len(others):
-                    found[row] = measure(others, weights)
+                leaves[bags.take(own // 8, axis=1) >> (own % 8).astype(np.uint8) & 1 == 1] = -1
+            found[block] = measure(leaves)
 
-        self._in_blocks(len(x), _CELLS_AT_ONCE // max(self.structure.n, self.ntree), weigh)
+        self._in_blocks(len(x), _CELLS_AT_ONCE // max(x.shape[1], self.ntree, width), weigh)
         return found, labels
 
     def _from_curves(
         self, data: Table | None, measure: Callable[[Curve], Any], width: int
     ) -> tuple[Floats, Any]:
+        neighbours = self._neighbours
         outcomes = np.array([column.values for column in self._rows.outcomes])
 
-        def of_curve(rows: Indices, weights: Floats) -> Any:
-            time, event, *start = outcomes[:, rows]
-            return measure(kaplan_meier(time, event, weights, *start))
+        def of_curves(leaves: NDArray[np.int32]) -> Floats:
+            found = np.full((leaves.shape[1], width), np.nan)
+            for i, (rows, weights) in enumerate(neighbours.of(leaves)):
+                if len(rows):
+                    time, event, *start = outcomes[:, rows]
+                    found[i] = measure(kaplan_meier(time, event, weights, *start))
+            return found
 
-        return self._from_neighbours(data, of_curve, width)
+        return self._from_leaves(data, of_curves, width)
 
 
 def flat_predictions(forest: Forest, data: pd.DataFrame) -> pd.DataFrame:

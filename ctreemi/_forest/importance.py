@@ -25,7 +25,7 @@ def importance_table(
     x, ntree, seen = training.observed(), grove.count, training.seen()
     holes = np.isnan(x)
     fills = np.empty((0, DRAWS)) if filler is None else filler.draw(x, training.asked)[1]
-    known = np.ascontiguousarray(~holes.T)
+    cells, known = np.flatnonzero(holes), np.ascontiguousarray(~holes.T)
     seeds = task_seeds(int(training.seeds[0]), ntree)  # not those that drew the bags
     by_tree = np.empty((ntree, grove.p))
     # Whole multiples of this add without rounding, so their order cannot matter.
@@ -34,7 +34,8 @@ def importance_table(
     def permute(share: range, report: Report) -> Floats:
         table, total = x.copy(), np.zeros(known.shape)
         for draw in share:
-            table[holes], trees = fills[:, draw], range(draw, ntree, DRAWS)
+            trees = range(draw, ntree, DRAWS)
+            table.put(cells, fills[:, draw])
             by_tree[draw::DRAWS], by_row = grove.rises(
                 trees, table, training.targets, known, seen, seeds, related, report
             )

@@ -6,7 +6,7 @@ from libc.math cimport (
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_chisquare, random_standard_exponential
 

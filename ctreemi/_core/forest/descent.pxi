@@ -22,27 +22,31 @@ cdef inline void walk_down(
 
     Predictor `changed`, unless that is -1, has the replacements as its values.
     """
-    cdef Py_ssize_t i, left
+    cdef Py_ssize_t size, i, left
     cdef const Twig* twig
     cdef const double* x
     cdef Walker walker
+    cdef Walker* stop = walkers + count
     if tree.n_twigs == 1:
         for i in range(count):
             leaves[walkers[i].row] = 0
         return
-    while count:
-        left = 0
-        for i in range(count):
-            walker = walkers[i]
-            twig = tree.twigs + walker.twig
-            x = plot.x + rows[walker.row] * plot.p + twig.variable
-            if changed >= 0:
-                x = replacements + walker.row if twig.variable == changed else x
-            walker.twig = next_twig(&tree, &plot, twig, x[0])
-            walkers[left] = walker
-            leaves[walker.row] = -1 - tree.twigs[walker.twig].variable
-            left += tree.twigs[walker.twig].variable >= 0
-        count = left
+    while walkers < stop:
+        count = size = min(stop - walkers, WALKERS_AT_ONCE)  # so that their rows stay in the cache
+        while count:
+            left = 0
+            for i in range(count):
+                walker = walkers[i]
+                twig = tree.twigs + walker.twig
+                x = plot.x + rows[walker.row] * plot.p + twig.variable
+                if changed >= 0:
+                    x = replacements + walker.row if twig.variable == changed else x
+                walker.twig = next_twig(&tree, &plot, twig, x[0])
+                walkers[left] = walker
+                leaves[walker.row] = -1 - tree.twigs[walker.twig].variable
+                left += tree.twigs[walker.twig].variable >= 0
+            count = left
+        walkers += size
 
 
 cdef void descend_rows(

@@ -39,33 +39,36 @@ cdef inline double loss_in(
 
 cdef int trace_paths(Shuffler* own, const Sapling* tree) except -1 nogil:
     cdef const Plot* plot = own.plot
-    cdef Walker* walkers = <Walker*>take(own.arena, own.count * sizeof(Walker))
-    cdef int32_t* leaves = take_ints(own.arena, own.count)
-    cdef Py_ssize_t count = own.count if tree.n_twigs > 1 else 0, left, i
+    cdef Walker walkers[WALKERS_AT_ONCE]
+    cdef int32_t* leaves = <int32_t*>memset(take_ints(own.arena, own.count), 0, own.count * 4)
+    cdef Py_ssize_t start = 0, count, left, i
     cdef const Twig* twig
     cdef uint32_t* met
     cdef Walker walker
     for i in range(plot.p):
         if own.used[i]:
             memset(own.first_met + i * own.count, 0xFF, own.count * sizeof(int32_t))
-    for i in range(own.count):
-        walkers[i], leaves[i] = Walker(i, 0), 0
-    while count:
-        left = 0
+    while start < own.count and tree.n_twigs > 1:
+        count = min(own.count - start, WALKERS_AT_ONCE)
         for i in range(count):
-            walker = walkers[i]
-            twig = tree.twigs + walker.twig
-            met = <uint32_t*>own.first_met + twig.variable * own.count + walker.row
-            met[0] = min(met[0], <uint32_t>walker.twig)
-            walker.twig = next_twig(
-                tree, plot, twig, plot.x[own.rows[walker.row] * plot.p + twig.variable]
-            )
-            walkers[left], leaves[walker.row] = walker, -1 - tree.twigs[walker.twig].variable
-            left += leaves[walker.row] < 0
-        count = left
+            walkers[i] = Walker(start + i, 0)
+        start += count
+        while count:
+            left = 0
+            for i in range(count):
+                walker = walkers[i]
+                twig = tree.twigs + walker.twig
+                met = <uint32_t*>own.first_met + twig.variable * own.count + walker.row
+                met[0] = min(met[0], <uint32_t>walker.twig)
+                walker.twig = next_twig(
+                    tree, plot, twig, plot.x[own.rows[walker.row] * plot.p + twig.variable]
+                )
+                walkers[left], leaves[walker.row] = walker, -1 - tree.twigs[walker.twig].variable
+                left += leaves[walker.row] < 0
+            count = left
     for i in range(own.count):
         own.losses[i] = loss_in(own, tree, leaves[i], own.rows[i])
-    return give_back(own.arena, walkers)
+    return give_back(own.arena, leaves)
 
 
 cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
