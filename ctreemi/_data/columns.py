@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ctreemi._core import kernels
 from ctreemi._data.description import NO_DESCRIPTION, Description
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -32,6 +33,10 @@ class Variable(NamedTuple):
     @property
     def is_categorical(self) -> bool:
         return self.kind in ("nominal", "ordered")
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels) if self.is_categorical else 0
 
     @property
     def n_nominal_levels(self) -> int:
@@ -74,9 +79,13 @@ class Column(NamedTuple):
         return values[~np.isnan(values)]
 
     def has_holes_left(self) -> bool:
-        if np.count_nonzero(np.isnan(self.values)) > self.n_imputed:
+        if kernels.count_nan(self.values) > self.n_imputed:
             return True
-        return self.fills is not None and bool(np.isnan(self.fills).any())
+        return self.fills is not None and kernels.count_nan(self.fills) > 0
+
+    def own_copy(self) -> "Column":
+        """Its values may be a view of the user's table, which a fit must not keep."""
+        return Column(self.variable, self.values.copy(), self.rows, self.fills)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Self:
         fills = None if self.fills is None else function(self.fills)

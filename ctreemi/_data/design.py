@@ -1,5 +1,7 @@
 """The columns that one fit uses, chosen from a table or from imputations by a formula."""
 
+from __future__ import annotations  # or each call would evaluate those of its inner functions
+
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +51,7 @@ class Design(NamedTuple):
     skips: Skips = NO_SKIPS
     kept: Flags | None = None  # the table's rows that remain
     n_skipped: int = 0  # copies to which an outcome does not apply
+    has_unused: bool = True  # False if the formula is known to read every column of the table
 
 
 def reserved_name(given: Any) -> tuple[str, ...]:
@@ -65,7 +68,7 @@ def design_of_table(
     def column_at(position: int) -> Column:
         return encode_column(frame, position, names[position])
 
-    outcomes, predictors, sources, model = _select(
+    outcomes, predictors, sources, model, has_unused = _select(
         formula,
         names,
         reserved + reserved_name(blocks),
@@ -74,7 +77,15 @@ def design_of_table(
     )
     labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
     return Design(
-        formula, outcomes, predictors, len(frame), 1, blocks=labels, model=model, sources=sources
+        formula,
+        outcomes,
+        predictors,
+        len(outcomes[0].values),
+        1,
+        blocks=labels,
+        model=model,
+        sources=sources,
+        has_unused=has_unused,
     )
 
 
@@ -199,7 +210,7 @@ def design_of_imputations(
         chosen = _select(
             formula, names, reserved, lambda i: source[place[names[i]]], source.if_present
         )
-    outcomes, predictors, sources, model = chosen
+    outcomes, predictors, sources, model, has_unused = chosen
     for column in filter(None, map(source.if_present, reserved)):
         sources |= with_gates(column, source.if_present)
     source.warn_of_holes()
@@ -214,6 +225,7 @@ def design_of_imputations(
         labels,
         model=model,
         sources=sources,
+        has_unused=has_unused,
     )
 
 
@@ -223,8 +235,10 @@ def _select(
     reserved: tuple[str, ...],
     column_at: Callable[[int], Column],
     named: Callable[[str], Column | None],
-) -> tuple[list[Column], list[Column], dict[str, Column], NodeModel | None]:
-    """The outcomes and predictors, with NaN where they do not apply; the sources; and any model."""
+) -> tuple[list[Column], list[Column], dict[str, Column], NodeModel | None, bool]:
+    """The outcomes and predictors, with NaN where they do not apply; the sources; any model; and
+    whether some of the names go unused.
+    """
     if not isinstance(formula, str):
         raise TypeError(
             f"formula must be text such as 'y ~ .', not {type(formula).__name__}. "
@@ -255,7 +269,7 @@ def _select(
     model = None
     if terms.model is not None:
         model = NodeModel(tuple(map(read, terms.model)), terms.offset and read(terms.offset))
-    return outcomes, list(map(read, terms.predictors)), sources, model
+    return outcomes, list(map(read, terms.predictors)), sources, model, terms.has_unused
 
 
 def _term_column(term: Term, column: Column) -> Column:

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from ctreemi._base.checks import is_number
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import Description, descriptions_of
 from ctreemi._data.tables import Array, as_arrow, column_array, column_names, positions_by_name
@@ -23,9 +24,9 @@ def encode(name: Hashable, array: Array) -> Column:
     if isinstance(array, np.ndarray) and array.dtype.kind in "fiu":
         return Column(Variable(name), array.astype(np.float64, copy=False))
     if isinstance(array, pd.Categorical):
-        levels: Any = array.dtype.categories
-        variable = Variable(name, "ordered" if array.ordered else "nominal", levels)
-        return Column(variable, _codes_as_floats(array.codes, len(levels)))
+        dtype: Any = array.dtype
+        variable = Variable(name, "ordered" if dtype.ordered else "nominal", dtype.categories)
+        return Column(variable, kernels.codes_as_floats(array.codes, len(variable.levels)))
     return _encode_series(name, pd.Series(array, dtype=array.dtype, copy=False))
 
 
@@ -39,7 +40,7 @@ def encode_table(frame: pd.DataFrame) -> list[Column]:
 
 def encode_column(frame: pd.DataFrame, position: int, name: Hashable) -> Column:
     column = encode(name, column_array(frame, position))
-    return described(column, descriptions_of(frame).get(str(name)))
+    return described(column, descriptions_of(frame).get(str(name))) if frame.attrs else column
 
 
 def described(column: Column, description: Description | None) -> Column:
@@ -63,13 +64,6 @@ def arrow_categories(array: Array) -> Array:
     if hasattr(getattr(array.dtype, "pyarrow_dtype", None), "ordered"):
         return as_arrow(array).to_pandas().array
     return None
-
-
-def _codes_as_floats(codes: Array, n_levels: int) -> Floats:
-    lookup = np.arange(n_levels + 1.0)
-    lookup[-1] = np.nan
-    values: Floats = lookup.take(codes)
-    return values
 
 
 def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
@@ -98,7 +92,7 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
         raise ValueError(f"Column {name!r} holds values that cannot be used: {error}") from None
     in_time = isinstance(dtype, pd.PeriodDtype) or types.infer_dtype(levels) == "time"
     variable = Variable(name, "ordered" if in_time else "nominal", tuple(levels.tolist()))
-    return Column(variable, _codes_as_floats(codes, len(levels)))
+    return Column(variable, kernels.codes_as_floats(codes, len(levels)))
 
 
 def _in_seconds(spans: Array) -> Floats:

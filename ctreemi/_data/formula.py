@@ -39,6 +39,7 @@ class Terms(NamedTuple):
     predictors: tuple[Term, ...]
     model: tuple[Term, ...] | None = None  # the terms before a |, if there is one
     offset: Term | None = None
+    has_unused: bool = True  # whether the table has a column that none of these reads
 
 
 def quoted(name: Hashable) -> str:
@@ -70,7 +71,8 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
     for term in in_model + predictors:
         if term.position in taken:
             raise ValueError(f"Column {names[term.position]!r} is on both sides of the formula.")
-    return Terms(tuple(outcomes), tuple(predictors), model, offset)
+    used = taken | {term.position for term in in_model + predictors}
+    return Terms(tuple(outcomes), tuple(predictors), model, offset, len(used) < len(names))
 
 
 def _model_and_splits(formula: str, right: Expression) -> tuple[Expression | None, Expression]:

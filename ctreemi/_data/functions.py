@@ -73,6 +73,8 @@ def new_values(variable: Variable, array: Array, own: Description = NO_DESCRIPTI
 def matched(variable: Variable, column: Column) -> Column:
     """Imputations of a variable's source column, in that variable's own terms."""
     own = column.variable
+    if own is variable and variable.function is None:
+        return column
     if variable.function == "event":
         return event_indicator(column)._replace(variable=variable)
     if variable.function == "comparison":

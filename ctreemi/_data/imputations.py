@@ -18,6 +18,7 @@ from ctreemi._data.description import NO_DESCRIPTION, describe
 from ctreemi._data.encoding import with_cells
 from ctreemi._data.stacks.long_format import in_one_order, split_long
 from ctreemi._data.tables import (
+    EncodedTable,
     Table,
     as_frame,
     column_array,
@@ -80,9 +81,13 @@ class Imputations:
     """
 
     def __init__(
-        self, template: pd.DataFrame, columns: Sequence[Column], m: int, origin: Origin
+        self,
+        template: pd.DataFrame | EncodedTable,
+        columns: Sequence[Column],
+        m: int,
+        origin: Origin,
     ) -> None:
-        self._template = template  # gives the index, the dtypes and the observed cells
+        self._table = template
         self.columns = tuple(columns)
         self.names = tuple(column.variable.name for column in columns)
         self.m = m
@@ -93,6 +98,11 @@ class Imputations:
             for variable, *_ in columns
             if variable.description is not NO_DESCRIPTION
         }
+
+    @cached_property
+    def _template(self) -> pd.DataFrame:
+        """It gives the index, the dtypes and the observed cells."""
+        return as_frame(self._table)
 
     @classmethod
     def from_frames(cls, frames: Iterable[Table], original: Table | None = None) -> Self:
@@ -237,7 +247,7 @@ class Imputations:
         """
         m = whole_number("m", m, 1, self.m)
         columns = [column.first_imputations(m) for column in self.columns]
-        return Imputations(self._template, columns, m, self.origin)
+        return Imputations(self._table, columns, m, self.origin)
 
     def to_long(self, include_original: bool | None = None) -> pd.DataFrame:
         """Stack the tables as mice does.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _FEWEST_IDS = 10
 _MANY_NUMBERS = 10
 
 
+@lru_cache(maxsize=1024, typed=True)
 def is_named_like_id(name: Hashable) -> bool:
     return _ID_NAME.fullmatch(str(name)) is not None
 

@@ -2,20 +2,72 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from functools import lru_cache
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import listing, suggestion
+from ctreemi._data.columns import Column
 
 Array: TypeAlias = Any  # a NumPy array, or one of pandas's extension arrays
 Table: TypeAlias = Any  # a pandas or Polars frame, an Arrow table, a dict of columns or a matrix
 
 
+class EncodedTable:
+    """A table that a simulation drew, already as the kernels take it. It never changes.
+
+    Imputing and predicting read its columns as they are. All else gets a frame from `as_frame`.
+    """
+
+    def __init__(self, columns: Sequence[Column], labels: range, dtypes: Mapping[str, Any]) -> None:
+        """`dtypes` has those of the columns that are not floats."""
+        self.columns, self.labels, self.dtypes = columns, labels, dtypes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> Self:
+        return self
+
+    def column(self, name: Hashable, wanted_by: str) -> Column:
+        for column in self.columns:
+            if column.variable.name == name:
+                return column
+        return self.columns[find_column(name, positions_by_name(self.names), wanted_by)]
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [column.variable.name for column in self.columns]
+
+    def array(self, column: Column) -> Array:
+        """One of its columns as a frame would hold it, for reading only."""
+        dtype = self.dtypes.get(str(column.variable.name))
+        if isinstance(dtype, pd.CategoricalDtype):
+            codes: Any = np.fmax(column.values, -1).astype(np.intp)
+            return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+        return column.values if dtype is None else column.values.astype(dtype)
+
+    def on_rows(self, rows: slice) -> "EncodedTable":
+        columns = [Column(column.variable, column.values[rows]) for column in self.columns]
+        return EncodedTable(columns, self.labels[rows], self.dtypes)
+
+    def to_frame(self) -> pd.DataFrame:
+        index = pd.RangeIndex.from_range(self.labels)
+        return frame_of_arrays(list(map(self.array, self.columns)), _header(*self.names), index)
+
+
+@lru_cache(maxsize=16)
+def _header(*names: Hashable) -> "pd.Index[Any]":
+    return pd.Index(names)
+
+
 def as_frame(data: Table, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
+    if isinstance(data, EncodedTable):
+        return data.to_frame()
     if isinstance(data, Mapping):
         return _frame_of_columns(data)
     if hasattr(data, "to_pandas"):
@@ -66,9 +118,13 @@ def column_array(frame: pd.DataFrame, position: int) -> Array:
 def column_names(frame: pd.DataFrame) -> list[Any]:
     """Where Arrow holds them, it lists them five times faster than pandas does."""
     names: Any = frame.columns
-    if getattr(names.dtype, "storage", None) == "pyarrow":
-        return list(as_arrow(names.array).to_pylist())
-    return list(names.tolist())
+    array = names.values
+    listed: list[Any] = (
+        array.__arrow_array__().to_pylist()
+        if isinstance(array, pd.arrays.ArrowStringArray)
+        else names.tolist()
+    )
+    return listed
 
 
 def as_arrow(array: Array) -> Any:

@@ -80,6 +80,7 @@ def grow(
     if scores or controls.intersplit:
         for splits in (grown.nodes, grown.surrogates):
             _adjust_cuts(splits, design.predictors, scores, controls.intersplit)
+    terms = design.model.columns if design.model else ()
     structure = Structure(
         grown.nodes,
         grown.routes,
@@ -87,11 +88,11 @@ def grow(
         grown.tests,
         grown.members,
         tuple([column.variable for column in predictors]),
-        tuple(map(_own_copy, design.outcomes)),
+        tuple(map(Column.own_copy, design.outcomes)),
         m,
         stream,
         priors,
-        model=design.model and design.model.with_columns([*map(_own_copy, design.model.columns)]),
+        model=design.model and design.model.with_columns([*map(Column.own_copy, terms)]),
     )
     if design.skips.sources:
         structure = settle_skipped(structure, design, controls)
@@ -103,7 +104,6 @@ def grow(
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
-    terms = design.model.columns if design.model else ()
     info = info_type(
         design.formula,
         controls,
@@ -119,11 +119,6 @@ def grow(
         holes=Holes.of([*design.outcomes, *terms, *design.predictors], n),
     )
     return structure, info
-
-
-def _own_copy(column: Column) -> Column:
-    """Its values may be a view of the user's table."""
-    return Column(column.variable, column.values.copy(), column.rows, column.fills)
 
 
 def on_the_stack(controls: Controls, m: int) -> Controls:

@@ -62,7 +62,7 @@ def warn_of_ignored_design(design: Collection[str], within_groups: bool) -> None
 
 
 def warn_of_groups_in(frame: pd.DataFrame, design: Design) -> None:
-    if len(frame.columns) > len(_used(design)):
+    if design.has_unused:
         warn_of_groups(column_names(frame), lambda i: column_array(frame, i), design)
 
 
@@ -70,9 +70,10 @@ def warn_of_groups(
     names: Sequence[Hashable], array_at: Callable[[int], Array], design: Design
 ) -> None:
     """Warn of the first column that the fit ignores, though it seems to mark clusters."""
-    sampling, used = design.sampling, _used(design)
-    if len(names) <= len(used) or design.blocks is not None or (sampling and sampling.has_clusters):
+    sampling = design.sampling
+    if not design.has_unused or design.blocks is not None or (sampling and sampling.has_clusters):
         return
+    used = _used(design)
     used.update(sampling.given.values() if sampling else ())
     outcomes = None
     for position, name in enumerate(names):

@@ -72,13 +72,14 @@ def impute_variables(
             given = options["only_if"] = {**known, **(given or {})}
         own = find_columns(as_names(options["outcome"]), positions, "outcome")
         used = with_gate_columns(frame, used, given, own + of_design)
-    table = frame.iloc[:, sorted(used.union(of_design))]
+    used.update(of_design)
+    table = frame if len(used) == len(positions) else frame.iloc[:, sorted(used)]
     for position, variable in sources:
         if variable.function in ("factor", "C") or _is_status(variable, frame, position):
             table = table.astype({frame.columns[position]: "category"})
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
-    options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, table.columns))]
+    options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, column_names(table)))]
     m, options = DEFAULT_M if m is None else m, {"n_jobs": n_jobs, **options}
     return impute_with_interactions(table, tested_columns(model), m, seed, options)
 

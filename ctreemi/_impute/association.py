@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._impute.fields import Field
 
@@ -60,13 +61,11 @@ def find_twins(fields: Sequence[Field]) -> dict[int, list[int]]:
     if len(fields) < 2:
         return {}
     stride = 1 + len(fields[0].values) // _MOST_ROWS_FOR_TWINS
-    values = np.array([field.values[::stride] for field in fields])
-    correlation, count = pairwise_correlations(values)
+    arrays = [field.values for field in fields]
     twins: dict[int, list[int]] = {}
-    close = (correlation > _TWIN_CORRELATION) & (count >= _FEWEST_FOR_TWINS)
-    for i, j in zip(*(places.tolist() for places in close.nonzero()), strict=True):
-        if i != j:
-            twins.setdefault(i, []).append(j)
+    for i, j in kernels.near_copies(arrays, stride, _TWIN_CORRELATION, _FEWEST_FOR_TWINS):
+        twins.setdefault(i, []).append(j)
+        twins.setdefault(j, []).append(i)
     return twins
 
 

@@ -1,5 +1,7 @@
 """`impute`: chained equations (van Buuren and Groothuis-Oudshoorn 2011)."""
 
+from __future__ import annotations  # or each call would evaluate those of its inner functions
+
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +18,7 @@ from ctreemi._data.design import refuse_stack
 from ctreemi._data.encoding import encode_table
 from ctreemi._data.imputations import Origin
 from ctreemi._data.sampling import SamplingPlan
-from ctreemi._data.tables import Table, as_frame, column_names, positions_by_name
+from ctreemi._data.tables import EncodedTable, Table, as_frame, positions_by_name
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.design import ImputerDesign, read_design
 from ctreemi._impute.fields import Event, names_of
@@ -131,12 +133,10 @@ def impute(
     {'Ozone': 'cart', 'Solar.R': 'match'}
     """
     m, maxit = whole_number("m", m, 1, MOST_IMPUTATIONS), whole_number("maxit", maxit, 1, 100_000)
-    frame = as_frame(data).copy()
-    names = column_names(frame)
-    positions = positions_by_name(names)
-    refuse_stack(frame, names)
-    columns = encode_table(frame)
-    reader = SettingsReader(positions, [column.variable for column in columns], len(frame))
+    table, columns = _read_table(data)
+    variables = [column.variable for column in columns]
+    names = [variable.name for variable in variables]
+    reader = SettingsReader(positions_by_name(names), variables, len(table))
     settings = reader.read(
         method=method,
         predictors=predictors,
@@ -152,9 +152,10 @@ def impute(
         outcome=outcome,
     )
     plan, seeds = SamplingPlan(cluster, survey_weights, strata), task_seeds(seed, m)
-    if not (plan.is_given and frame.size):
+    if not (plan.is_given and columns and len(table)):
         imputed = impute_columns(columns, settings, maxit, seeds, n_jobs, progress)
-        return ChainedImputations(frame, *imputed)
+        return ChainedImputations(table, *imputed)
+    frame = as_frame(table)
     design = read_design(plan, frame, columns, _conditional(columns, settings))
     prepared = design.prepared(columns)
     settings = _with_design(settings, design, columns, len(prepared))
@@ -166,6 +167,16 @@ def impute(
             detail = "It has one value in each cluster, from a sibling row if one has it."
             runs[0].plan.events.append(Event(names[i], "cluster level", detail))
     return ChainedImputations(frame, filled, runs, origin, design)
+
+
+def _read_table(data: Table) -> tuple[pd.DataFrame | EncodedTable, Sequence[Column]]:
+    """A table that the user cannot change, and its columns."""
+    if isinstance(data, EncodedTable):
+        return data, data.columns
+    frame = as_frame(data).copy()
+    columns = encode_table(frame)
+    refuse_stack(frame, [column.variable.name for column in columns])
+    return frame, columns
 
 
 def _conditional(columns: Sequence[Column], settings: Settings) -> list[int]:

@@ -71,15 +71,16 @@ class Field(NamedTuple):
 
 
 def make_field(
-    position: int, column: Column, holes: Indices, observed: Floats, skipped: Flags | None
+    position: int, column: Column, holes: Indices, sizes: Sequence[int], skipped: Flags | None
 ) -> Field:
-    field = Field(position, column.variable, column.values, holes, skipped=skipped)
-    if not column.variable.is_categorical:
-        return field
-    codes = np.bincount(observed.astype(np.intp)).nonzero()[0]
-    indicators = column.variable.kind == "nominal" or len(codes) <= MOST_ORDERED_INDICATORS
-    field = field._replace(codes=codes, indicators=indicators)
-    return field._replace(values=field.to_chain(column.values))
+    """`sizes` are those of a category's levels."""
+    variable, values = column.variable, column.values
+    if not sizes:
+        return Field(position, variable, values, holes, skipped=skipped)
+    codes = np.array([code for code, size in enumerate(sizes) if size], np.intp)
+    indicators = variable.kind == "nominal" or len(codes) <= MOST_ORDERED_INDICATORS
+    field = Field(position, variable, values, holes, codes, indicators, skipped=skipped)
+    return field if len(codes) == len(sizes) else field._replace(values=field.to_chain(values))
 
 
 def names_of(fields: Sequence[Field], chosen: Sequence[int] | Indices) -> list[Hashable]:

@@ -12,7 +12,7 @@ from ctreemi._data.columns import Column, Indices
 from ctreemi._data.encoding import encode_table
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import FEWEST_CLUSTERS
-from ctreemi._data.tables import as_names, column_array, column_or_array
+from ctreemi._data.tables import Table, as_frame, as_names, column_array, column_or_array
 from ctreemi._impute.chained import impute
 from ctreemi._impute.groups import GroupError
 from ctreemi._impute.products import products_for
@@ -22,14 +22,15 @@ _FEWEST_OBSERVED = 20
 
 
 def impute_with_interactions(
-    table: pd.DataFrame, terms: Sequence[Hashable], m: int, seed: Seed, options: Mapping[str, Any]
+    data: Table, terms: Sequence[Hashable], m: int, seed: Seed, options: Mapping[str, Any]
 ) -> Imputations:
     """`options` are keywords for `impute`, with the `outcome` among them.
 
     The terms' groups get their own models where they can. Other terms enter by their products.
     """
     if not terms or "by" in options:
-        return impute(table, m, seed=seed, **options)
+        return impute(data, m, seed=seed, **options)
+    table = as_frame(data).copy()  # whose columns the result may share
     imputer = _Imputer(table, terms, options)
     by = imputer.grouping_terms()
     try:

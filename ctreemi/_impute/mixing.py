@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._impute.fields import Field
 
@@ -32,11 +33,12 @@ def unmixed(
     for i, (cells, before) in enumerate(zip(fills, earlier, strict=True)):
         if len(cells) * (watched - 1) < _FEWEST_WITNESSES:
             continue
+        moved, apart = kernels.chain_distances(cells, before)
+        apart /= watched - 1
+        if moved / watched >= (1 - kept) * apart:
+            continue
         last = cells[:, :watched]
         moves, gaps = last - before, last[:, 1:] - last[:, :-1]
-        apart = np.vdot(gaps, gaps) / (watched - 1)
-        if np.vdot(moves, moves) / watched >= (1 - kept) * apart:
-            continue
         # Only a row with a second hole can hand a value back. Other cells stay put by chance, as
         # do a few that lie far apart, such as those of a rare level.
         if holes_by_row is None:

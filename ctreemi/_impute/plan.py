@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ctreemi._base.checks import listing
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numbers_as_text
 from ctreemi._impute.association import find_twins, relevance
@@ -141,34 +142,33 @@ class Plan(Decisions):
         yield total
 
     def _admit(self, position: int, column: Column, named: bool) -> None:
-        name, missing = column.variable.name, np.isnan(column.values)
-        skipped = self.gating.skipped.get(position)
-        holes = (missing if skipped is None else missing & ~skipped).nonzero()[0]
-        observed = column.values[~missing] if len(holes) or skipped is not None else column.values
-        refuse_numbers_as_text(column)
-        if not len(observed):
+        name, n_levels = column.variable.name, column.variable.n_levels
+        holes, first, varies, has_inf, sizes = kernels.glance_at(column.values, n_levels)
+        if (skipped := self.gating.skipped.get(position)) is not None:
+            holes = holes[~skipped[holes]]
+        if n_levels:
+            refuse_numbers_as_text(column)
+        if math.isnan(first):
             self._leave_out(position, name, "it has no observed value")
-        elif np.count_nonzero(np.isinf(observed)):
+        elif has_inf:
             raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
-        elif observed[0] == observed[-1] and (observed == observed[0]).all():
-            self.constants[position] = observed[0]
+        elif not varies:
+            self.constants[position] = first
             self.events.append(Event(name, "constant", "Not a predictor; holes take its value."))
         elif not named and is_identifier(column, is_named_like_id(name)):
             self._leave_out(position, name, "it looks like an id or free text")
         else:
-            self._admit_field(make_field(position, column, holes, observed, skipped), observed)
+            self._admit_field(make_field(position, column, holes, sizes, skipped), sizes)
 
-    def _admit_field(self, field: Field, observed: Floats) -> None:
+    def _admit_field(self, field: Field, sizes: Sequence[int]) -> None:
         name = field.variable.name
         if len(field.codes) > MOST_LEVELS:
             self._leave_out(field.position, name, f"it has more than {MOST_LEVELS:,} levels")
             return
         self.fields.append(field)
-        if len(field.codes):
-            once = np.flatnonzero(np.bincount(observed.astype(np.intp)) == 1).tolist()
-            if once:
-                levels = listing(field.variable.levels[code] for code in once)
-                self.events.append(Event(name, "rare level", f"Observed only once: {levels}."))
+        if 1 in sizes:
+            once = (level for level, n in zip(field.variable.levels, sizes, strict=True) if n == 1)
+            self.events.append(Event(name, "rare level", f"Observed only once: {listing(once)}."))
 
     def _leave_out(self, position: int, name: Hashable, reason: str) -> None:
         self.unimputable[position] = reason

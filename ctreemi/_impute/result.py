@@ -11,6 +11,7 @@ from ctreemi._base.checks import listing
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.imputations import Imputations, Origin
+from ctreemi._data.tables import EncodedTable
 from ctreemi._impute.decisions import Decisions, Step
 from ctreemi._impute.design import ImputerDesign
 from ctreemi._impute.fields import Event, names_of
@@ -19,6 +20,7 @@ from ctreemi._impute.methods import name_of
 from ctreemi._impute.rules import Rules
 from ctreemi._impute.settings import Settings
 
+_COLLINEAR = kernels.Event.COLLINEAR.value
 _STEP_EVENTS = {
     kernels.Event.EXACT_FIT: ("exact fit", "Its predictors determine it, so it mixes slowly."),
     kernels.Event.SEPARATION: ("separation", "Its predictors separate its levels."),
@@ -49,7 +51,7 @@ class Run(NamedTuple):
             methods={name: name_of(step.method) for name, step in steps.items()},
             shifts={name: step.shift for name, step in steps.items() if step.shift},
             columns=tuple(names),
-            every_predictor=not np.any(self.flags & kernels.Event.COLLINEAR)
+            every_predictor=not any(flags & _COLLINEAR for flags in set(self.flags.tobytes()))
             and all(
                 len(drawn.intersection(step.predictors)) == len(drawn) - 1
                 for step in steps.values()
@@ -63,7 +65,7 @@ class Run(NamedTuple):
         yield from self.plan.events + self.decisions
         for step, flags in zip(self.steps, self.flags, strict=True):
             name = fields[step.target].variable.name
-            if dropped := names_of(fields, np.flatnonzero(flags & kernels.Event.COLLINEAR)):
+            if dropped := names_of(fields, np.flatnonzero(flags & _COLLINEAR)):
                 detail = f"Left out as constant or collinear: all or part of {listing(dropped)}."
                 yield Event(name, "collinear", detail)
             for flag, (event, detail) in _STEP_EVENTS.items():
@@ -128,7 +130,7 @@ class ChainedImputations(Imputations):
 
     def __init__(
         self,
-        template: pd.DataFrame,
+        template: pd.DataFrame | EncodedTable,
         columns: Sequence[Column],
         runs: Sequence[Run],
         origin: Origin,

@@ -67,8 +67,6 @@ class SettingsReader:
             predictors = {name: matrix.columns[row != 0] for name, row in matrix.iterrows()}
         if isinstance(where, pd.DataFrame):
             where = dict(where.items())
-        if only_if is False:
-            only_if = {variable.name: None for variable in self._variables}
         first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
         timed = None if survival is None else read_survival(survival, self._positions)
         settings = Settings(
@@ -78,7 +76,9 @@ class SettingsReader:
             where=self._each("where", where, self._cells),
             derived=self._each("derived", derived, self._formula),
             survival=timed,
-            only_if=self._each("only_if", only_if, self._condition),
+            only_if=dict.fromkeys(range(len(self._variables)))
+            if only_if is False
+            else self._each("only_if", only_if, self._condition),
             never_gates=outcomes + (timed.positions if timed else []),
             by=[] if by is None else list(dict.fromkeys(self._columns(by, "by"))),
             order=first,

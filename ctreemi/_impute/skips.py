@@ -42,12 +42,16 @@ def find_skips(
     declared: Mapping[int, str],
 ) -> dict[int, str]:
     """A condition for some of the `targets`. None reads an `exempt` column."""
+    if not targets:
+        return {}
     sources = [i for i in range(len(columns)) if i not in exempt]
     pairs = kernels.screen_for_skips(
         [columns[i].values for i in targets],
         [columns[i].values for i in sources],
-        len(columns[0].values) if columns else 0,
+        len(columns[0].values),
     )
+    if not pairs:
+        return {}
     suspects: dict[int, list[int]] = {}
     for target, source in pairs:
         column = columns[sources[source]]
@@ -71,10 +75,9 @@ def find_skips(
 def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:
     fields = []
     for i, column in enumerate(columns):
-        missing = np.isnan(column.values)
-        observed = column.values[~missing]
-        if len(observed) and np.all(np.abs(observed) < 1e100) and np.ptp(observed):
-            fields.append(make_field(i, column, np.flatnonzero(missing), observed, None))
+        holes, _, varies, _, sizes = kernels.glance_at(column.values, column.variable.n_levels)
+        if varies and not np.any(np.abs(column.values) >= 1e100):
+            fields.append(make_field(i, column, holes, sizes, None))
     return {
         fields[total.target].position: [fields[i].position for i in total.parts]
         for total in find_totals(fields, range(len(fields)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Flags, Floats
 from ctreemi._impute.association import pairwise_correlations
 from ctreemi._impute.fields import Field
@@ -16,7 +17,7 @@ _MOST_ROWS = 1000  # in which to search; what is found is checked in all
 _SMALLEST_T = 4  # of a part's weight
 _MOST_SLIPS = 0.05  # the share of rows in which an exact sum or mean may be wrong
 _MOST_DECIMALS = 6
-_RIDGE = 1e-10
+_RIDGE = 1e-10  # so that correlations have an inverse
 
 
 class Total(NamedTuple):
@@ -66,16 +67,15 @@ def _complete_blocks(
     """
     most = max(_MOST_ROWS, 4 * len(usable))
     stride = max(len(fields[0].values) // (5 * most), 1)
-    values = np.array([fields[i].values[::stride] for i in usable])
-    seen = values == values
-    complete = seen.all(axis=0).nonzero()[0]
-    if len(complete) >= len(usable) + _SPARE_ROWS:
-        yield usable, values[:, complete[:most]]
-        if len(complete) >= 2 * len(usable) + _SPARE_ROWS:
+    complete = kernels.complete_rows([fields[i].values for i in usable], stride, most)
+    if complete.shape[1] >= len(usable) + _SPARE_ROWS:
+        yield usable, complete
+        if complete.shape[1] >= 2 * len(usable) + _SPARE_ROWS:
             return
+    values = np.array([fields[i].values[::stride] for i in usable])
     if values.shape[1] < 3 * _SPARE_ROWS:
         return
-    tried = set()
+    tried, seen = set(), values == values
     related = pairwise_correlations(values)[0]
     nearest_to = np.bincount((related - 2 * np.eye(len(usable))).argmax(axis=1))
     for strengths in related[np.flatnonzero(nearest_to >= 2)]:
@@ -89,17 +89,6 @@ def _complete_blocks(
             tried.add(chosen)
             rows = np.flatnonzero(reach >= size)[:most]
             yield [usable[i] for i in chosen], values[np.ix_(chosen, rows)]
-
-
-def _correlations(values: Floats) -> Floats:
-    """With a ridge, so that they have an inverse. A constant is related to nothing."""
-    centred = values - values[:, :1]
-    centred -= centred.sum(axis=1, keepdims=True) / values.shape[1]
-    products = centred @ centred.T
-    scales = np.sqrt(products.diagonal()) + 1e-100
-    products /= scales[:, None] * scales
-    products.flat[:: len(values) + 1] = 1 + _RIDGE
-    return np.asarray(products)
 
 
 def _related_to_last(correlations: Floats, n: int) -> list[int]:
@@ -129,10 +118,10 @@ class _Search:
 
     def look_in(self, columns: list[int], values: Floats) -> None:
         """Take in the columns one by one, and set a total aside whenever one comes to light."""
-        with np.errstate(all="ignore"):  # the kernels refuse values that are this large
-            correlations = _correlations(values)
-            if not np.linalg.inv(correlations).diagonal().max() * _MOST_UNEXPLAINED > 1:
-                return
+        correlations = kernels.ridged_correlations(values, _RIDGE)
+        # It is NaN for values so large that the chains will refuse them.
+        if not kernels.largest_inflation(correlations) * _MOST_UNEXPLAINED > 1:
+            return
         free: list[int] = []
         for j in range(len(columns)):
             free = [
@@ -159,7 +148,7 @@ class _Search:
 
     def _consider(self, members: list[int]) -> None:
         values = self._complete(members)
-        loadings = np.linalg.eigh(_correlations(values))[1][:, 0]
+        loadings = np.linalg.eigh(kernels.ridged_correlations(values, _RIDGE))[1][:, 0]
         target = self._choose_target(members, loadings)
         total = self._fit(target, [i for i in members if i != target])
         if total is None:

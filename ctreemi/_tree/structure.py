@@ -61,18 +61,19 @@ class Structure(NamedTuple):
 
     @property
     def leaves(self) -> Indices:
-        return np.flatnonzero(self.nodes["variable"] < 0)
+        return (self.nodes["variable"] < 0).nonzero()[0]
 
     @property
     def inner_nodes(self) -> Indices:
-        return np.flatnonzero(self.nodes["variable"] >= 0)
+        return (self.nodes["variable"] >= 0).nonzero()[0]
 
     @property
     def split_predictors(self) -> list[int]:
         """Those that some split uses, or one of its surrogates."""
         used = set(self.nodes["variable"].tolist()) - {-1}
-        for node in np.flatnonzero(self.nodes["n_surrogates"]).tolist():
-            used.update(self.surrogates_of(node)["variable"].tolist())
+        if len(self.surrogates):
+            for node in np.flatnonzero(self.nodes["n_surrogates"]).tolist():
+                used.update(self.surrogates_of(node)["variable"].tolist())
         return sorted(used)
 
     @property

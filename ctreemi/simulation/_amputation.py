@@ -1,7 +1,7 @@
 """Making holes in a complete table."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from ctreemi._base.checks import number, one_of
 from ctreemi._base.parallel import Seed, generator
-from ctreemi._data.columns import Flags, Floats, Indices
+from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.design import reserved_name
 from ctreemi._data.encoding import encode, with_cells
 from ctreemi._data.tables import (
+    EncodedTable,
     Table,
     as_frame,
     column_array,
@@ -24,6 +25,7 @@ from ctreemi._data.tables import (
     positions_by_name,
 )
 
+_Causes: TypeAlias = tuple[tuple[int, float], ...]  # each column's position and weight
 _SHAPES: dict[str, Callable[[Floats], Floats]] = {
     "right": np.positive,
     "left": np.negative,
@@ -82,57 +84,106 @@ def ampute(
     >>> complete = ctreemi.datasets.airquality().dropna()
     >>> holed = ctreemi.ampute(complete, 0.2, "mar", columns=["Wind"], seed=1)
     """
-    frame, rng, rate = as_frame(data), generator(seed), number("rate", rate, 0, 1)
-    mechanism = one_of("mechanism", str(mechanism).lower(), ("mcar", "mar", "mnar"))
-    bend = _SHAPES[one_of("shape", shape, _SHAPES)]
-    names, n = column_names(frame), len(frame)
-    positions = positions_by_name(names)
-    encoded = [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
-    weights = _weights(causes, positions, mechanism)
-    unit, n_units = _units(frame, cluster)
-    ordinary = [i for name, i in positions.items() if name not in reserved_name(cluster)]
-    if patterns is not None and (columns is not None or not len(patterns)):
-        raise ValueError("Give either columns, or at least one pattern.")
-    if patterns is not None:
-        groups = [find_columns(pattern, positions, "patterns") for pattern in patterns]
-    elif columns is not None:
-        groups = [[i] for i in find_columns(columns, positions, "columns")]
-    else:
-        groups = [[i] for i in ordinary if mechanism == "mnar" or i not in weights]
-    assigned = None if patterns is None else rng.integers(len(groups), size=n_units)
-    holes: Flags = np.zeros((len(names), n), bool)
-    for k, group in enumerate(groups):
-        chance: Any = rate
-        if mechanism != "mcar" and 0 < rate < 1 and n:
-            lost = set(group) if patterns is not None else {i for one in groups for i in one}
+    frame, rng = as_frame(data), generator(seed)
+    names = column_names(frame)
+    plan = Amputation(names, rate, mechanism, columns, patterns, causes, shape, cluster)
+    arrays = [column_array(frame, i) for i in range(len(names))]
+    encoded = list(map(encode, names, arrays))
+    holes = plan.holes(encoded, len(frame), rng, _clusters(frame, cluster))
+    for i, array in enumerate(arrays):
+        if i in holes and len(rows := holes[i].nonzero()[0]):
+            arrays[i] = with_cells(array, encoded[i].variable, rows, np.full(len(rows), np.nan))
+        else:
+            arrays[i] = array.copy()
+    return frame_of_arrays(arrays, frame.columns, frame.index)
+
+
+class Amputation:
+    """The arguments of `ampute`, checked once for any number of tables with these columns."""
+
+    def __init__(
+        self,
+        names: Sequence[Hashable],
+        rate: float,
+        mechanism: str,
+        columns: Sequence[Any] | None = None,
+        patterns: Sequence[Sequence[Any]] | None = None,
+        causes: Sequence[Any] | Mapping[Any, float] | None = None,
+        shape: str = "right",
+        cluster: Any = None,
+    ) -> None:
+        self._rate = number("rate", rate, 0, 1)
+        mechanism = one_of("mechanism", str(mechanism).lower(), ("mcar", "mar", "mnar"))
+        self._bend = _SHAPES[one_of("shape", shape, _SHAPES)]
+        positions, reserved = positions_by_name(names), reserved_name(cluster)
+        weights = _weights(causes, positions, mechanism)
+        ordinary = [i for name, i in positions.items() if name not in reserved]
+        if patterns is not None and (columns is not None or not len(patterns)):
+            raise ValueError("Give either columns, or at least one pattern.")
+        if patterns is not None:
+            groups = [find_columns(pattern, positions, "patterns") for pattern in patterns]
+        elif columns is not None:
+            groups = [[i] for i in find_columns(columns, positions, "columns")]
+        else:
+            groups = [[i] for i in ordinary if mechanism == "mnar" or i not in weights]
+        self._groups, self._by_pattern = groups, patterns is not None
+        self._causes: list[_Causes] = []  # of each group; none if all rows have one chance
+        if mechanism == "mcar" or not 0 < rate < 1:
+            return
+        every_lost = {i for group in groups for i in group}
+        for group in groups:
+            lost = set(group) if self._by_pattern else every_lost
             kept = [i for i in ordinary if i not in lost]
             own = weights or dict.fromkeys(group if mechanism == "mnar" else kept, 1.0)
             if mechanism == "mar" and (not own or not lost.isdisjoint(own)):
                 raise ValueError("Under 'mar' the causes must be columns that get no holes.")
-            score = sum(weight * standardised(encoded[i].values) for i, weight in own.items())
-            if cluster is not None:
-                score = np.bincount(unit, score) / np.bincount(unit)
-            chance = logistic_chances(bend(standardised(np.asarray(score))), rate)
-        hit = (rng.random(n_units) < chance) & (True if assigned is None else assigned == k)
-        holes[group] |= hit if cluster is None else hit[unit]
-    arrays = []
-    for i, column in enumerate(encoded):
-        array, rows = column_array(frame, i), holes[i].nonzero()[0]
-        blank = np.full(len(rows), np.nan)
-        arrays.append(
-            with_cells(array, column.variable, rows, blank) if len(rows) else array.copy()
-        )
-    return frame_of_arrays(arrays, frame.columns, frame.index)
+            self._causes.append(tuple(own.items()))
+
+    def holes(
+        self,
+        columns: Sequence[Column],
+        n: int,
+        rng: np.random.Generator,
+        clusters: Indices | None = None,
+    ) -> dict[int, Flags]:
+        """By the column's position. `clusters` numbers each row's from 0."""
+        n_units = n if clusters is None else int(clusters.max(initial=-1)) + 1
+        assigned = rng.integers(len(self._groups), size=n_units) if self._by_pattern else None
+        distinct = dict.fromkeys(self._causes if n else ())
+        chances = {own: self._chances(own, columns, clusters) for own in distinct}
+        holes: dict[int, Flags] = {}
+        for k, group in enumerate(self._groups):
+            hit = rng.random(n_units) < (chances[self._causes[k]] if chances else self._rate)
+            if assigned is not None:
+                hit &= assigned == k
+            if clusters is not None:
+                hit = hit[clusters]
+            for i in group:
+                holes[i] = holes[i] | hit if i in holes else hit
+        return holes
+
+    def applied_to(self, table: EncodedTable, rng: np.random.Generator) -> EncodedTable:
+        columns = list(table.columns)
+        for i, hit in self.holes(columns, len(table), rng).items():
+            columns[i] = Column(columns[i].variable, np.where(hit, np.nan, columns[i].values))
+        return EncodedTable(columns, table.labels, table.dtypes)
+
+    def _chances(
+        self, causes: _Causes, columns: Sequence[Column], clusters: Indices | None
+    ) -> Floats:
+        score: Any = sum(weight * standardised(columns[i].values) for i, weight in causes)
+        if clusters is not None:
+            score = np.bincount(clusters, score) / np.bincount(clusters)
+        return logistic_chances(self._bend(standardised(np.asarray(score))), self._rate)
 
 
-def _units(frame: pd.DataFrame, cluster: Any) -> tuple[Indices, int]:
-    """For each row, the number of what a hole takes; and how many of those there are."""
+def _clusters(frame: pd.DataFrame, cluster: Any) -> Indices | None:
     if cluster is None:
-        return np.arange(len(frame)), len(frame)
-    unit, labels = pd.factorize(column_or_array(frame, cluster, "cluster"))
-    if np.any(unit < 0):
+        return None
+    numbers = pd.factorize(column_or_array(frame, cluster, "cluster"))[0]
+    if np.any(numbers < 0):
         raise ValueError("cluster must be known for every row.")
-    return unit, len(labels)
+    return numbers
 
 
 def _weights(causes: Any, positions: Mapping[str, int], mechanism: str) -> dict[int, float]:

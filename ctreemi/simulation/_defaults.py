@@ -3,25 +3,25 @@
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ctreemi._base.checks import ClusterWarning, one_of, suggestion
+from ctreemi._base.checks import ClusterWarning, one_of, suggestion, whole_number
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.tables import as_names, column_names
+from ctreemi._data.tables import EncodedTable, Table, as_names, column_names
 from ctreemi._fit.calibrated import ctree_mi
 from ctreemi._fit.ctree import ctree
 from ctreemi._fit.stack_m import ctree_stacked
 from ctreemi._impute.interactions import impute_with_interactions
 from ctreemi._tree.tree import Tree
-from ctreemi.simulation._amputation import ampute
+from ctreemi.simulation._amputation import Amputation, ampute
 from ctreemi.simulation._sampled import DESIGN_COLUMNS, draw_sample
-from ctreemi.simulation._truth import Split, Truth, draw_table, predictor_names, score_tree
+from ctreemi.simulation._truth import Population, Split, Truth, predictor_names, score_tree
 
 FACTORS: dict[str, Any] = {
     "n": 500,
@@ -107,12 +107,33 @@ class Sample:
         if original := vars(self).get("_original"):
             shared: Imputations = original.imputations
             return copy.deepcopy(shared)
-        survival = ("y", "event") if "event" in column_names(self.data) else None
+        data = vars(self)["data"]
+        names = data.names if isinstance(data, EncodedTable) else column_names(data)
+        survival = ("y", "event") if "event" in names else None
         # Every simulated hole hides a value, however sharp the mechanism.
         options = {"only_if": False, "survival": survival, "progress": False, **self.design}
         if terms := as_names(self.model.get("parm", ())):
             options["outcome"] = "y"
-        return impute_with_interactions(self.data, terms, self.m, self.seed, options)
+        return impute_with_interactions(data, terms, self.m, self.seed, options)
+
+
+def _frame_when_read(name: str) -> property:
+    """A drawn table stays encoded until it is asked for. From then on, its frame is the table."""
+
+    def read(sample: Sample) -> Table:
+        held = vars(sample)
+        if isinstance(held[name], EncodedTable):
+            held[name] = held[name].to_frame()
+        return held[name]
+
+    def write(sample: Sample, table: Table) -> None:
+        vars(sample)[name] = table
+
+    return property(read, write)
+
+
+for _name in ("complete", "data", "test"):
+    setattr(Sample, _name, _frame_when_read(_name))
 
 
 def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
@@ -141,38 +162,87 @@ def generate(condition: Mapping[str, Any], rng: np.random.Generator) -> Sample:
     >>> len(ctreemi.simulation.generate({"n": 100}, np.random.default_rng(1)).data)
     100
     """
-    for name in condition:
+    for name, level in condition.items():
         if name not in FACTORS:
             raise ValueError(
                 f"The default generate has no factor {name!r}.{suggestion(name, FACTORS)}"
             )
-    given = FACTORS | dict(condition)
-    n, p, effect = given["n"], given["p"], given["effect"]
-    truth = Split("x1", 0, 0.0, Split("x2", 0, effect, 2 * effect)) if effect else 0.0
-    names = predictor_names(p)
-    kinds = {name: given[name] for name in ("correlation", "outcome")}
-    kinds["nominal"] = names[3::5] if given["mixed"] else []
-    model = {}
-    if given["treated"]:
-        model = {"family": _FAMILIES[one_of("A trial's outcome", given["outcome"], _FAMILIES)]}
-        model["parm"] = "arm"
-        slopes = dict.fromkeys(names[2::3], given["prognosis"] / max(len(names) // 3, 1) ** 0.5)
-        kinds |= {"treated": given["treated"], "baseline": slopes}
-    if sampling := _sampling(given, names):
-        complete = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
+        if not isinstance(level, Hashable):
+            raise ValueError(f"The factor {name!r} needs one level, not {level!r}.")
+    return _planned(**condition).draw(rng)
+
+
+class _Tables(NamedTuple):
+    complete: Table
+    data: Table
+    test: Table
+    design: dict[str, str]
+
+
+class _Condition:
+    """All that one condition's replicates share."""
+
+    def __init__(self, **levels: Any) -> None:
+        self._given = given = FACTORS | levels
+        effect, names = given["effect"], predictor_names(given["p"])
+        self._n = whole_number("n", given["n"], 1)
+        self._truth = Split("x1", 0, 0.0, Split("x2", 0, effect, 2 * effect)) if effect else 0.0
+        kinds = {name: given[name] for name in ("p", "correlation", "outcome")}
+        kinds["nominal"] = names[3::5] if given["mixed"] else []
+        self._formula = "Surv(y, event) ~ ." if given["outcome"] == "survival" else "y ~ ."
+        self._model = {}
+        if given["treated"]:
+            family = _FAMILIES[one_of("A trial's outcome", given["outcome"], _FAMILIES)]
+            self._model = {"family": family, "parm": "arm"}
+            self._formula = self._formula.replace("~", "~ arm |")
+            slope = given["prognosis"] / max(len(names) // 3, 1) ** 0.5
+            kinds |= {"treated": given["treated"], "baseline": dict.fromkeys(names[2::3], slope)}
+        self._kinds, self._sampling = kinds, _sampling(given, names)
+        self._population = Population(self._truth, **kinds)
+        holes = one_of("holes", given["holes"], ("predictors", "outcome", "clusters"))
+        if holes == "clusters" and not given["clusters"]:
+            raise ValueError("holes='clusters' needs the factor clusters.")
+        self._lost = ["y"] if holes == "outcome" else names[:-1]
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        complete, data, test, design = self._by_design(rng) if self._sampling else self._simple(rng)
+        formula = " - ".join([self._formula, *design.values()])
+        m, seed = self._given["m"], int(rng.integers(2**63))
+        return Sample(self._truth, formula, complete, data, test, m, seed, design, {**self._model})
+
+    def _simple(self, rng: np.random.Generator) -> _Tables:
+        both = self._population.draw(2 * self._n, rng)
+        complete, test = both.on_rows(slice(self._n)), both.on_rows(slice(self._n, None))
+        return _Tables(complete, self._amputation.applied_to(complete, rng), test, {})
+
+    @cached_property
+    def _amputation(self) -> Amputation:
+        rate, mechanism = self._given["rate"], self._given["mechanism"]
+        return Amputation(self._population.names, rate, mechanism, self._lost)
+
+    def _by_design(self, rng: np.random.Generator) -> _Tables:
+        given, keywords = self._given, self._sampling | self._kinds
+        complete = draw_sample(self._truth, self._n, **keywords, seed=rng)
         # Predictions are for the population, so these rows have equal chances.
-        sampling["informative"] = 0
-        test = draw_sample(truth, n, p, **sampling, **kinds, seed=rng)
-    else:
-        both = draw_table(truth, 2 * n, p, **kinds, seed=rng)
-        complete, test = both.iloc[:n], both.iloc[n:]
-    design = {key: name for key, name in DESIGN_COLUMNS.items() if sampling and name in complete}
-    data = _with_holes(complete, given, names, design, rng)
-    formula = "Surv(y, event) ~ ." if given["outcome"] == "survival" else "y ~ ."
-    formula = formula.replace("~", "~ arm |") if model else formula
-    formula = " - ".join([formula, *design.values()])
-    seed = int(rng.integers(2**63))
-    return Sample(truth, formula, complete, data, test, given["m"], seed, design, model)
+        keywords["informative"] = 0
+        test = draw_sample(self._truth, self._n, **keywords, seed=rng)
+        design = {key: name for key, name in DESIGN_COLUMNS.items() if name in complete}
+        causes = None
+        if str(given["mechanism"]).lower() == "mar":
+            causes = [name for name in complete if name not in (*self._lost, *design.values())]
+        data = ampute(
+            complete,
+            given["rate"],
+            given["mechanism"],
+            columns=self._lost,
+            causes=causes,
+            cluster="cluster" if given["holes"] == "clusters" else None,
+            seed=rng,
+        )
+        return _Tables(complete, data, test, design)
+
+
+_planned = lru_cache(maxsize=256, typed=True)(_Condition)
 
 
 def _sampling(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
@@ -183,30 +253,6 @@ def _sampling(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
         sampling |= {key: given[key] for key in ("imbalance", "icc", "slope")}
         sampling["between"] = dict(zip(names, shares, strict=False))
     return sampling
-
-
-def _with_holes(
-    complete: pd.DataFrame,
-    given: Mapping[str, Any],
-    names: list[str],
-    design: Mapping[str, str],
-    rng: np.random.Generator,
-) -> pd.DataFrame:
-    holes = one_of("holes", given["holes"], ("predictors", "outcome", "clusters"))
-    if holes == "clusters" and "cluster" not in design:
-        raise ValueError("holes='clusters' needs the factor clusters.")
-    lost, causes = ["y"] if holes == "outcome" else names[:-1], None
-    if design and str(given["mechanism"]).lower() == "mar":
-        causes = [name for name in complete if name not in (*lost, *design.values())]
-    return ampute(
-        complete,
-        given["rate"],
-        given["mechanism"],
-        columns=lost,
-        causes=causes,
-        cluster="cluster" if holes == "clusters" else None,
-        seed=rng,
-    )
 
 
 _FITS: dict[str, Callable[[Sample], Tree]] = {
@@ -229,8 +275,13 @@ def fit_tree(method: str, sample: Sample) -> Tree:
         return _FITS[method](sample)
 
 
-def _analyse(method: str, sample: Sample, rng: np.random.Generator) -> dict[str, float]:
-    return score_tree(fit_tree(method, sample), sample.truth, sample.test)
+def _analyse(method: str, sample: Sample, rng: object) -> dict[str, float]:
+    return score_tree(fit_tree(method, sample), sample.truth, vars(sample)["test"])
 
 
 METHODS = {method: partial(_analyse, method) for method in _FITS}
+
+
+def is_default(analyse: Callable[..., Any]) -> bool:
+    """Those methods change no data and draw no random numbers. Another process has equal ones."""
+    return isinstance(analyse, partial) and analyse.func is _analyse

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ctreemi._base.parallel import single_threaded_blas
 from ctreemi._data.tables import column_array
-from ctreemi.simulation._defaults import METHODS
+from ctreemi.simulation._defaults import is_default
 
 Row = tuple[str, int, str, str, float | None, str | None]
 
@@ -41,11 +41,12 @@ class Experiment(NamedTuple):
     def analyse(self, data: Any, condition: str, replicate: int, method: str) -> Any:
         """Run one method on a copy of the data, so that no other sees what it changes."""
         analyse = self.methods[method]
-        if not any(analyse is ours for ours in METHODS.values()):  # those change nothing
-            try:
-                data = _own_copy(data)
-            except Exception:  # as for a generator or a connection: the same stream draws it anew
-                data = self.data(condition, replicate)
+        if is_default(analyse):
+            return analyse(data, None)
+        try:
+            data = _own_copy(data)
+        except Exception:  # as for a generator or a connection: the same stream draws it anew
+            data = self.data(condition, replicate)
         return analyse(data, self.stream(condition, replicate, method))
 
     def run(self, batch: Batch) -> tuple[int, list[Row]]:

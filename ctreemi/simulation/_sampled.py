@@ -10,15 +10,7 @@ from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Floats, Indices
 from ctreemi._data.encoding import encode
 from ctreemi.simulation._amputation import logistic_chances, standardised
-from ctreemi.simulation._truth import (
-    OUTCOMES,
-    Baseline,
-    Truth,
-    correlated_normals,
-    draw_arms,
-    predictor_names,
-    table_around,
-)
+from ctreemi.simulation._truth import OUTCOMES, Baseline, Population, Truth, predictor_names
 
 DESIGN_COLUMNS = {"cluster": "cluster", "survey_weights": "weight", "strata": "stratum"}
 _POPULATION_PER_ROW = 4
@@ -89,13 +81,14 @@ def draw_sample(
     rng, n, names = generator(seed), whole_number("n", n, 1), predictor_names(p)
     informative = number("informative", informative, -5, 5)
     size = n * _POPULATION_PER_ROW if informative else n
-    x = correlated_normals(size, len(names), correlation, rng)
+    population = Population(truth, p, correlation, nominal, ordered, outcome, treated, baseline)
+    x = population.normals(size, rng)
     shares, slope = _shares(between, names), number("slope", slope, 0, 100)
     unit, shift, design = np.arange(size), np.zeros(size), {}
     if clusters is not None:
         k = whole_number("clusters", clusters, 1, n)
         unit = design["cluster"] = _members(size, k, number("imbalance", imbalance, 0, 5), rng)
-        of_cluster = correlated_normals(k, len(names), correlation, rng)
+        of_cluster = population.normals(k, rng)
         x = np.sqrt(1 - shares) * x + np.sqrt(shares) * of_cluster[:, unit]
         intercepts, slopes = rng.standard_normal((2, k))[:, unit]
         shift += _intercept_sd(icc, outcome) * intercepts + slope * slopes * x[0]
@@ -105,9 +98,7 @@ def draw_sample(
         count = whole_number("strata", strata, 1, clusters or n)
         design["stratum"] = unit % count
         shift += (design["stratum"] + 0.5) / count - 0.5
-    arm = draw_arms(treated, size, rng)
-    table = table_around(truth, x, nominal, ordered, outcome, rng, shift, arm, baseline)
-    table = table.assign(**design)
+    table = population.around(x, rng, shift).to_frame().assign(**design)
     return _sampled(table, n, informative, rng) if informative else table
 
 

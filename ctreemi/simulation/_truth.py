@@ -1,7 +1,7 @@
 """Tables drawn from a known tree, and how near a fitted tree comes to it."""
 
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+import math
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 
 from ctreemi._base.checks import number, one_of, proportion, whole_number
 from ctreemi._base.parallel import Seed, generator
-from ctreemi._data.columns import Floats
-from ctreemi._data.tables import column_or_array, frame_of_arrays
+from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.tables import Array, EncodedTable, Table, column_or_array
 from ctreemi._inference.refitting import adjusted_rand_index
 from ctreemi._tree.tree import Tree
 
 OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival", "count")
 _QUARTILES = np.array([-0.6744897501960817, 0, 0.6744897501960817])
 _DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (False, True)}
+_OUTCOME_DTYPES: dict[str, dict[str, Any]] = {
+    "binary": {"y": pd.CategoricalDtype(list("ab"))},
+    "nominal": {"y": pd.CategoricalDtype(list("abc"))},
+    "ordered": {"y": pd.CategoricalDtype(list("abc"), ordered=True)},
+    "survival": {"event": bool},
+}
 
 
 class Split(NamedTuple):
@@ -50,25 +56,34 @@ Truth: TypeAlias = Split | float
 Baseline: TypeAlias = Truth | Mapping[str, float]  # or slopes, by predictor
 
 
-def true_leaves(truth: Truth, table: pd.DataFrame) -> tuple[NDArray[np.intp], Floats]:
+def true_leaves(
+    truth: Truth, table: pd.DataFrame | EncodedTable
+) -> tuple[NDArray[np.intp], Floats]:
     """Each row's leaf, counted from the left, and that leaf's mean."""
-    leaves = np.zeros(len(table), np.intp)
     means: list[float] = []
-    pending = [(truth, np.ones(len(table), bool))]
-    while pending:
-        node, rows = pending.pop()
+
+    def leaves_under(node: Truth) -> Any:
         if not isinstance(node, Split):
-            leaves[rows] = len(means)
             means.append(float(node))
-            continue
-        values = column_or_array(table, node.variable, "The true tree")
+            return len(means) - 1
+        values = _named(table, node.variable, "The true tree")
         left = (
             pd.Series(values).isin(node.cut).to_numpy()
             if isinstance(node.cut, Collection)
             else values <= node.cut
         )
-        pending += [(node.right, rows & ~left), (node.left, rows & left)]
+        return np.where(left, leaves_under(node.left), leaves_under(node.right))
+
+    leaves = leaves_under(truth)
+    if len(means) == 1:
+        leaves = np.zeros(len(table), np.intp)
     return leaves, np.array(means)[leaves]
+
+
+def _named(table: pd.DataFrame | EncodedTable, name: Hashable, wanted_by: str) -> Array:
+    if isinstance(table, EncodedTable):
+        return table.array(table.column(name, wanted_by))
+    return column_or_array(table, name, wanted_by)
 
 
 def draw_table(
@@ -124,72 +139,94 @@ def draw_table(
     >>> list(table)
     ['x1', 'x2', 'x3', 'y']
     """
-    rng, n = generator(seed), whole_number("n", n, 1)
-    x = correlated_normals(n, whole_number("p", p, 1), correlation, rng)
-    return table_around(
-        truth, x, nominal, ordered, outcome, rng, 0.0, draw_arms(treated, n, rng), baseline
-    )
+    population = Population(truth, p, correlation, nominal, ordered, outcome, treated, baseline)
+    return population.draw(whole_number("n", n, 1), generator(seed)).to_frame()
 
 
-def draw_arms(treated: float | None, n: int, rng: np.random.Generator) -> Floats | None:
-    if treated is None:
-        return None
-    return (rng.random(n) < proportion("treated", treated)).astype(np.float64)
+class Population:
+    """The arguments of `draw_table`, checked once for any number of tables."""
+
+    def __init__(
+        self,
+        truth: Truth,
+        p: int,
+        correlation: float = 0.3,
+        nominal: Collection[str] = (),
+        ordered: Collection[str] = (),
+        outcome: str = "numeric",
+        treated: float | None = None,
+        baseline: Baseline = 0.0,
+    ) -> None:
+        names = predictor_names(p)
+        self._truth, self._baseline = truth, baseline
+        self._correlation = number("correlation", correlation, 0, 1)
+        self._treated = None if treated is None else proportion("treated", treated)
+        for name in (*nominal, *ordered):
+            one_of("Each of nominal and ordered", name, names)
+        self._slopes = [
+            (names.index(one_of("Each name in baseline", name, names)), slope)
+            for name, slope in (baseline.items() if isinstance(baseline, Mapping) else ())
+        ]
+        self._outcome = one_of("outcome", outcome, OUTCOMES)
+        self._dtypes: dict[str, Any] = {
+            name: _DTYPES[name in ordered] for name in names if name in nominal or name in ordered
+        }
+        self._dtypes |= _OUTCOME_DTYPES.get(outcome, {})
+        self._predictors = [_variable(name, self._dtypes.get(name)) for name in names]
+        added = [] if treated is None else ["arm"]
+        added += ["y", "event"] if outcome == "survival" else ["y"]
+        self._added = {name: _variable(name, self._dtypes.get(name)) for name in added}
+        self.names = names + added
+
+    def draw(self, n: int, rng: np.random.Generator) -> EncodedTable:
+        return self.around(self.normals(n, rng), rng)
+
+    def normals(self, n: int, rng: np.random.Generator) -> Floats:
+        """Correlated, as p x n."""
+        draws = rng.standard_normal((1 + len(self._predictors), n))
+        common, own = draws[0], draws[1:]
+        own *= math.sqrt(1 - self._correlation)
+        own += math.sqrt(self._correlation) * common
+        return own
+
+    def around(
+        self, x: Floats, rng: np.random.Generator, shift: Floats | None = None
+    ) -> EncodedTable:
+        """The predictors, and an outcome drawn around the true means times any arm, shifted."""
+        labels = range(x.shape[1])
+        columns = [
+            Column(v, _QUARTILES.searchsorted(own).astype(np.float64) if v.is_categorical else own)
+            for v, own in zip(self._predictors, x, strict=True)
+        ]
+        predictors = EncodedTable(tuple(columns), labels, self._dtypes)
+        mean = true_leaves(self._truth, predictors)[1]
+        if self._treated is not None:
+            arm = (rng.random(len(mean)) < self._treated).astype(np.float64)
+            columns.append(Column(self._added["arm"], arm))
+            mean *= arm
+        for j, slope in self._slopes:
+            mean += slope * x[j]
+        if self._baseline and not isinstance(self._baseline, Mapping):
+            mean += true_leaves(self._baseline, predictors)[1]
+        if shift is not None:
+            mean += shift
+        for name, values in _outcomes(mean, self._outcome, rng).items():
+            columns.append(Column(self._added[name], values))
+        return EncodedTable(columns, labels, self._dtypes)
+
+
+def _variable(name: str, dtype: Any) -> Variable:
+    """As `encode` would find it in a frame, but that a list is quicker to read than an Index."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Variable(name, "ordered" if dtype.ordered else "nominal", dtype.categories.tolist())
+    return Variable(name) if dtype is None else Variable(name, "nominal", (False, True))
 
 
 def predictor_names(p: int) -> list[str]:
     return [f"x{j + 1}" for j in range(whole_number("p", p, 1))]
 
 
-def correlated_normals(n: int, p: int, correlation: float, rng: np.random.Generator) -> Floats:
-    """As p x n."""
-    shared = number("correlation", correlation, 0, 1)
-    common, own = rng.standard_normal(n), rng.standard_normal((p, n))
-    return np.asarray(np.sqrt(shared) * common + np.sqrt(1 - shared) * own)
-
-
-def table_around(
-    truth: Truth,
-    x: Floats,
-    nominal: Collection[str],
-    ordered: Collection[str],
-    outcome: str,
-    rng: np.random.Generator,
-    shift: Floats | float,
-    arm: Floats | None,
-    baseline: Baseline,
-) -> pd.DataFrame:
-    """The predictors, and an outcome drawn around the true means times any `arm`, shifted."""
-    names, n = predictor_names(len(x)), x.shape[1]
-    for name in (*nominal, *ordered):
-        one_of("Each of nominal and ordered", name, names)
-    arrays = [
-        pd.Categorical.from_codes(
-            _QUARTILES.searchsorted(values), dtype=_DTYPES[name in ordered], validate=False
-        )
-        if name in nominal or name in ordered
-        else values
-        for name, values in zip(names, x, strict=True)
-    ]
-    table = frame_of_arrays(arrays, _header(*names), pd.RangeIndex(n))
-    mean = true_leaves(truth, table)[1]
-    if arm is not None:
-        mean, arrays, names = mean * arm, [*arrays, arm], [*names, "arm"]
-    if isinstance(baseline, Mapping):
-        for name, slope in baseline.items():
-            mean += slope * x[names.index(one_of("Each name in baseline", name, names[: len(x)]))]
-    elif baseline:
-        mean += true_leaves(baseline, table)[1]
-    outcomes = _outcomes(mean + shift, one_of("outcome", outcome, OUTCOMES), rng)
-    return frame_of_arrays([*arrays, *outcomes.values()], _header(*names, *outcomes), table.index)
-
-
-@lru_cache(maxsize=16)
-def _header(*names: str) -> "pd.Index[str]":
-    return pd.Index(names)
-
-
-def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, Any]:
+def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, Floats]:
     n = len(mean)
     if kind == "numeric":
         return {"y": mean + rng.standard_normal(n)}
@@ -199,16 +236,15 @@ def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, An
         return {"y": rng.poisson(np.exp(mean)).astype(np.float64)}
     if kind == "survival":
         time, end = rng.exponential(np.exp(mean)), rng.exponential(3 * np.exp(mean.mean()), n)
-        return {"y": np.minimum(time, end), "event": time <= end}
+        return {"y": np.minimum(time, end), "event": (time <= end).astype(np.float64)}
     if kind == "nominal":
         codes = np.argmax(np.outer(mean, [0, 1, -1]) + rng.gumbel(size=(n, 3)), axis=1)
     else:
         codes = np.digitize(mean + rng.logistic(size=n), [0] if kind == "binary" else [-0.7, 0.7])
-    levels = _header(*("ab" if kind == "binary" else "abc"))
-    return {"y": pd.Categorical.from_codes(codes, levels, ordered=kind == "ordered")}
+    return {"y": codes.astype(np.float64)}
 
 
-def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float]:
+def score_tree(tree: Tree, truth: Truth, table: Table) -> dict[str, float]:
     """Measure a fitted tree against the truth, on a complete table such as a fresh draw.
 
     `false_splits` counts the splits that the true tree does not call for where they stand, and
@@ -238,31 +274,31 @@ def score_tree(tree: Tree, truth: Truth, table: pd.DataFrame) -> dict[str, float
     >>> scores = ctreemi.simulation.score_tree(ctreemi.ctree("y ~ .", table), truth, table)
     """
     false, lacking = _compare(tree, truth)
-    nodes = tree.apply(table) - 1
     scores = {
         "false_splits": false,
         "any_false": float(false > 0),
         "exact": float(false == lacking == 0),
         "leaves": tree.n_leaves,
-        "ari": adjusted_rand_index(nodes, true_leaves(truth, table)[0]),
+        "ari": adjusted_rand_index(tree.apply(table), true_leaves(truth, table)[0]),
     }
     if len(tree.structure.outcomes) == 1:
         (response,) = tree.structure.responses
-        given = column_or_array(table, response.variable.column_name, "The tree")
-        scores["error"] = response.prediction_error(tree.predict(table).to_numpy(), given)
+        given = _named(table, response.variable.column_name, "The tree")
+        scores["error"] = response.prediction_error(np.asarray(tree.predict(table)), given)
     return scores
 
 
 def _compare(tree: Tree, truth: Truth) -> tuple[int, int]:
     """The false splits, and the leaves in which true splits remain."""
     structure, remaining, false, lacking = tree.structure, {0: truth}, 0, 0
+    cuts = structure.nodes["threshold"].tolist()
     for node, v in enumerate(structure.nodes["variable"].tolist()):
         rest = remaining.pop(node)
         if v < 0:
             lacking += isinstance(rest, Split)
             continue
-        name, cut = structure.predictors[v].column_name, structure.nodes["threshold"][node]
-        sides = [_given(rest, name, cut, side) for side in (0, 1)]
+        name = structure.predictors[v].column_name
+        sides = [_given(rest, name, cuts[node], side) for side in (0, 1)]
         false += sides[0] == rest
         for k, child in enumerate(structure.children(node)):
             remaining[child] = sides[min(k, 1)]
@@ -278,8 +314,8 @@ def _given(truth: Truth, variable: Any, cut: float, side: int) -> Truth:
         return truth
     sides = [truth.left, truth.right]
     if truth.variable != variable:
-        left, right = (_given(child, variable, cut, side) for child in sides)
-        return truth._replace(left=left, right=right)
+        left, right = [_given(child, variable, cut, side) for child in sides]
+        return Split(truth.variable, truth.cut, left, right)
     for k, child in enumerate(sides):
         if _distance(child, variable, cut) < _distance(truth, variable, cut):
             sides[k] = _given(child, variable, cut, side)

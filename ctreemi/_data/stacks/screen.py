@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Indices
 from ctreemi._data.tables import Array, column_array
 
@@ -23,7 +24,6 @@ _FEW_MATCHES = 5  # of the pairs; a column would have to be mostly holes to give
 _MOST_AGAINST = 3  # more columns than are for
 _MOST_COLUMNS = 40
 _FIRST_COLUMNS = 8  # among which a measured one is sought
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def rows_may_repeat(frame: pd.DataFrame) -> bool:
@@ -32,8 +32,9 @@ def rows_may_repeat(frame: pd.DataFrame) -> bool:
     if rows is None or _a_measurement_differs(frame, rows):
         return False
     leads = dict.fromkeys(range(rows.shape[1] - 1), 0)  # columns for each pairing, less against
+    in_order = np.arange(rows.size).reshape(rows.shape)
     for cells in islice(_sampled_columns(frame, rows), _MOST_COLUMNS):
-        *matches, by_chance = _matches(cells)
+        *matches, by_chance = kernels.count_matches(cells.ravel(), in_order)
         room = _PAIRS - by_chance
         for pairing in list(leads):
             count = matches[pairing]
@@ -57,20 +58,12 @@ def _a_measurement_differs(frame: pd.DataFrame, rows: Indices) -> bool:
         array = column_array(frame, position)
         # The last cell is for when the first is a hole, or happens to be whole.
         if _is_float(array) and (array.item(0) % 1 > 0 or array.item(-1) % 1 > 0):
-            return max(_matches(array.take(rows))) <= _FEW_MATCHES
+            return max(kernels.count_matches(array, rows)) <= _FEW_MATCHES
     return False
 
 
 def _is_float(array: Array) -> bool:
     return isinstance(array, np.ndarray) and array.dtype.char == "d"
-
-
-def _matches(cells: Array) -> list[int]:
-    """How many pairs of each pairing agree: by their bits, so that a hole matches a hole."""
-    bits = cells.view(_UNSIGNED.get(cells.itemsize, cells.dtype))
-    # Bytes count a few dozen flags in a fraction of the time that NumPy takes to start.
-    same = (bits[0] == bits[1]).tobytes()
-    return [same.count(1, start, start + _PAIRS) for start in range(0, len(same), _PAIRS)]
 
 
 def _could_be_index(pairs: Array) -> bool:
@@ -109,7 +102,7 @@ def _sampled_columns(frame: pd.DataFrame, rows: Indices) -> Iterator[Array]:
     slow = []
     for position in range(frame.shape[1]):
         array = column_array(frame, position)
-        if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
+        if isinstance(array, np.ndarray) and array.dtype.kind in "fiub" and array.itemsize <= 8:
             yield array[rows]
         elif isinstance(array, pd.Categorical):
             yield array.codes[rows]
