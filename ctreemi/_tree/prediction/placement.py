@@ -19,6 +19,7 @@ from ctreemi._data.imputations import Imputations
 from ctreemi._data.skips import coded_predictors, in_rows, read_sources
 from ctreemi._data.tables import (
     Array,
+    EncodedTable,
     Table,
     as_frame,
     column_array,
@@ -97,6 +98,8 @@ def _reader(
     structure: Structure, data: Table, needed: list[Variable]
 ) -> tuple[Callable[[Variable], Column | None], pd.Index | range]:
     """What gives a variable's column if `data` has it, and the rows' labels."""
+    if isinstance(data, EncodedTable) and not structure.skips.sources:
+        return lambda x: matched(x, data.column(x.column_name, "The tree")), range(len(data))
     if is_matrix(data):
         positions = positions_by_name(_array_columns(structure, data.shape, needed))
         array_at: Callable[[int], Array] = data.T.__getitem__
