@@ -29,7 +29,11 @@ _MOST_REFITS = 10_000
 def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:
     """The agreement of two partitions of the same rows: 1 if equal, and near 0 by chance."""
     a, b = (pd.factorize(np.asarray(labels))[0] for labels in (first, second))
-    pairs = pd.factorize(a * len(b) + b)[0]
+    return rand_index_of_codes(a, b, pd.factorize(a * len(b) + b)[0])
+
+
+def rand_index_of_codes(a: Any, b: Any, pairs: Any) -> float:
+    """The same, from small whole numbers for the parts of each and for the cells of both."""
     both, in_a, in_b = (counts @ (counts - 1.0) for counts in map(np.bincount, (pairs, a, b)))
     total = len(a) * (len(a) - 1.0)
     expected = in_a * in_b / max(total, 1)

@@ -23,6 +23,11 @@ class LeafSample(NamedTuple):
     weight: Floats
     values: Floats  # columns x the length of the sample
 
+    def followed_by(self, other: "LeafSample") -> "LeafSample":
+        if not len(other.leaf):
+            return self
+        return LeafSample(*[np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)])
+
 
 class TracedSample(NamedTuple):
     """A sample whose terms say where they came from, for errors that are not those of a mean."""

@@ -108,8 +108,10 @@ class Members:
     ) -> tuple[LeafSample, Indices, Indices]:
         """Every copy of the wanted rows, with its row and its imputation."""
         members = self._structure.members
-        chosen = np.flatnonzero(wanted[members["row"]])
-        member, imputation = _copies_of(members[chosen])
+        chosen = wanted.take(members["row"]).nonzero()[0]
+        if not len(chosen):
+            return LeafSample(chosen, np.empty(0), np.empty((len(columns), 0))), chosen, chosen
+        member, imputation = _copies_of(members.take(chosen))
         copies = _Copies(chosen[member], imputation)
         return self._at(copies, columns), members["row"][copies.member], imputation
 
@@ -146,9 +148,9 @@ class Members:
         structure = self._structure
         if not len(structure.members):
             raise ValueError("This needs the training rows, and the tree was saved without them.")
-        leaves = structure.nodes[structure.leaves]
-        order = np.argsort(leaves["members_start"])
-        return np.repeat(order, (leaves["members_stop"] - leaves["members_start"])[order])
+        leaves = structure.nodes.take(structure.leaves)  # far quicker than indexing, for records
+        order = leaves["members_start"].argsort()
+        return order.repeat((leaves["members_stop"] - leaves["members_start"])[order])
 
     def _at(self, copies: _Copies, columns: Sequence[Column]) -> LeafSample:
         members = self._structure.members
@@ -164,7 +166,7 @@ class Members:
         if column.rows is None or column.fills is None:
             return LeafSample(leaf, weight, value[None])
         observed = ~np.isnan(value)
-        imputed = members[~observed]
+        imputed = members.compress(~observed)
         member, imputation = _copies_of(imputed)
         fills = _values_at(column, imputed["row"][member], imputation)
         return LeafSample(

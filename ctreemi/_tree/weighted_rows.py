@@ -211,7 +211,8 @@ class WeightedRows:
                 weights["weight"] *= np.asarray(survey)[weights["row"]]
             leaf, weight = signed["leaf"], signed["weight"]
             cancels = self._totals(leaf, weight) < _LEAST_LEFT * self._totals(leaf, np.abs(weight))
-            signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
+            if np.count_nonzero(cancels):
+                signed = np.append(signed[~cancels[leaf]], positive[cancels[positive["leaf"]]])
             chance = self._chance_of(follower, c, outcomes[c])
             support = _support(np.minimum(least, chance))
             for weights in (positive, signed):
@@ -231,26 +232,20 @@ class WeightedRows:
         copies, rows, imputations = self._members.copies(columns, support < 1)
         filling = copies.weight * (1 - support[rows]) / self._structure.m
         leaf, weight = weights["leaf"].astype(np.intp), weights["weight"]
-        totals = self._totals(leaf, weight).clip(0)
+        totals = np.maximum(self._totals(leaf, weight), 0)
         n_observed = totals**2 / np.maximum(self._totals(leaf, weight**2), 1e-300)
-        left = (self._sizes - self._totals(copies.leaf, filling)).clip(0)
+        left = np.maximum(self._sizes - self._totals(copies.leaf, filling), 0)
         scale = np.divide(left, totals, out=np.zeros(len(left)), where=totals > 0)
         values = np.array([column.values[weights["row"]] for column in columns])
-        sample = LeafSample(
-            np.append(leaf, copies.leaf),
-            np.append(weight * scale[leaf], filling),
-            np.hstack([values, copies.values]),
-        )
-        return _Terms(sample, np.append(weights["row"], rows), imputations, n_observed)
+        own = LeafSample(leaf, weight * scale[leaf], values)
+        sample = own.followed_by(LeafSample(copies.leaf, filling, copies.values))
+        return _Terms(sample, np.concatenate([weights["row"], rows]), imputations, n_observed)
 
     def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
         own, members, trust = terms.sample, self._members.sample(columns), terms.trust
         prior = members.weight * (1 - trust[members.leaf]) / self._structure.m
-        return LeafSample(
-            np.append(own.leaf, members.leaf),
-            np.append(own.weight * trust[own.leaf], prior),
-            np.hstack([own.values, members.values]),
-        )
+        own = LeafSample(own.leaf, own.weight * trust[own.leaf], own.values)
+        return own.followed_by(LeafSample(members.leaf, prior, members.values))
 
 
 def _support(chance: Floats) -> Floats:

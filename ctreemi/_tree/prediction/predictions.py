@@ -60,7 +60,8 @@ def outcomes(
     if isinstance(summaries[0], Effects):
         return _outcome_by_model(router, summaries[0], data, imputer)
     structure = router.structure
-    mixes_leaves = imputer is not None or kernels.Policy.DISTRIBUTE in structure.nodes["policy"]
+    policies = structure.nodes["policy"].tolist()
+    mixes_leaves = imputer is not None or kernels.Policy.DISTRIBUTE in policies
     parts = [summary.to_average(mixes_leaves) for summary in summaries]
     if imputer is None:
         values, index = read_rows(structure, data)
