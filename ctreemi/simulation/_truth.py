@@ -12,7 +12,7 @@ from ctreemi._base.checks import number, one_of, proportion, whole_number
 from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.tables import Array, EncodedTable, Table, column_or_array
-from ctreemi._inference.refitting import adjusted_rand_index
+from ctreemi._inference.refitting import rand_index_of_codes
 from ctreemi._tree.tree import Tree
 
 OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival", "count")
@@ -274,12 +274,13 @@ def score_tree(tree: Tree, truth: Truth, table: Table) -> dict[str, float]:
     >>> scores = ctreemi.simulation.score_tree(ctreemi.ctree("y ~ .", table), truth, table)
     """
     false, lacking = _compare(tree, truth)
+    nodes, leaves = tree.apply(table), true_leaves(truth, table)[0]
     scores = {
         "false_splits": false,
         "any_false": float(false > 0),
         "exact": float(false == lacking == 0),
         "leaves": tree.n_leaves,
-        "ari": adjusted_rand_index(tree.apply(table), true_leaves(truth, table)[0]),
+        "ari": rand_index_of_codes(nodes, leaves, leaves * (len(tree.structure.nodes) + 1) + nodes),
     }
     if len(tree.structure.outcomes) == 1:
         (response,) = tree.structure.responses
