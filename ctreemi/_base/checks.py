@@ -126,13 +126,13 @@ def one_of(name: str, value: Any, choices: Collection[Choice]) -> Choice:
 
 
 def flag(name: str, value: Any) -> bool:
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return bool(value)
     raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, int | float | numbers.Real) and not isinstance(value, bool)
+    return isinstance(value, (int, float, numbers.Real)) and not isinstance(value, bool)
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:

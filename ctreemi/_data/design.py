@@ -10,8 +10,8 @@ import pandas as pd
 from ctreemi._base.checks import IncompleteWarning, listing, warn, whole_number
 from ctreemi._data.columns import Column, Flags
 from ctreemi._data.compacting import aligned_frames, compact_column
-from ctreemi._data.encoding import decode, encode_column
-from ctreemi._data.formula import Term, quoted, read_formula
+from ctreemi._data.encoding import decode, encode_column, encode_columns
+from ctreemi._data.formula import Term, Terms, quoted, read_formula
 from ctreemi._data.functions import apply_function, compared
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.node_model import NodeModel
@@ -65,27 +65,23 @@ def design_of_table(
     names = tuple(column_names(frame))
     refuse_stack(frame, names)
 
-    def column_at(position: int) -> Column:
-        return encode_column(frame, position, names[position])
+    terms = _terms_of(formula, names, reserved + reserved_name(blocks))
 
-    outcomes, predictors, sources, model, has_unused = _select(
-        formula,
-        names,
-        reserved + reserved_name(blocks),
-        column_at,
-        lambda name: _if_present(name, names, column_at),
-    )
-    labels = None if blocks is None else column_or_array(frame, blocks, "blocks")
+    def named(name: Hashable) -> Column | None:
+        return _if_present(name, names, lambda i: encode_column(frame, i, names[i]))
+
+    columns = encode_columns(frame, terms.positions, names)
+    outcomes, predictors, sources, model = _select(terms, columns, named)
     return Design(
         formula,
         outcomes,
         predictors,
-        len(outcomes[0].values),
+        len(columns[0].values),
         1,
-        blocks=labels,
+        blocks=None if blocks is None else column_or_array(frame, blocks, "blocks"),
         model=model,
         sources=sources,
-        has_unused=has_unused,
+        has_unused=terms.has_unused,
     )
 
 
@@ -104,7 +100,7 @@ def refuse_stack(frame: pd.DataFrame, names: Sequence[Hashable]) -> None:
 
 def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.DataFrame:
     """Tell several imputations, in any of their forms, from one table."""
-    if isinstance(data, Imputations | list | tuple):
+    if isinstance(data, (Imputations, list, tuple)):
         return data
     if getattr(data, "ndim", None) == 3:
         return Imputations.from_array(data)
@@ -198,19 +194,16 @@ def design_of_imputations(
     if names is None:
         # A formula may subtract a column of the table that was not imputed.
         origin, count = source.origin, len(source.names)
-        known = (*source.names, *origin.absent)
-
-        def column_at(i: int) -> Column:
-            return source[i] if i < count else source.named(known[i], "The formula")
-
-        outside_dot = (*reserved, *origin.helpers, *origin.absent)
-        chosen = _select(formula, known, outside_dot, column_at, source.if_present)
+        known = source.names + origin.absent
+        terms = _terms_of(formula, known, reserved + origin.helpers + origin.absent)
+        columns = [
+            source[i] if i < count else source.named(known[i], "The formula")
+            for i in terms.positions
+        ]
     else:
-        place = {name: i for i, name in enumerate(source.names)}
-        chosen = _select(
-            formula, names, reserved, lambda i: source[place[names[i]]], source.if_present
-        )
-    outcomes, predictors, sources, model, has_unused = chosen
+        terms, place = _terms_of(formula, names, reserved), positions_by_name(source.names)
+        columns = [source[place[str(names[i])]] for i in terms.positions]
+    outcomes, predictors, sources, model = _select(terms, columns, source.if_present)
     for column in filter(None, map(source.if_present, reserved)):
         sources |= with_gates(column, source.if_present)
     source.warn_of_holes()
@@ -225,36 +218,35 @@ def design_of_imputations(
         labels,
         model=model,
         sources=sources,
-        has_unused=has_unused,
+        has_unused=terms.has_unused,
     )
 
 
-def _select(
-    formula: str,
-    names: tuple[Hashable, ...],
-    reserved: tuple[str, ...],
-    column_at: Callable[[int], Column],
-    named: Callable[[str], Column | None],
-) -> tuple[list[Column], list[Column], dict[str, Column], NodeModel | None, bool]:
-    """The outcomes and predictors, with NaN where they do not apply; the sources; any model; and
-    whether some of the names go unused.
-    """
+def _terms_of(formula: str, names: tuple[Hashable, ...], reserved: tuple[str, ...]) -> Terms:
     if not isinstance(formula, str):
         raise TypeError(
             f"formula must be text such as 'y ~ .', not {type(formula).__name__}. "
             "For plain arrays, see ctreemi.arrays."
         )
-    terms = read_formula(formula, names, reserved)
+    return read_formula(formula, names, reserved)
+
+
+def _select(
+    terms: Terms, columns: list[Column], named: Callable[[str], Column | None]
+) -> tuple[list[Column], list[Column], dict[str, Column], NodeModel | None]:
+    """From each term's column: the outcomes and predictors, with NaN where they do not apply; the
+    sources; and any model.
+    """
     sources: dict[str, Column] = {}
-
-    def read(term: Term) -> Column:
-        column = column_at(term.position)
-        if column.variable.description.only_if and (own := with_gates(column, named)):
+    for k, term in enumerate(terms.every):
+        variable = columns[k].variable
+        if variable.description.only_if and (own := with_gates(columns[k], named)):
             sources.update(own)
-            column = find_skipped(str(column.variable.name), own).column
-        return _term_column(term, column)
-
-    outcomes = list(map(read, terms.outcomes))
+            columns[k] = find_skipped(str(variable.name), own).column
+        if term.function or term.comparison or term.named_like_id or variable.kind == "nominal":
+            columns[k] = _term_column(term, columns[k])
+    n_outcomes, n_before = len(terms.outcomes), len(columns) - len(terms.predictors)
+    outcomes = columns[:n_outcomes]
     if is_survival(outcomes):
         time, event, *start = (outcome.variable for outcome in outcomes)
         parts = [
@@ -268,25 +260,20 @@ def _select(
             refuse_early_exits(outcomes[0], outcomes[2])
     model = None
     if terms.model is not None:
-        model = NodeModel(tuple(map(read, terms.model)), terms.offset and read(terms.offset))
-    return outcomes, list(map(read, terms.predictors)), sources, model, terms.has_unused
+        own_terms = tuple(columns[n_outcomes : n_outcomes + len(terms.model)])
+        model = NodeModel(own_terms, terms.offset and columns[n_before - 1])
+    return outcomes, columns[n_before:], sources, model
 
 
 def _term_column(term: Term, column: Column) -> Column:
     if term.comparison is not None:
         return compared(column, term.comparison)
-    is_nominal = column.variable.kind == "nominal"
-    if is_nominal and term.function not in ("factor", "C"):
+    if column.variable.kind == "nominal" and term.function not in ("factor", "C"):
         refuse_numbers_as_text(column)
-    if term.from_dot and (is_nominal or term.named_like_id):
-        _refuse_identifier(column, term.named_like_id)
-    return column if term.function is None else apply_function(term.function, column)
-
-
-def _refuse_identifier(column: Column, named_like_id: bool) -> None:
-    if is_identifier(column, named_like_id):
+    if term.from_dot and is_identifier(column, term.named_like_id):
         name = column.variable.name
         raise ValueError(
             f"Column {name!r} looks like an id or free text: nearly every row has its own value. "
             f"Leave it out with '. - {quoted(name)}', or keep it with '. + {quoted(name)}'."
         )
+    return column if term.function is None else apply_function(term.function, column)

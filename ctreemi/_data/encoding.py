@@ -1,7 +1,8 @@
 """Between a user's column, of any dtype, and the floats that the kernels take."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,25 +23,38 @@ _EPOCH = np.datetime64(0, "s")
 def encode(name: Hashable, array: Array) -> Column:
     """Settle a column's kind, and turn it into floats with NaN for holes."""
     if isinstance(array, np.ndarray) and array.dtype.kind in "fiu":
-        return Column(Variable(name), array.astype(np.float64, copy=False))
+        variable = _numeric(name) if type(name) is str else Variable(name)
+        return Column(variable, np.asarray(array, np.float64))
     if isinstance(array, pd.Categorical):
         dtype: Any = array.dtype
         variable = Variable(name, "ordered" if dtype.ordered else "nominal", dtype.categories)
-        return Column(variable, kernels.codes_as_floats(array.codes, len(variable.levels)))
+        return Column(variable, kernels.codes_as_floats(array.codes))
     return _encode_series(name, pd.Series(array, dtype=array.dtype, copy=False))
+
+
+@lru_cache(maxsize=4096)
+def _numeric(name: str) -> Variable:
+    return Variable(name)
 
 
 def encode_table(frame: pd.DataFrame) -> list[Column]:
     names = column_names(frame)
     positions_by_name(names)
-    if not descriptions_of(frame):
-        return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
-    return [encode_column(frame, i, name) for i, name in enumerate(names)]
+    return encode_columns(frame, range(len(names)), names)
+
+
+def encode_columns(
+    frame: pd.DataFrame, positions: Iterable[int], names: Sequence[Hashable]
+) -> list[Column]:
+    """`names` are those of all its columns."""
+    if descriptions_of(frame):
+        return [encode_column(frame, i, names[i]) for i in positions]
+    return [encode(names[i], column_array(frame, i)) for i in positions]
 
 
 def encode_column(frame: pd.DataFrame, position: int, name: Hashable) -> Column:
     column = encode(name, column_array(frame, position))
-    return described(column, descriptions_of(frame).get(str(name))) if frame.attrs else column
+    return described(column, descriptions_of(frame).get(str(name)))
 
 
 def described(column: Column, description: Description | None) -> Column:
@@ -92,7 +106,7 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
         raise ValueError(f"Column {name!r} holds values that cannot be used: {error}") from None
     in_time = isinstance(dtype, pd.PeriodDtype) or types.infer_dtype(levels) == "time"
     variable = Variable(name, "ordered" if in_time else "nominal", tuple(levels.tolist()))
-    return Column(variable, kernels.codes_as_floats(codes, len(levels)))
+    return Column(variable, kernels.codes_as_floats(codes))
 
 
 def _in_seconds(spans: Array) -> Floats:

@@ -37,9 +37,12 @@ class Term(NamedTuple):
 class Terms(NamedTuple):
     outcomes: tuple[Term, ...]
     predictors: tuple[Term, ...]
-    model: tuple[Term, ...] | None = None  # the terms before a |, if there is one
-    offset: Term | None = None
-    has_unused: bool = True  # whether the table has a column that none of these reads
+    model: tuple[Term, ...] | None  # the terms before a |, if there is one
+    offset: Term | None
+    # What every fit needs of those, worked out once for each formula.
+    every: tuple[Term, ...]  # the outcomes, the model's terms, its offset and the predictors
+    positions: tuple[int, ...]  # of their columns
+    has_unused: bool  # whether the table has other columns
 
 
 def quoted(name: Hashable) -> str:
@@ -71,8 +74,10 @@ def read_formula(formula: str, names: tuple[Hashable, ...], reserved: tuple[str,
     for term in in_model + predictors:
         if term.position in taken:
             raise ValueError(f"Column {names[term.position]!r} is on both sides of the formula.")
-    used = taken | {term.position for term in in_model + predictors}
-    return Terms(tuple(outcomes), tuple(predictors), model, offset, len(used) < len(names))
+    every = (*outcomes, *in_model, *predictors)
+    read = tuple(term.position for term in every)
+    has_unused = len(set(read)) < len(names)
+    return Terms(tuple(outcomes), tuple(predictors), model, offset, every, read, has_unused)
 
 
 def _model_and_splits(formula: str, right: Expression) -> tuple[Expression | None, Expression]:

@@ -57,7 +57,7 @@ class Origin(NamedTuple):
 
     @property
     def design_columns(self) -> tuple[str, ...]:
-        return tuple(name for name in self.design.values() if name is not None)
+        return tuple([name for name in self.design.values() if name is not None])
 
 
 class Imputations:

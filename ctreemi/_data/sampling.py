@@ -26,7 +26,7 @@ class SamplingPlan(NamedTuple):
 
     @property
     def is_given(self) -> bool:
-        return any(part is not None for part in self)
+        return not (self.cluster is None and self.survey_weights is None and self.strata is None)
 
     @property
     def names(self) -> dict[str, str]:

@@ -14,6 +14,9 @@ from ctreemi._data.columns import Column
 Array: TypeAlias = Any  # a NumPy array, or one of pandas's extension arrays
 Table: TypeAlias = Any  # a pandas or Polars frame, an Arrow table, a dict of columns or a matrix
 
+_MOST_LISTED = 128
+_listed: dict[int, tuple[Any, list[Any]]] = {}  # each header is held, so that its id stays its own
+
 
 class EncodedTable:
     """A table that a simulation drew, already as the kernels take it. It never changes.
@@ -116,15 +119,16 @@ def column_array(frame: pd.DataFrame, position: int) -> Array:
 
 
 def column_names(frame: pd.DataFrame) -> list[Any]:
-    """Where Arrow holds them, it lists them five times faster than pandas does."""
-    names: Any = frame.columns
-    array = names.values
-    listed: list[Any] = (
-        array.__arrow_array__().to_pylist()
-        if isinstance(array, pd.arrays.ArrowStringArray)
-        else names.tolist()
-    )
-    return listed
+    """Arrow is slow to list them. But its arrays never change, and a frame's copies share one."""
+    array: Any = frame.columns.values
+    if not isinstance(array, pd.arrays.ArrowStringArray):
+        return frame.columns.tolist()
+    header = array.__arrow_array__()  # type: ignore[attr-defined]
+    if (known := _listed.get(id(header))) is None:
+        if len(_listed) >= _MOST_LISTED:
+            _listed.clear()
+        known = _listed[id(header)] = header, header.to_pylist()
+    return known[1].copy()
 
 
 def as_arrow(array: Array) -> Any:

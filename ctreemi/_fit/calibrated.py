@@ -117,15 +117,18 @@ def ctree_mi(
     if imputation:
         raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     columns = ImputedColumns(source, m)
-    plan = plan.or_else(columns.origin.design, "imputations'", columns.names).without_declined()
-    sampling = read_sampling(plan, columns.labels)
-    reserved = (*auxiliary, *plan.names.values(), *columns.origin.design_columns)
+    origin, sampling, reserved = columns.origin, None, auxiliary
+    if origin.design or plan.is_given:
+        plan = plan.or_else(origin.design, "imputations'", columns.names).without_declined()
+        sampling = read_sampling(plan, columns.labels)
+        reserved += (*plan.names.values(), *origin.design_columns)
     design = design_of_imputations(formula, columns, reserved, blocks=blocks)
-    if not auxiliary:
+    if origin.auxiliary and not auxiliary:
         named = {str(x.variable.column_name) for x in (*design.outcomes, *design.predictors)}
-        helping = set(columns.origin.helpers) - named
-        auxiliary = tuple(name for name in columns.origin.auxiliary if name in helping)
-    design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
+        helping = set(origin.helpers) - named
+        auxiliary = tuple(name for name in origin.auxiliary if name in helping)
+    if sampling or auxiliary:
+        design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
     if cluster is not False:
         warn_of_groups(columns.names, columns.glance, design)
     return fit_calibrated(with_model(design, family, parm), alpha, control, seed)
@@ -164,13 +167,12 @@ def fit_calibrated(
         selector=selector,
     )
     info.controls, info.imputations, info.sampling = controls, made, sampling
-    # Copies, since the values may be views of the user's table.
     info.observed = Observed(
         np.array([column.values for column in design.predictors]),
-        [Column(column.variable, column.values.copy()) for column in design.auxiliaries],
+        [Column(column.variable, column.values) for column in design.auxiliaries],
     )
-    info.training = training_for_guides(design.predictors, control, info.observed.predictors)
-    return Tree(with_short_cuts(structure, design.predictors, info.observed.predictors), info)
+    info.training = training_for_guides(design.predictors, control)
+    return Tree(with_short_cuts(structure, design.predictors), info)
 
 
 def _fitted_to_sampling(design: Design, controls: Controls) -> Design:

@@ -75,7 +75,7 @@ def ctree(
     >>> ctreemi.ctree("Ozone ~ .", air, maxdepth=2).n_leaves
     4
     """
-    if isinstance(data, Imputations | list):
+    if isinstance(data, (Imputations, list)):
         raise TypeError("ctree takes one table. For imputations, call ctree_mi or ctree_stacked.")
     frame: pd.DataFrame = as_frame(data)
     design = design_of_table(formula, frame, reserved_name(weights), blocks)

@@ -1,6 +1,6 @@
 """The one call to the compiled grower."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -121,25 +121,19 @@ def grow(
     return structure, info
 
 
-def on_the_stack(controls: Controls, m: int) -> Controls:
-    """Size limits in original rows, as limits in stacked rows."""
+def on_the_stack(controls: Controls, m: int, **others: Any) -> Controls:
+    """Size limits in original rows, as limits in stacked rows; with any other changes."""
     return controls._replace(
         minsplit=controls.minsplit * m,
         minbucket=controls.minbucket * m,
         mincatsize=controls.mincatsize * m,
+        **others,
     )
 
 
-def training_for_guides(
-    predictors: list[Column], control: dict[str, Any], copies: Iterable[Floats]
-) -> list[Column] | None:
-    """None if the caller said where holes go. `copies` are the predictors' values, which may
-    otherwise be views of the user's table.
-    """
-    if "missing" in control or control.get("maxsurrogate"):
-        return None
-    pairs = zip(predictors, copies, strict=True)
-    return [Column(x.variable, values, x.rows, x.fills) for x, values in pairs]
+def training_for_guides(predictors: list[Column], control: dict[str, Any]) -> list[Column] | None:
+    """None if the caller said where holes go."""
+    return None if "missing" in control or control.get("maxsurrogate") else predictors
 
 
 def check_for_imputations(controls: Controls, method: str) -> None:

@@ -159,17 +159,14 @@ def fit_stacked(
         tree = fit_ctree(design, control | {"alpha": alpha}, seed=seed)
         tree.info.options |= centring
         return tree
-    controls = on_the_stack(controls, scale)._replace(testtype="univariate")
+    controls = on_the_stack(controls, scale, testtype="univariate")
     options = {"m": design.m, "alpha": alpha, "scale_minsize": scale_minsize, **centring, **control}
     if not flag("prune", prune):
         options["prune"] = False
     design = with_twins(design)
     structure, info = grow(design, controls, options, UncorrectedInfo, seed=seed)
-    copies = (column.values.copy() for column in design.predictors)
-    info.training = training_for_guides(design.predictors, control, copies)
-    structure = with_short_cuts(
-        structure, design.predictors, [x.values for x in info.training or ()]
-    )
+    info.training = training_for_guides(design.predictors, control)
+    structure = with_short_cuts(structure, design.predictors)
     return _correct(structure, info) if prune else Tree(structure, info)
 
 

@@ -144,7 +144,7 @@ def impute_new(
     for i, name in enumerate(frame.columns):
         position = own.get(str(name), -1)
         if position not in imputed:
-            column = encode_column(frame, i, name)
+            column = encode_column(frame, i, name).own_copy()
             if position >= 0:
                 column = column.only_if(new[position].variable.description.only_if)
             columns.append(column)

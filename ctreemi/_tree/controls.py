@@ -1,7 +1,7 @@
 """The settings of a fit, under partykit's names."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from ctreemi._base.checks import flag, number, one_of, suggestion, whole_number
@@ -43,9 +43,9 @@ class Controls(NamedTuple):
 
     @property
     def draws_at_random(self) -> bool:
-        return bool(
-            self.mtry or self.nodesize or "montecarlo" in self.testtype or "random" in self.policies
-        )
+        if self.mtry or self.nodesize or "montecarlo" in self.testtype:
+            return True
+        return self.missing != "majority" and "random" in self.policies
 
 
 def _limit(name: str, value: Any, least: int = 1) -> int | None:
@@ -97,11 +97,17 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "ytrafo": _as_given,
 }
 _DEFAULTS = Controls()
+_PLAIN = {bool, int, float, str, type(None)}
 
 
 def read_controls(options: Mapping[str, Any]) -> Controls:
     if not options:
         return _DEFAULTS
+    is_plain = _PLAIN.issuperset(map(type, options.values()))
+    return _remembered(**options) if is_plain else _checked(**options)
+
+
+def _checked(**options: Any) -> Controls:
     if "weights" in options:
         raise TypeError(
             "A tree on imputations takes no weights that count cases. For sampling weights, use "
@@ -131,6 +137,9 @@ def read_controls(options: Mapping[str, Any]) -> Controls:
     controls = Controls(**values)
     _refuse_conflicts(controls)
     return controls
+
+
+_remembered = lru_cache(maxsize=64, typed=True)(_checked)
 
 
 def _refuse_conflicts(controls: Controls) -> None:

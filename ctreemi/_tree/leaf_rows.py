@@ -26,7 +26,9 @@ class LeafSample(NamedTuple):
     def followed_by(self, other: "LeafSample") -> "LeafSample":
         if not len(other.leaf):
             return self
-        return LeafSample(*[np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)])
+        return LeafSample(
+            *[np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)]
+        )
 
 
 class TracedSample(NamedTuple):

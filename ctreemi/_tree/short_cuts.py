@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctreemi._data.columns import Column, Floats, Variable
+from ctreemi._data.columns import Column, Variable
 from ctreemi._tree.members import values_in
 from ctreemi._tree.structure import ShortCut, Structure
 
@@ -15,18 +15,15 @@ _PLAIN_DIGITS = 3  # a cut with no more is shown as it is
 _UNITS_OF_TIME = (86_400, 3_600, 60, 1)
 
 
-def with_short_cuts(
-    structure: Structure, predictors: Sequence[Column], copies: Sequence[Floats] | Floats = ()
-) -> Structure:
+def with_short_cuts(structure: Structure, predictors: Sequence[Column]) -> Structure:
     """Keep the columns that were cut, to shorten the cuts when they are first read.
 
-    Their values may be views of the user's table, so they are copied, unless the fit has `copies`.
+    Imputations own their values. One table's may be views of the user's, so they are copied.
     """
-    columns = {
-        v: Column(x.variable, copies[v] if len(copies) else x.values.copy(), x.rows, x.fills)
-        for v in set(structure.nodes["variable"].tolist())
-        if v >= 0 and not (x := predictors[v]).variable.is_categorical
-    }
+    columns = {}
+    for v in set(structure.nodes["variable"].tolist()):
+        if v >= 0:
+            columns[v] = predictors[v] if structure.m > 1 else predictors[v].own_copy()
     return structure._replace(short_cuts=_FromRows(structure, columns))
 
 
@@ -48,9 +45,11 @@ class _FromRows:
     def _shortened(self, node: int) -> ShortCut | None:
         grown, split = self._grown, self._grown.nodes[node]
         v, cut = int(split["variable"]), float(split["threshold"])
-        if v not in self._columns or not math.isfinite(cut) or grown.parts_only_skipped(split):
+        column = self._columns.get(v)
+        if column is None or column.variable.is_categorical:
             return None
-        column = self._columns[v]
+        if not math.isfinite(cut) or grown.parts_only_skipped(split):
+            return None
         if v not in self._pairs:
             self._pairs[v] = self._two_values(v)
         if (pair := self._pairs[v]) is not None:

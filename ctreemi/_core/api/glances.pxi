@@ -1,18 +1,14 @@
 # Quick looks at one column. For a small table, each of NumPy's calls takes longer than all of this.
 
-def codes_as_floats(codes, Py_ssize_t n_levels):
+def codes_as_floats(codes):
     """A category's codes, with NaN for the -1 that marks a hole."""
     cdef cnp.ndarray result = cnp.PyArray_FROM_OTF(
         codes, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY
     )
     cdef double* values = <double*>cnp.PyArray_DATA(result)
-    cdef double limit = n_levels
-    cdef Py_ssize_t beyond = 0, i
+    cdef Py_ssize_t i
     for i in range(cnp.PyArray_SIZE(result)):
-        beyond += values[i] >= limit
         values[i] = NAN if values[i] < 0 else values[i]
-    if beyond:
-        raise ValueError("A categorical column holds a code that is not one of its levels.")
     return result
 
 
@@ -71,13 +67,26 @@ cdef list sizes_of_levels(const double* values, Py_ssize_t n, Py_ssize_t n_level
     return [sizes[i] for i in range(n_levels)]
 
 
+def is_measured(array):
+    """Whether it holds floats, and has a fraction in its first cell or else in its last."""
+    if not cnp.PyArray_Check(array):
+        return False
+    cdef cnp.ndarray cells = array
+    if cells.ndim != 1 or not cells.shape[0] or cells.dtype != FLOAT64:
+        return False
+    cdef double first, last
+    memcpy(&first, cnp.PyArray_GETPTR1(cells, 0), sizeof(double))
+    memcpy(&last, cnp.PyArray_GETPTR1(cells, cells.shape[0] - 1), sizeof(double))
+    return first > floor(first) or last > floor(last)
+
+
 def count_matches(cnp.ndarray cells not None, cnp.ndarray rows not None):
     """For rows as 2 x pairings x pairs: in how many pairs of each pairing the two cells agree.
 
     They are compared by their bytes, so that a hole matches a hole.
     """
     if (
-        cells.ndim != 1 or rows.ndim != 3 or rows.shape[0] != 2
+        cells.ndim != 1 or cnp.PyArray_ITEMSIZE(cells) > 8 or rows.ndim != 3 or rows.shape[0] != 2
         or cnp.PyArray_TYPE(rows) != cnp.NPY_INTP or not cnp.PyArray_ISCARRAY_RO(rows)
     ):
         raise ValueError("Expected one column, and positions as 2 x pairings x pairs.")
@@ -97,8 +106,11 @@ def count_matches(cnp.ndarray cells not None, cnp.ndarray rows not None):
 
 
 cdef inline bint same_bytes(const char* a, const char* b, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        if a[i] != b[i]:
-            return False
-    return True
+    cdef uint64_t first = 0, second = 0
+    if size == 8:  # a size that the compiler knows needs no call
+        memcpy(&first, a, 8)
+        memcpy(&second, b, 8)
+    else:
+        memcpy(&first, a, size)
+        memcpy(&second, b, size)
+    return first == second

@@ -28,7 +28,7 @@ _FIRST_COLUMNS = 8  # among which a measured one is sought
 
 def rows_may_repeat(frame: pd.DataFrame) -> bool:
     """False if the table is plainly no stack that is sorted by block or by case."""
-    rows = _pairings(len(frame))
+    rows = _pairings(len(frame.index))
     if rows is None or _a_measurement_differs(frame, rows):
         return False
     leads = dict.fromkeys(range(rows.shape[1] - 1), 0)  # columns for each pairing, less against
@@ -55,15 +55,9 @@ def rows_may_repeat(frame: pd.DataFrame) -> bool:
 def _a_measurement_differs(frame: pd.DataFrame, rows: Indices) -> bool:
     """Whether the first column with fractions rules out every pairing. No index has fractions."""
     for position in range(min(len(frame.columns), _FIRST_COLUMNS)):
-        array = column_array(frame, position)
-        # The last cell is for when the first is a hole, or happens to be whole.
-        if _is_float(array) and (array.item(0) % 1 > 0 or array.item(-1) % 1 > 0):
+        if kernels.is_measured(array := column_array(frame, position)):
             return max(kernels.count_matches(array, rows)) <= _FEW_MATCHES
     return False
-
-
-def _is_float(array: Array) -> bool:
-    return isinstance(array, np.ndarray) and array.dtype.char == "d"
 
 
 def _could_be_index(pairs: Array) -> bool:
