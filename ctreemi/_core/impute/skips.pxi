@@ -5,6 +5,7 @@
 cdef enum:
     SMALLEST_GROUP = 10
     MOST_GROUPS = 1024
+    ROWS_PER_LOOK = 128
 
 
 cdef uint64_t unseen_in_a_level(
@@ -49,17 +50,25 @@ cdef uint64_t unseen_in_a_tail(
     cdef double lowest[SMALLEST_GROUP]
     cdef uint64_t theirs[SMALLEST_GROUP]
     cdef uint64_t any_seen = 0, found = 0
-    cdef Py_ssize_t i, j, t, size
+    cdef Py_ssize_t i, j, t, size, start, stop = 0
     cdef double edge
     for j in range(SMALLEST_GROUP):
         lowest[j], theirs[j] = INFINITY, 0
-    for i in range(n):
-        j = SMALLEST_GROUP - 1
-        if sign * values[i] < lowest[j]:
-            while j > 0 and sign * values[i] < lowest[j - 1]:
-                lowest[j], theirs[j] = lowest[j - 1], theirs[j - 1]
-                j -= 1
-            lowest[j], theirs[j] = sign * values[i], seen[i]
+    while stop < n:
+        # Few stretches of a long column hold a new extreme, and counting is done in vectors.
+        start, stop = stop, min(stop + ROWS_PER_LOOK, n)
+        edge, size = lowest[SMALLEST_GROUP - 1], 0
+        for i in range(start, stop):
+            size += sign * values[i] < edge
+        if not size:
+            continue
+        for i in range(start, stop):
+            j = SMALLEST_GROUP - 1
+            if sign * values[i] < lowest[j]:
+                while j > 0 and sign * values[i] < lowest[j - 1]:
+                    lowest[j], theirs[j] = lowest[j - 1], theirs[j - 1]
+                    j -= 1
+                lowest[j], theirs[j] = sign * values[i], seen[i]
     for j in range(SMALLEST_GROUP):
         any_seen |= theirs[j]
     for t in range(count):
