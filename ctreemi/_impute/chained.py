@@ -176,7 +176,9 @@ def _read_table(data: Table) -> tuple[pd.DataFrame | EncodedTable, Sequence[Colu
     frame = as_frame(data).copy()
     columns = encode_table(frame)
     refuse_stack(frame, [column.variable.name for column in columns])
-    return frame, columns
+    # Each kernel would otherwise copy the columns of a table that is held by rows.
+    values = kernels.unstrided([column.values for column in columns])
+    return frame, [Column(x.variable, own) for x, own in zip(columns, values, strict=True)]
 
 
 def _conditional(columns: Sequence[Column], settings: Settings) -> list[int]:

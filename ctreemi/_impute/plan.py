@@ -66,6 +66,7 @@ class Plan(Decisions):
             if {*settings.shifts, *settings.bounds}.intersection(settings.survival.times):
                 raise ValueError("A survival time takes no delta and no bounds.")
             self.fields[:] = on_hazard_scale(self.fields, columns, settings.survival)
+        self._terms = [field.n_terms for field in self.fields]
         self._formulas = self._read_formulas(columns)
         self.followers: Mapping[int, list[int]] = {}  # as `mixing.feedback` finds them
         self._nested = nesting and NestedSteps(self.fields, nesting, settings.outcomes)
@@ -282,11 +283,7 @@ class Plan(Decisions):
         return sorted(kept)
 
     def _count_terms(self, predictors: Sequence[int]) -> int:
-        return 1 + sum(map(self._terms.__getitem__, predictors))
-
-    @cached_property
-    def _terms(self) -> list[int]:
-        return [field.n_terms for field in self.fields]
+        return 1 + sum([self._terms[i] for i in predictors])
 
     @cached_property
     def _relevance(self) -> Floats:

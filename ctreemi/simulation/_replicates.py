@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,13 +31,13 @@ class Experiment(NamedTuple):
         self, condition: str, replicate: int, method: str | None = None
     ) -> np.random.Generator:
         """The data's random numbers, or a method's. They depend on nothing but the arguments."""
-        digest = hashlib.sha256(
-            json.dumps([self.seed, condition, replicate, method]).encode()
-        ).digest()
-        return np.random.default_rng(int.from_bytes(digest[:16]))
+        text = json.dumps([self.seed, condition, replicate, method])
+        # The first 128 bits, as the words into which NumPy would slowly cut that number.
+        words = np.frombuffer(hashlib.sha256(text.encode()).digest(), ">u4", 4)[::-1]
+        return np.random.Generator(np.random.PCG64(words.astype(np.uint32)))
 
     def data(self, condition: str, replicate: int) -> Any:
-        return self.generate(json.loads(condition), self.stream(condition, replicate))
+        return self.generate(_levels(condition).copy(), self.stream(condition, replicate))
 
     def analyse(self, data: Any, condition: str, replicate: int, method: str) -> Any:
         """Run one method on a copy of the data, so that no other sees what it changes."""
@@ -87,6 +88,12 @@ def condition_key(condition: Mapping[str, Any]) -> str:
         if level is not None and not isinstance(level, str | int | float):
             raise ValueError(f"The levels of {name!r} must be numbers or text, not {level!r}.")
     return json.dumps(plain, sort_keys=True)
+
+
+@lru_cache(maxsize=1024)
+def _levels(condition: str) -> dict[str, Any]:
+    levels: dict[str, Any] = json.loads(condition)
+    return levels
 
 
 def _text(error: Exception) -> str:

@@ -61,23 +61,26 @@ def true_leaves(
 ) -> tuple[NDArray[np.intp], Floats]:
     """Each row's leaf, counted from the left, and that leaf's mean."""
     means: list[float] = []
-
-    def leaves_under(node: Truth) -> Any:
-        if not isinstance(node, Split):
-            means.append(float(node))
-            return len(means) - 1
-        values = _named(table, node.variable, "The true tree")
-        left = (
-            pd.Series(values).isin(node.cut).to_numpy()
-            if isinstance(node.cut, Collection)
-            else values <= node.cut
-        )
-        return np.where(left, leaves_under(node.left), leaves_under(node.right))
-
-    leaves = leaves_under(truth)
+    leaves = _leaves_under(truth, table, means)
     if len(means) == 1:
         leaves = np.zeros(len(table), np.intp)
-    return leaves, np.array(means)[leaves]
+    return leaves, np.array(means).take(leaves)
+
+
+def _leaves_under(node: Truth, table: pd.DataFrame | EncodedTable, means: list[float]) -> Any:
+    """Its leaves are numbered on from those in `means`, and added to them."""
+    if not isinstance(node, Split):
+        means.append(float(node))
+        return len(means) - 1
+    values = _named(table, node.variable, "The true tree")
+    left = (
+        pd.Series(values).isin(node.cut).to_numpy()
+        if isinstance(node.cut, Collection)
+        else values <= node.cut
+    )
+    return np.where(
+        left, _leaves_under(node.left, table, means), _leaves_under(node.right, table, means)
+    )
 
 
 def _named(table: pd.DataFrame | EncodedTable, name: Hashable, wanted_by: str) -> Array:

@@ -1,4 +1,4 @@
-# From M whole copies of a column to its compact form.
+# From M whole copies of a column, or from scattered cells, to its compact form.
 
 def compact(copies, Py_ssize_t n, known_holes=None):
     """Return (values, rows, fills): the cells that differ, or are known holes, go to the fills."""
@@ -38,3 +38,30 @@ def compact(copies, Py_ssize_t n, known_holes=None):
             for j in range(m):
                 filled[i * m + j] = columns[j][rows[i]]
     return values, export(rows, count, np.intp), fills
+
+
+def unstrided(list arrays):
+    """Columns of floats, with a copy in place of each one whose cells are not side by side.
+
+    Those of a table that is held by rows share their cache lines, so they are copied in tiles.
+    """
+    cdef list result = list(arrays), pairs = []
+    cdef cnp.ndarray source, copy
+    cdef Py_ssize_t longest = 0, tile = 1024, start = 0, stride, i
+    for i, source in enumerate(arrays):
+        if source.ndim != 1 or source.dtype != FLOAT64:
+            raise ValueError("Expected columns of floats.")
+        if not cnp.PyArray_IS_C_CONTIGUOUS(source):
+            result[i] = np.empty(source.shape[0])
+            pairs.append((source, result[i]))
+            longest = max(longest, source.shape[0])
+    cdef const char* cells
+    cdef double* values
+    while start < longest:
+        for source, copy in pairs:
+            cells, stride = cnp.PyArray_BYTES(source), source.strides[0]
+            values = <double*>cnp.PyArray_DATA(copy)
+            for i in range(start, min(start + tile, source.shape[0])):
+                memcpy(values + i, cells + i * stride, sizeof(double))
+        start += tile
+    return result

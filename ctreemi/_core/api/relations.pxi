@@ -15,7 +15,9 @@ def complete_rows(arrays, Py_ssize_t stride, Py_ssize_t most):
     cdef Workspace workspace = Workspace()
     cdef Py_ssize_t p = len(arrays), n = len(arrays[0]), count = 0, row = 0, i, j
     cdef const double** columns = borrow_each(workspace, arrays, n)
-    cdef Py_ssize_t* rows = <Py_ssize_t*>reserve(&workspace.arena, NULL, n * sizeof(Py_ssize_t))
+    cdef Py_ssize_t* rows = <Py_ssize_t*>reserve(
+        &workspace.arena, NULL, max(min(n, most), 0) * sizeof(Py_ssize_t)
+    )
     while row < n and count < most:
         j = 0
         while j < p and columns[j][row] == columns[j][row]:
@@ -109,7 +111,7 @@ cdef void centre_gappy(
 cdef bint is_near_copy(
     const Gappy* a, const Gappy* b, Py_ssize_t n, double least, double fewest
 ) noexcept nogil:
-    """More rows only add to what a line leaves unexplained, so the first few rule out most pairs."""
+    """More rows only add to what a line leaves unexplained, so a few rule out most pairs."""
     cdef double count = 0, x = 0, y = 0, xx = 0, yy = 0, xy = 0
     cdef double spread_x = 0, spread_y = 0, explained = 0, shared
     cdef Py_ssize_t start = 0, size
