@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctreemi._base.pooling import rubin_table
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.design_precision import design_precision
@@ -148,9 +149,7 @@ class Members:
         structure = self._structure
         if not len(structure.members):
             raise ValueError("This needs the training rows, and the tree was saved without them.")
-        leaves = structure.nodes.take(structure.leaves)  # far quicker than indexing, for records
-        order = leaves["members_start"].argsort()
-        return order.repeat((leaves["members_stop"] - leaves["members_start"])[order])
+        return kernels.leaves_of_members(structure.nodes, len(structure.members))
 
     def _at(self, copies: _Copies, columns: Sequence[Column]) -> LeafSample:
         members = self._structure.members

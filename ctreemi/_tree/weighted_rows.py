@@ -230,13 +230,9 @@ class WeightedRows:
         support = self._weights_of(columns).support
         copies, rows, imputations = self._members.copies(columns, support < 1)
         filling = copies.weight * (1 - support[rows]) / self._structure.m
-        leaf, weight = weights["leaf"].astype(np.intp), weights["weight"]
-        totals = np.maximum(self._totals(leaf, weight), 0)
-        n_observed = totals**2 / np.maximum(self._totals(leaf, weight**2), 1e-300)
-        left = np.maximum(self._sizes - self._totals(copies.leaf, filling), 0)
-        scale = np.divide(left, totals, out=np.zeros(len(left)), where=totals > 0)
-        values = np.array([column.values[weights["row"]] for column in columns])
-        own = LeafSample(leaf, weight * scale[leaf], values)
+        left = self._sizes - self._totals(copies.leaf, filling)
+        leaf, weight, n_observed = kernels.scaled_to_totals(weights, left)
+        own = LeafSample(leaf, weight, np.array([x.values.take(weights["row"]) for x in columns]))
         sample = own.followed_by(LeafSample(copies.leaf, filling, copies.values))
         return _Terms(sample, np.concatenate([weights["row"], rows]), imputations, n_observed)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import decode
 from ctreemi._tree.drawing.estimates import INTERVALS_NOTE, estimate_parts, share_panel
@@ -34,14 +35,7 @@ class Numeric(Response):
 
     def summarise(self, rows: LeafRows) -> "Means":
         leaf, weight, (value,) = rows.sample_for_means(self.columns)
-        size = np.bincount(leaf, weight)
-        # About one of each leaf's own values, so that an offset costs no digits.
-        origin = np.empty(len(size))
-        origin[leaf] = value
-        mean = origin + np.bincount(leaf, weight * (value - origin[leaf])) / size
-        squares = np.bincount(leaf, weight * (value - mean[leaf]) ** 2)
-        if weight.min() < 0:
-            mean, squares = mean.clip(value.min(), value.max()), squares.clip(0)
+        size, mean, squares = kernels.moments_by_leaf(leaf, weight, value)
         return Means(self, mean, _standard_deviation(squares, size, rows.row_weight))
 
     def quantiles(self, rows: LeafRows, shares: Floats) -> Floats:
