@@ -123,7 +123,7 @@ def column_names(frame: pd.DataFrame) -> list[Any]:
     array: Any = frame.columns.values
     if not isinstance(array, pd.arrays.ArrowStringArray):
         return frame.columns.tolist()
-    header = array.__arrow_array__()  # type: ignore[attr-defined]
+    header = array.__arrow_array__()
     if (known := _listed.get(id(header))) is None:
         if len(_listed) >= _MOST_LISTED:
             _listed.clear()
