@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import number, one_of, proportion, whole_number
+from ctreemi._base.limits import MOST_CELLS, at_most
 from ctreemi._base.parallel import Seed, generator
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.tables import Array, EncodedTable, Table, column_or_array
@@ -16,6 +17,7 @@ from ctreemi._inference.refitting import rand_index_of_codes
 from ctreemi._tree.tree import Tree
 
 OUTCOMES = ("numeric", "skewed", "binary", "nominal", "ordered", "survival", "count")
+_MOST_PREDICTORS = 1_000_000
 _QUARTILES = np.array([-0.6744897501960817, 0, 0.6744897501960817])
 _DTYPES = {ordered: pd.CategoricalDtype(list("abcd"), ordered) for ordered in (False, True)}
 _OUTCOME_DTYPES: dict[str, dict[str, Any]] = {
@@ -186,6 +188,7 @@ class Population:
 
     def normals(self, n: int, rng: np.random.Generator) -> Floats:
         """Correlated, as p x n."""
+        at_most("n times p", n * len(self._predictors), MOST_CELLS)
         draws = rng.standard_normal((1 + len(self._predictors), n))
         common, own = draws[0], draws[1:]
         own *= math.sqrt(1 - self._correlation)
@@ -226,7 +229,7 @@ def _variable(name: str, dtype: Any) -> Variable:
 
 
 def predictor_names(p: int) -> list[str]:
-    return [f"x{j + 1}" for j in range(whole_number("p", p, 1))]
+    return [f"x{j + 1}" for j in range(whole_number("p", p, 1, _MOST_PREDICTORS))]
 
 
 def _outcomes(mean: Floats, kind: str, rng: np.random.Generator) -> dict[str, Floats]:
