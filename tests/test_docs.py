@@ -44,7 +44,9 @@ def public_names(owner, prefix):
     bases = filter(is_ours, owner.__mro__) if inspect.isclass(owner) else [owner]
     members = [name for base in bases for name in vars(base) if name[0] != "_"]
     for name in getattr(owner, "__all__", members):
-        thing, path = inspect.getattr_static(owner, name), f"{prefix}.{name}"
+        # A module loads its names on first use; a class must show its properties, not run them.
+        read = getattr if inspect.ismodule(owner) else inspect.getattr_static
+        thing, path = read(owner, name), f"{prefix}.{name}"
         thing = getattr(thing, "__func__", thing)
         if inspect.ismodule(thing):
             if thing.__name__ == path:

@@ -1,5 +1,5 @@
 # Normal draws by the ziggurat (Marsaglia and Tsang 2000). NumPy's cannot be inlined, and takes five
-# times as long.
+# times as long. The bits are spent as it spends them, so that a saved file's draws stay the same.
 #
 # The density is covered by a stack of layers of equal area. Layer i reaches out to EDGES[i], and
 # lies wholly under the density up to EDGES[i + 1]. The lowest stands for the tail too.
@@ -27,24 +27,26 @@ cdef void stack_layers() noexcept nogil:
 stack_layers()
 
 
-cdef inline double normal_of(uint64_t bits) noexcept nogil:
-    """The draw that 64 random bits stand for."""
-    cdef Py_ssize_t layer = bits % LAYERS
-    cdef double x = (<int64_t>bits >> 11) * (1.0 / 4503599627370496.0) * EDGES[layer]
-    return x if fabs(x) < EDGES[layer + 1] else normal_at_edge(bits, layer, x)
-
-
-cdef double normal_at_edge(uint64_t state, Py_ssize_t layer, double x) noexcept nogil:
-    cdef double beyond, low = bell(EDGES[layer])
-    if layer > 0:
-        if low + next_fraction(&state) * (bell(EDGES[layer + 1]) - low) < bell(x):
-            return x
-        return normal_of(next_bits(&state))
-    while True:
-        beyond = -log1p(-next_fraction(&state)) / EDGES[1]
-        if beyond * beyond < -2 * log1p(-next_fraction(&state)):
-            return EDGES[1] + beyond if x > 0 else -EDGES[1] - beyond
-
-
 cdef inline double draw_normal(Random* random) noexcept nogil:
-    return normal_of(next_bits(&random.state))
+    cdef uint64_t bits = next_bits(&random.state)
+    cdef Py_ssize_t layer = -bits % LAYERS
+    cdef int64_t size = bits << 3 >> 12, sign = -<int64_t>(bits >> 8 & 1)
+    cdef double x = ((size ^ sign) - sign) * (1.0 / 4503599627370496.0) * EDGES[layer]
+    if fabs(x) < EDGES[layer + 1]:
+        return x
+    return draw_from_wedge(random, layer, x) if layer else draw_from_tail(random, size >> 8 & 1)
+
+
+cdef double draw_from_wedge(Random* random, Py_ssize_t layer, double x) noexcept nogil:
+    cdef double low = bell(EDGES[layer])
+    if low + draw_uniform(random) * (bell(EDGES[layer + 1]) - low) < bell(x):
+        return x
+    return draw_normal(random)
+
+
+cdef double draw_from_tail(Random* random, bint negative) noexcept nogil:
+    cdef double beyond
+    while True:
+        beyond = -log1p(-draw_uniform(random)) / EDGES[1]
+        if beyond * beyond < -2 * log1p(-draw_uniform(random)):
+            return -EDGES[1] - beyond if negative else EDGES[1] + beyond

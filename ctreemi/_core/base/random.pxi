@@ -32,6 +32,7 @@ cdef inline Py_ssize_t draw_below(Random* random, Py_ssize_t count) noexcept nog
     return <Py_ssize_t>(draw_uniform(random) * count)
 
 
-cdef inline int32_t index_of(uint64_t bits, uint64_t count) noexcept nogil:
-    """The number below `count` that 64 random bits stand for."""
+cdef inline int32_t first_below(uint64_t seed, uint32_t count) noexcept nogil:
+    """A stream's first `draw_below`, in whole numbers, which compilers can vectorise."""
+    cdef uint64_t bits = next_bits(&seed)
     return ((bits >> 32) * count + ((bits & 0xFFFFFFFFULL) * count >> 32)) >> 32

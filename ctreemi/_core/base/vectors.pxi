@@ -53,7 +53,7 @@ cdef inline void count_up(int32_t* numbers, Py_ssize_t count) noexcept nogil:
 
 
 cdef inline void gather_rows(
-    const double* source, const int32_t* rows, Py_ssize_t n, double* out
+    const floating* source, const int32_t* rows, Py_ssize_t n, floating* out
 ) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(0, n - 3, 4):

@@ -54,20 +54,6 @@ cdef inline void scatter(
         column[rows[i]] = values[i]
 
 
-cdef inline void gather_column(
-    const floating* column, const int32_t* rows, Py_ssize_t count, floating* cells
-) noexcept nogil:
-    cdef floating some[4]
-    cdef Py_ssize_t start, i
-    for start in range(0, count - 3, 4):
-        for i in range(4):
-            some[i] = column[rows[start + i]]
-        for i in range(4):
-            cells[start + i] = some[i]
-    for i in range(count - count % 4, count):
-        cells[i] = column[rows[i]]
-
-
 cdef inline uint64_t seed_of_row(
     const Completed* table, uint64_t stream, Py_ssize_t row
 ) noexcept nogil:

@@ -148,7 +148,7 @@ cdef int sort_donors(
     donors.buckets.starts = <int32_t*>(keys + count + margin)
     for i in range(margin):
         keys[-1 - i], keys[count + i] = -INFINITY, INFINITY
-    gather_column(predictions, rows, count, keys)
+    gather_rows(predictions, rows, count, keys)
     for i in range(count):
         keys[i] = in_single_range(keys[i])
     cdef Donor* dealt = <Donor*>take(arena, count * sizeof(Donor))
@@ -196,10 +196,11 @@ cdef void choose_donors(
     cdef Donors donors = source[0]
     cdef Py_ssize_t pool = donors.pool, window = window_of(source), i, j
     cdef float keys[LOOK_UPS_AT_ONCE]
+    cdef int32_t picks[LOOK_UPS_AT_ONCE]
     cdef const float* near
     cdef int32_t passed
     for i in range(count):
-        keys[i] = in_single_range(predictions[i])
+        keys[i], picks[i] = in_single_range(predictions[i]), first_below(seeds[i], pool)
     if donors.count > DONORS_IN_CACHE:
         for i in range(count):
             prefetch(donors.buckets.starts + bucket_of(donors.buckets, keys[i]))
@@ -214,7 +215,7 @@ cdef void choose_donors(
         near, passed = donors.keys + chosen[i], 0
         for j in range(window):
             passed += near[j] + near[j + pool] < keys[i] + keys[i]
-        chosen[i] += passed + index_of(seeds[i], pool)
+        chosen[i] += passed + picks[i]
         prefetch(donors.in_order + chosen[i])
 
 

@@ -53,15 +53,14 @@ cdef int draw_norm(
     cdef const Step* step = model.step
     cdef double centre = model.target.centre, scale = model.target.scale
     cdef double sigma = (<double*>model.state)[0]
+    cdef double shift = step.shift, lowest = step.lowest, highest = step.highest, value = 0
     cdef Py_ssize_t i
-    cdef uint64_t seed
+    cdef Random random
     for i in range(recipients.count):
-        values[i] = centre + scale * (means[i] + sigma * normal_of(recipients.seeds[i]))
-    if step.lowest > -INFINITY or step.highest < INFINITY:
-        for i in range(recipients.count):
-            seed = ~recipients.seeds[i]
-            for _ in range(MOST_REDRAWS):
-                if step.lowest <= values[i] + step.shift <= step.highest:
-                    break
-                values[i] = centre + scale * (means[i] + sigma * normal_of(next_bits(&seed)))
+        random.state = recipients.seeds[i]
+        for _ in range(MOST_REDRAWS):
+            value = centre + scale * (means[i] + sigma * draw_normal(&random))
+            if lowest <= value + shift <= highest:
+                break
+        values[i] = value
     return give_back(chain.arena, means)

@@ -85,7 +85,7 @@ cdef Py_ssize_t draw_half(Random* random, const Field* field, int32_t* rows) noe
     cdef uint64_t coins
     while count == 0:
         for start in range(0, field.n_observed, 64):
-            coins = next_bits(&random.state) >> max(start + 64 - field.n_observed, 0)
+            coins = next_bits(&random.state) & (~0ULL >> max(start + 64 - field.n_observed, 0))
             while coins:
                 rows[count] = field.rows[start + lowest_bit(coins)]
                 count += 1
@@ -114,6 +114,7 @@ cdef Py_ssize_t break_match_tie(
     """
     cdef Random random
     random.state = seed
+    draw_uniform(&random)  # the first chose within the pool
     cdef Py_ssize_t first, run = find_ties(donors, chosen, &first)
     if run > donors.pool and not clustered:
         gap[0] = 0

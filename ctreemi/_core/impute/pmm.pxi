@@ -85,6 +85,7 @@ cdef Py_ssize_t break_pmm_tie(const Pmm* pmm, Py_ssize_t chosen, uint64_t seed) 
     """Among many tied donors the drawn coefficients carry no uncertainty, so a bootstrap must."""
     cdef Random random
     random.state = seed
+    draw_uniform(&random)  # the first chose within the pool
     cdef Py_ssize_t first, run = find_ties(&pmm.donors, chosen, &first)
     if run > pmm.donors.pool:
         return first + bootstrap_draw(pmm.resample + first * <uint64_t>1000003, &random, run)

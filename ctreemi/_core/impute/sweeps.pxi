@@ -75,7 +75,7 @@ cdef void start_column(
     while start < field.n_holes:
         count = min(field.n_holes - start, LOOK_UPS_AT_ONCE)
         for i in range(count):
-            chosen[i] = index_of(seed_of_row(table, stream, holes[start + i]), source.n_observed)
+            chosen[i] = first_below(seed_of_row(table, stream, holes[start + i]), source.n_observed)
         for i in range(count):
             chosen[i] = source.rows[chosen[i]]
         for i in range(count):

@@ -265,7 +265,7 @@ cdef struct Model:
 cdef struct Recipients:
     const Completed* table
     const int32_t* rows
-    const uint64_t* seeds  # 64 random bits for each row
+    const uint64_t* seeds  # one for each row
     Py_ssize_t count
     const Gathered* gathered  # their terms in the plan's layout, or NULL if those are not at hand
 
