@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._tree.chances import Chances, ObservedCases, mostly_cancel, tested_and_others, trust_in
@@ -200,24 +201,14 @@ class WeightedRows:
         support = self._weights_of(columns).support
         copies, rows, imputations = self._members.copies(columns, support < 1)
         filling = copies.weight * (1 - support[rows]) / self._structure.m
-        leaf, weight = weights["leaf"].astype(np.intp), weights["weight"]
-        totals = self._totals(leaf, weight).clip(0)
-        n_observed = totals**2 / np.maximum(self._totals(leaf, weight**2), 1e-300)
-        left = (self._sizes - self._totals(copies.leaf, filling)).clip(0)
-        scale = np.divide(left, totals, out=np.zeros(len(left)), where=totals > 0)
-        values = np.array([column.values[weights["row"]] for column in columns])
-        sample = LeafSample(
-            np.append(leaf, copies.leaf),
-            np.append(weight * scale[leaf], filling),
-            np.hstack([values, copies.values]),
-        )
-        return _Terms(sample, np.append(weights["row"], rows), imputations, n_observed)
+        left = self._sizes - self._totals(copies.leaf, filling)
+        leaf, weight, n_observed = kernels.scaled_to_totals(weights, left)
+        own = LeafSample(leaf, weight, np.array([x.values.take(weights["row"]) for x in columns]))
+        sample = own.followed_by(LeafSample(copies.leaf, filling, copies.values))
+        return _Terms(sample, np.concatenate([weights["row"], rows]), imputations, n_observed)
 
     def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
         own, members, trust = terms.sample, self._members.sample(columns), terms.trust
         prior = members.weight * (1 - trust[members.leaf]) / self._structure.m
-        return LeafSample(
-            np.append(own.leaf, members.leaf),
-            np.append(own.weight * trust[own.leaf], prior),
-            np.hstack([own.values, members.values]),
-        )
+        own = LeafSample(own.leaf, own.weight * trust[own.leaf], own.values)
+        return own.followed_by(LeafSample(members.leaf, prior, members.values))
