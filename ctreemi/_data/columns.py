@@ -95,8 +95,11 @@ class Column(NamedTuple):
         """`rows` are in order."""
         if self.rows is None or self.fills is None:
             return self._replace(values=self.values[rows])
-        _, places, kept = np.intersect1d(rows, self.rows, assume_unique=True, return_indices=True)
-        return self._replace(values=self.values[rows], rows=places, fills=self.fills[kept])
+        is_imputed = np.zeros(len(self.values), bool)
+        is_imputed[self.rows] = True
+        places = is_imputed[rows].nonzero()[0]
+        fills = self.fills.take(self.rows.searchsorted(rows[places]), axis=0)
+        return self._replace(values=self.values[rows], rows=places, fills=fills)
 
     def only_if(self, condition: str | None) -> Self:
         """With this condition in its description."""

@@ -17,6 +17,17 @@ def sum_by(groups: Indices, values: Any, n_groups: int) -> Floats:
     return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
 
 
+def renumbered(codes: Any, size: int) -> tuple[Indices, Indices]:
+    """The distinct codes, which are from 0 to size - 1, and each code's place among those."""
+    if size > 8 * len(codes) + 4096:
+        return np.unique(codes, return_inverse=True)
+    is_met, places = np.zeros(size, bool), np.empty(size, np.intp)
+    is_met[codes] = True
+    distinct = is_met.nonzero()[0]
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places.take(codes)
+
+
 class Domains:
     """Terms, each in one domain and one cluster, gathered into cells by both.
 
@@ -27,7 +38,8 @@ class Domains:
         self, domain: Indices, n_domains: int, clusters: Any, shares: Floats, sampling: Sampling
     ) -> None:
         self._n_domains, self._sampling = n_domains, sampling
-        cells, self._cell = np.unique(domain * sampling.n_clusters + clusters, return_inverse=True)
+        codes = domain * sampling.n_clusters + clusters
+        cells, self._cell = renumbered(codes, n_domains * sampling.n_clusters)
         self.domain, self.cluster = np.divmod(cells, sampling.n_clusters)
         self._stratum, self._sizes = sampling.strata[self.cluster], np.bincount(sampling.strata)
         sizes = np.abs(self.totals(shares))
