@@ -60,7 +60,7 @@ def draw_for_holes(layout, precision, means, scales, offsets, normals, known, ho
 cdef class LeafCompany:
     """The n training rows in each tree's leaves, checked once. Several threads may use it at once.
 
-    `rows` lists them leaf by leaf. `starts` says where each leaf's begin, and `first_leaves` where
+    `rows` lists each leaf's in order. `starts` says where those begin, and `first_leaves` where
     each tree's leaves do; both end with the total. Each `leaves` is trees x new rows; -1 skips one.
     """
 
@@ -94,15 +94,17 @@ cdef class LeafCompany:
     def each(self, leaves):
         """Yield each new row's neighbours, and their weights."""
         cdef Workspace workspace = Workspace()
+        cdef Arena* arena = &workspace.arena
         cdef const int32_t* found = self.read_leaves(workspace, leaves)
-        cdef Py_ssize_t count = leaves.shape[1], i
-        cdef Neighbourhood own
-        init_neighbourhood(&workspace.arena, &self.members, &own)
+        cdef Py_ssize_t count = leaves.shape[1], n = self.members.n, size, i
+        cdef LeafSpan* spans = <LeafSpan*>take(arena, self.members.n_trees * sizeof(LeafSpan))
+        cdef int32_t* rows = take_ints(arena, n + 1)
+        cdef double* weights = take_doubles(arena, n)
+        cdef double* totals = take_zeros(arena, n)
         for i in range(count):
-            gather_neighbours(&workspace.arena, &self.members, found + i, count, &own)
-            weights = np.empty(own.count)
-            gather_rows(own.weights, own.rows, own.count, <double*>cnp.PyArray_DATA(weights))
-            yield export(own.rows, own.count, INT32), weights
+            size = list_leaves(&self.members, found + i, count, spans)
+            size = merge_leaves(spans, size, totals, rows, weights)
+            yield export(rows, size, INT32), export(weights, size, FLOAT64)
 
     def quantile_rows(self, leaves, shares):
         """New rows x shares: the first training row at or before which that share of the weight
@@ -111,14 +113,20 @@ cdef class LeafCompany:
         cdef Workspace workspace = Workspace()
         cdef Arena* arena = &workspace.arena
         cdef const int32_t* found = self.read_leaves(workspace, leaves)
-        cdef Py_ssize_t count = leaves.shape[1], width = len(shares), i
-        cdef const double* wanted = borrow_doubles(workspace, shares, width)
+        cdef Py_ssize_t count = leaves.shape[1], width = len(shares), size, i, k
+        order = np.argsort(shares)
+        cdef const double* rising = borrow_doubles(workspace, np.take(shares, order), width)
         result = np.empty((count, width), np.intp)
-        cdef Py_ssize_t* places = <Py_ssize_t*>cnp.PyArray_DATA(result)
-        cdef Neighbourhood own
-        init_neighbourhood(arena, &self.members, &own)
+        cdef Py_ssize_t* rows = <Py_ssize_t*>cnp.PyArray_DATA(result)
+        cdef LeafSpan* spans = <LeafSpan*>take(arena, self.members.n_trees * sizeof(LeafSpan))
+        cdef double* wanted = take_doubles(arena, width)
         with nogil:
             for i in range(count):
-                gather_neighbours(arena, &self.members, found + i, count, &own)
-                find_weighted_places(arena, &own, wanted, width, places + i * width)
-        return result
+                size = list_leaves(&self.members, found + i, count, spans)
+                for k in range(width):
+                    wanted[k] = rising[k] * size * (1 - 1e-12)
+                find_rows_at(
+                    arena, spans, size, 0, self.members.n - 1, wanted, width, rows + i * width
+                )
+                note_work(arena, 50 * (size + 1) * (width + 1))
+        return result.take(order.argsort(), axis=1)

@@ -9,9 +9,32 @@ cdef enum:
 cdef inline int32_t next_twig(
     const Sapling* tree, const Plot* plot, const Twig* twig, double x
 ) noexcept nogil:
-    if tree.n_sides and plot.levels[twig.variable]:
-        return twig.first_child + tree.sides[<Py_ssize_t>twig.threshold + <Py_ssize_t>x]
-    return twig.first_child + (x > twig.threshold)
+    cdef int32_t side = x > twig.threshold, listed
+    if tree.n_sides:
+        # Both answers are found, since the kind of the next split cannot be foreseen.
+        listed = tree.sides[<Py_ssize_t>min(tree.n_sides - 1.0, max(0.0, twig.threshold + x))]
+        side += (listed - side) * (plot.levels[twig.variable] != 0)
+    return twig.first_child + side
+
+
+cdef inline Py_ssize_t drop_arrived(
+    const Sapling* tree, Walker* walkers, Py_ssize_t count, int32_t* leaves
+) noexcept nogil:
+    """Note the leaves of up to WALKERS_AT_ONCE, and keep the others. In a loop of their own, the
+    slow reads of twigs hold up no write whose place depends on them.
+    """
+    cdef int32_t variables[WALKERS_AT_ONCE]
+    cdef int32_t signs = 0
+    cdef Py_ssize_t left = 0, i
+    for i in range(count):
+        variables[i] = tree.twigs[walkers[i].twig].variable
+        signs |= variables[i]
+    if signs >= 0:
+        return count
+    for i in range(count):
+        leaves[walkers[i].row], walkers[left] = -1 - variables[i], walkers[i]
+        left += variables[i] >= 0
+    return left
 
 
 cdef inline void walk_down(
@@ -22,7 +45,7 @@ cdef inline void walk_down(
 
     Predictor `changed`, unless that is -1, has the replacements as its values.
     """
-    cdef Py_ssize_t size, i, left
+    cdef Py_ssize_t size, i
     cdef const Twig* twig
     cdef const double* x
     cdef Walker walker
@@ -34,18 +57,14 @@ cdef inline void walk_down(
     while walkers < stop:
         count = size = min(stop - walkers, WALKERS_AT_ONCE)  # so that their rows stay in the cache
         while count:
-            left = 0
             for i in range(count):
                 walker = walkers[i]
                 twig = tree.twigs + walker.twig
                 x = plot.x + rows[walker.row] * plot.p + twig.variable
                 if changed >= 0:
                     x = replacements + walker.row if twig.variable == changed else x
-                walker.twig = next_twig(&tree, &plot, twig, x[0])
-                walkers[left] = walker
-                leaves[walker.row] = -1 - tree.twigs[walker.twig].variable
-                left += tree.twigs[walker.twig].variable >= 0
-            count = left
+                walkers[i].twig = next_twig(&tree, &plot, twig, x[0])
+            count = drop_arrived(&tree, walkers, count, leaves)
         walkers += size
 
 

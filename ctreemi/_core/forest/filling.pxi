@@ -168,7 +168,8 @@ cdef int draw_holes_of_row(
     solve_lower(pattern.lower, size, centres, 1)
     cdef Py_ssize_t count = pattern.n_categories + pattern.n_scores, shift = size - count
     for k in range(count - 1, pattern.n_categories - 1, -1):
-        own, column = draws + pattern.places[k] * n_draws, pattern.lower + (k + shift) * size + shift
+        own = draws + pattern.places[k] * n_draws
+        column = pattern.lower + (k + shift) * size + shift
         draw_steps(key, pattern.predictors[k], n_draws, steps)
         for d in range(n_draws):
             own[d] = centres[k + shift] + model.normals[steps[d]]

@@ -41,7 +41,7 @@ cdef int trace_paths(Shuffler* own, const Sapling* tree) except -1 nogil:
     cdef const Plot* plot = own.plot
     cdef Walker walkers[WALKERS_AT_ONCE]
     cdef int32_t* leaves = <int32_t*>memset(take_ints(own.arena, own.count), 0, own.count * 4)
-    cdef Py_ssize_t start = 0, count, left, i
+    cdef Py_ssize_t start = 0, count, i
     cdef const Twig* twig
     cdef uint32_t* met
     cdef Walker walker
@@ -54,18 +54,15 @@ cdef int trace_paths(Shuffler* own, const Sapling* tree) except -1 nogil:
             walkers[i] = Walker(start + i, 0)
         start += count
         while count:
-            left = 0
             for i in range(count):
                 walker = walkers[i]
                 twig = tree.twigs + walker.twig
                 met = <uint32_t*>own.first_met + twig.variable * own.count + walker.row
                 met[0] = min(met[0], <uint32_t>walker.twig)
-                walker.twig = next_twig(
+                walkers[i].twig = next_twig(
                     tree, plot, twig, plot.x[own.rows[walker.row] * plot.p + twig.variable]
                 )
-                walkers[left], leaves[walker.row] = walker, -1 - tree.twigs[walker.twig].variable
-                left += leaves[walker.row] < 0
-            count = left
+            count = drop_arrived(tree, walkers, count, leaves)
     for i in range(own.count):
         own.losses[i] = loss_in(own, tree, leaves[i], own.rows[i])
     return give_back(own.arena, leaves)

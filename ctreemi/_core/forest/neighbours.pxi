@@ -1,92 +1,100 @@
 # The training rows that share a new row's leaves. Each tree spreads a weight of 1 over its own.
 
 cdef struct LeafMembers:
-    const int32_t* rows  # of every leaf of every tree, in turn
+    const int32_t* rows  # of every leaf of every tree in turn, each in order
     const Py_ssize_t* starts  # of each leaf's; then their number
     const Py_ssize_t* first_leaves  # of each tree; then their number
     Py_ssize_t n_trees, n
 
 
-cdef struct Neighbourhood:
-    # One new row's, which is emptied for the next.
-    double* weights  # of every training row
-    int32_t* rows  # those with a weight
+cdef struct LeafSpan:
+    # Some of a leaf's rows, and never none.
+    const int32_t* rows
     Py_ssize_t count
-    Py_ssize_t* spans  # for each tree, where its leaf's members start and stop
+    double weight  # of each
 
 
-cdef int init_neighbourhood(
-    Arena* arena, const LeafMembers* members, Neighbourhood* own
-) except -1 nogil:
-    own.weights = <double*>allocate_zeroed(arena, members.n * sizeof(double))
-    own.rows, own.count = reserve_ints(arena, NULL, members.n + 1), 0
-    own.spans = <Py_ssize_t*>reserve(arena, NULL, 2 * members.n_trees * sizeof(Py_ssize_t))
-    return 0
-
-
-cdef int gather_neighbours(
-    Arena* arena, const LeafMembers* members, const int32_t* leaves, Py_ssize_t stride,
-    Neighbourhood* own,
-) except -1 nogil:
-    """Its leaf in tree t is leaves[t * stride], or -1 to skip that tree."""
-    cdef Py_ssize_t n_spans = 0, count = 0, work = members.n_trees, t, i
-    cdef const Py_ssize_t* span
-    cdef double weight
-    cdef int32_t row
-    for i in range(own.count):
-        own.weights[own.rows[i]] = 0
-    # The leaves lie far apart, so all are asked for before any is read.
+cdef Py_ssize_t list_leaves(
+    const LeafMembers* members, const int32_t* leaves, Py_ssize_t stride, LeafSpan* spans
+) noexcept nogil:
+    """A new row's, which in tree t is leaves[t * stride], or -1 to skip that tree."""
+    cdef Py_ssize_t count = 0, size, t
+    cdef const Py_ssize_t* starts
     for t in range(members.n_trees):
-        span = members.starts + members.first_leaves[t] + max(leaves[t * stride], 0)
-        own.spans[2 * n_spans], own.spans[2 * n_spans + 1] = span[0], span[1]
-        n_spans += leaves[t * stride] >= 0
-    for t in range(2 * n_spans):
-        prefetch(members.rows + own.spans[t])
+        if leaves[t * stride] < 0:
+            continue
+        starts = members.starts + members.first_leaves[t] + leaves[t * stride]
+        size = starts[1] - starts[0]
+        if size > 0:
+            spans[count] = LeafSpan(members.rows + starts[0], size, 1.0 / size)
+            prefetch(members.rows + starts[0])
+            prefetch(members.rows + starts[1] - 1)
+            count += 1
+    return count
+
+
+cdef Py_ssize_t merge_leaves(
+    const LeafSpan* spans, Py_ssize_t n_spans, double* totals, int32_t* rows, double* weights
+) noexcept nogil:
+    """List each row once, and count them. `totals` is n zeros, and `rows` has room for n + 1."""
+    cdef Py_ssize_t count = 0, t, i
+    cdef int32_t row
     for t in range(n_spans):
-        span = own.spans + 2 * t
-        weight, work = 1.0 / max(span[1] - span[0], 1), work + span[1] - span[0]
-        for i in range(span[0], span[1]):
-            row = own.rows[count] = members.rows[i]
-            count += own.weights[row] == 0
-            own.weights[row] += weight
-    own.count = count
-    return note_work(arena, 4 * work)
+        for i in range(spans[t].count):
+            row = rows[count] = spans[t].rows[i]
+            count += totals[row] == 0
+            totals[row] += spans[t].weight
+    for i in range(count):
+        weights[i], totals[rows[i]] = totals[rows[i]], 0
+    return count
 
 
-cdef int find_weighted_places(
-    Arena* arena, const Neighbourhood* own, const double* shares, Py_ssize_t n_shares,
-    Py_ssize_t* places,
+cdef inline Py_ssize_t count_up_to(const LeafSpan* span, int32_t row) noexcept nogil:
+    cdef Py_ssize_t below = 0, size = span.count, half
+    while size > 1:
+        half = size // 2
+        below += half * (span.rows[below + half - 1] <= row)
+        size -= half
+    return below + (span.rows[below] <= row)
+
+
+cdef int find_rows_at(
+    Arena* arena, const LeafSpan* spans, Py_ssize_t n_spans, int32_t low, int32_t high,
+    double* wanted, Py_ssize_t n_wanted, Py_ssize_t* found,
 ) except -1 nogil:
-    """The first row at or before which each share of the weight lies, or -1 if there is none.
+    """The first row at or before which each rising weight lies, or -1 if there is no span.
 
-    Sums over runs of rows lead to the run that holds it, so nothing is sorted.
+    Their rows are from `low` to `high`. Halving that range reads only a few of a large leaf's.
     """
-    cdef int32_t low = 0x7FFFFFFF, high = 0
-    cdef Py_ssize_t shift = 0, i, k, run, row, stop
-    cdef double wanted, reached
-    if not own.count:
-        memset(places, 0xFF, n_shares * sizeof(Py_ssize_t))
+    cdef int32_t first = high, last = -1
+    cdef Py_ssize_t n_left = 0, n_right = 0, below, t, k
+    cdef double weight = 0
+    if not n_wanted:
         return 0
-    for i in range(own.count):
-        low, high = min(low, own.rows[i]), max(high, own.rows[i])
-    while (high - low) >> shift > 4 << shift:
-        shift += 1
-    cdef Py_ssize_t n_runs = ((high - low) >> shift) + 1
-    cdef double* before = take_zeros(arena, n_runs + 1)
-    for i in range(own.count):
-        before[((own.rows[i] - low) >> shift) + 1] += own.weights[own.rows[i]]
-    for run in range(n_runs):
-        before[run + 1] += before[run]
-    for k in range(n_shares):
-        wanted, run = shares[k] * before[n_runs] * (1 - 1e-12), 0
-        for i in range(1, n_runs):
-            run += before[i] < wanted
-        row, stop, reached = low + (run << shift), low + ((run + 1) << shift), before[run]
-        places[k] = high
-        for row in range(row, min(stop, high + 1)):
-            reached += own.weights[row]
-            places[k] = row if own.weights[row] > 0 else places[k]
-            if reached >= wanted:
-                break
-    give_back(arena, before)
-    return note_work(arena, n_shares * n_runs)
+    for t in range(n_spans):
+        first, last = min(first, spans[t].rows[0]), max(last, spans[t].rows[spans[t].count - 1])
+    low, high = max(low, first), min(high, last)
+    if low >= high:
+        for k in range(n_wanted):
+            found[k] = high
+        return 0
+    cdef int32_t middle = low + (high - low) // 2
+    cdef LeafSpan* left = <LeafSpan*>take(arena, 2 * n_spans * sizeof(LeafSpan))
+    cdef LeafSpan* right = left + n_spans
+    for t in range(n_spans):
+        below = count_up_to(spans + t, middle)
+        left[n_left] = LeafSpan(spans[t].rows, below, spans[t].weight)
+        right[n_right] = LeafSpan(spans[t].rows + below, spans[t].count - below, spans[t].weight)
+        n_left, n_right = n_left + (below > 0), n_right + (below < spans[t].count)
+        weight += below * spans[t].weight
+    below = 0
+    for k in range(n_wanted):
+        if wanted[k] <= weight:
+            below += 1
+        else:
+            wanted[k] -= weight
+    find_rows_at(arena, left, n_left, low, middle, wanted, below, found)
+    find_rows_at(
+        arena, right, n_right, middle + 1, high, wanted + below, n_wanted - below, found + below
+    )
+    return give_back(arena, left)
