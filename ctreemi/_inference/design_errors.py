@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ctreemi._data.columns import Floats
 from ctreemi._data.sampling import Sampling
+from ctreemi._inference.equal_means import dense
 
 
 def sources_of_error(totals: Any, clusters: NDArray[np.integer], sampling: Sampling) -> Any:
@@ -21,10 +22,12 @@ def sources_of_error(totals: Any, clusters: NDArray[np.integer], sampling: Sampl
         return totals * np.sqrt(factors[0])
     # Centring each cluster in its stratum would fill a matrix of the clusters by the groups.
     stratum, n = sampling.strata[clusters], len(clusters)
-    scaled = sparse.diags_array(np.sqrt(factors[stratum])) @ sparse.csr_array(totals)
-    averaging = sparse.csr_array((sizes[stratum] ** -0.5, (stratum, np.arange(n))), (len(sizes), n))
+    scaled = totals * np.sqrt(factors[stratum])[:, None]
+    averaging = sparse.csc_array(
+        (sizes[stratum] ** -0.5, stratum, np.arange(n + 1)), (len(sizes), n)
+    )
     centres = averaging @ scaled
-    return root_of((scaled.T @ scaled - centres.T @ centres).toarray())
+    return root_of(dense(scaled.T @ scaled - centres.T @ centres))
 
 
 def root_of(covariance: Floats) -> Floats:

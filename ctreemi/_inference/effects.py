@@ -11,6 +11,7 @@ import numpy as np
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.domains import renumbered
 from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._tree.regressions import PRIOR_SD, Cases, coded_terms, fit_group, values_of
@@ -42,8 +43,8 @@ class PseudoValues(NamedTuple):
 def cases_of(rows: Indices, held: Flags, weights: Floats | None) -> list[Cases]:
     """`held` and `weights` are imputations x `rows`."""
     return [
-        Cases(rows[own], np.ones(own.sum()) if weights is None else weights[j, own])
-        for j, own in enumerate(held)
+        Cases(rows.take(own), np.ones(len(own)) if weights is None else weights[j].take(own))
+        for j, own in enumerate(map(np.flatnonzero, held))
     ]
 
 
@@ -104,7 +105,7 @@ class Effects:
             if expected is not None:
                 events = values_of(self._outcomes[1], own, j)
                 cells[:, 0] = _log_ratio(events, expected[j, held[j]], weights)
-            found.values[j, held[j]] = cells
+            found.values[j, np.flatnonzero(held[j])] = cells
         found.most_df[group] = fit.df[:, tested].mean(axis=0).min()
         found.notes[group] = SHRUNK if fit.has_prior else ""
         return None
@@ -130,7 +131,7 @@ class Effects:
         allowance = (n - 1) / (n - 1 - len(self._model.coefficients))
         if self._sampling is None or not self._sampling.has_clusters:
             return allowance
-        count = len(np.unique(self._sampling.clusters[rows]))
+        count = len(renumbered(self._sampling.clusters[rows], self._sampling.n_clusters)[0])
         return max(allowance, (count - 1) / max(count - 2, 1))
 
     def _expected_events(self, rows: Indices, held: Flags, all_weights: Floats | None) -> Floats:

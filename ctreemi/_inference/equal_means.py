@@ -27,14 +27,14 @@ class Covariance(NamedTuple):
 
     def variances(self) -> Floats:
         """Groups x components."""
-        own = np.diagonal(self.blocks, axis1=1, axis2=2)
+        own = self.blocks.diagonal(axis1=1, axis2=2)
         return np.asarray(own + (self.shared**2).sum(axis=0).reshape(own.shape))
 
     def variances_of_differences(self) -> Floats:
         """Of the first group less each other one."""
         n_groups, k, _ = self.blocks.shape
         with_first = self.shared.T @ (self.shared @ np.eye(n_groups * k, k))
-        crossed = np.diagonal(with_first.reshape(n_groups, k, k), axis1=1, axis2=2)
+        crossed = with_first.reshape(n_groups, k, k).diagonal(axis1=1, axis2=2)
         variances = self.variances()
         return np.asarray(variances[0] + variances[1:] - 2 * crossed[1:])
 
@@ -66,14 +66,14 @@ def d1_of_means(means: Floats, within: Covariance, df_complete: float) -> WaldTe
     return d1_from_lengths(lengths[0], lengths[1:].sum(), rank, m, df_complete)
 
 
-def _dense(matrix: Any) -> Floats:
+def dense(matrix: Any) -> Floats:
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 def _full_matrix(within: Covariance) -> Floats:
     """The covariance of the differences."""
     n_groups, k, _ = within.blocks.shape
-    full = _dense(within.shared.T @ within.shared).reshape(n_groups, k, n_groups, k)
+    full = dense(within.shared.T @ within.shared).reshape(n_groups, k, n_groups, k)
     full[np.arange(n_groups), :, np.arange(n_groups)] += within.blocks
     by_column = differences(full)
     return (by_column[:1] - by_column[1:]).reshape((n_groups - 1) * k, -1)
@@ -97,7 +97,7 @@ def _by_low_rank(vectors: Floats, within: Covariance) -> tuple[Floats, int]:
     # The first group's own error is in every difference, and so is k more sources.
     values, directions = np.linalg.eigh(within.blocks[0])
     first = (directions * np.sqrt(np.maximum(values, 0))).T[:, None].repeat(n_groups - 1, axis=1)
-    shared = differences(_dense(within.shared).reshape(-1, n_groups, k))
+    shared = differences(dense(within.shared).reshape(-1, n_groups, k))
     loadings, targets = on_axes(np.concatenate([first, shared])), on_axes(vectors)
 
     # An axis with no error of its own shows some combinations of the sources exactly.

@@ -11,6 +11,7 @@ from ctreemi._base.limits import MOST_CELLS, at_most
 from ctreemi._base.pooling import rubin_table
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.domains import renumbered
 from ctreemi._data.node_model import NodeModel, kernel_model
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._data.survival import has_late_entry, is_survival
@@ -146,11 +147,11 @@ class Outcome:
 
     def varies(self, rows: Indices) -> bool:
         """Whether the imputations differ in these rows."""
-        values = self._values[:, rows]
+        values = self._values.take(rows, axis=1)
         return bool(np.any(np.abs(values - values[0]) > 0))
 
     def h(self, imputation: int, rows: NDArray[np.integer]) -> Floats:
-        return self._response.compared(self._values[imputation, rows])
+        return self._response.compared(self._values[imputation].take(rows))
 
     def observed(self, scores: kernels.SplitScores) -> Floats:
         return self.h(0, scores.rows)
@@ -170,9 +171,10 @@ class Groups(NamedTuple):
         n = len(self.rows)
         is_new = self.number != self.number[0]
         is_new[0] = True
-        cells = np.unique((self.number * n + np.arange(n))[is_new & (self.number >= 0)])
+        codes = (self.number * n + np.arange(n)).compress((is_new & (self.number >= 0)).ravel())
+        cells, _ = renumbered(codes, self.n_groups * n)
         bounds = np.searchsorted(cells, np.arange(1, self.n_groups) * n)
-        return np.split(cells % max(n, 1), bounds)
+        return [own - group * n for group, own in enumerate(np.split(cells, bounds))]
 
     def only(self, kept: Flags) -> "Groups":
         places = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
@@ -395,9 +397,11 @@ class FixedTree:
         return groups._replace(weights=weights)
 
     def _groups(self, subtrees: list[int], rows: Indices) -> Groups:
-        nodes = self._nodes[:, rows]
-        number = np.searchsorted(subtrees, nodes, side="right") - 1
-        number[nodes >= self._structure.nodes["end"][subtrees][number]] = -1
+        ends = self._structure.nodes["end"]
+        subtree_of = np.full(len(ends) + 1, -1)  # the last is for a row in no node
+        for place, root in enumerate(subtrees):
+            subtree_of[root : ends[root]] = place
+        number = subtree_of.take(self._nodes.take(rows, axis=1))
         sampling, weights = self._data.sampling_of(rows), None
         if sampling is not None and sampling.weights is not None:
             weights = np.broadcast_to(sampling.weights, number.shape)
@@ -409,9 +413,8 @@ class FixedTree:
         testable = (counts.mean(axis=0) >= self._min_node) & (counts.min(axis=0) >= 2)
         if groups.sampling is not None:
             # One cluster shows nothing of how clusters vary.
-            cells = np.unique(
-                groups.sampling.clusters.astype(np.intp) * size + groups.number[0] + 1
-            )
+            codes = groups.sampling.clusters.astype(np.intp) * size + groups.number[0] + 1
+            cells, _ = renumbered(codes, groups.sampling.n_clusters * size)
             testable &= np.bincount(cells % size, minlength=size)[1:] > 1
         return counts.mean(axis=0), testable
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from ctreemi._base.pooling import WaldTest
 from ctreemi._core import kernels
 from ctreemi._data.columns import Floats, Indices
-from ctreemi._data.domains import Domains
+from ctreemi._data.domains import Domains, renumbered
 from ctreemi._data.sampling import Sampling
 from ctreemi._inference.design_errors import sources_of_error
 from ctreemi._inference.equal_means import Covariance, d1_of_means, stacked
@@ -69,46 +69,41 @@ def group_means(
     or that of the design, with each group as a domain. With `common`, or where a group shows no
     variance, the variance over all the groups stands in.
     """
-    used = group >= 0
-    origin, k = h[used.argmax()], h.shape[1]
-    group, h = group[used], h[used] - origin
-    weights = np.ones(len(h)) if weights is None else weights[used]
-    share = weights / np.bincount(group, weights, n_groups)[group]
-    means = _totals(group, h * share[:, None], n_groups)
-    scores = (h - means[group]) * share[:, None]
-    overall = np.atleast_2d(np.cov(h, rowvar=False, aweights=np.abs(weights)))
-    inverse_size = np.bincount(group, share**2, n_groups)
-    blocks = np.stack([_totals(group, scores * one[:, None], n_groups) for one in scores.T], 1)
-    blocks /= np.maximum(1 - inverse_size, 1e-3)[:, None, None]
+    used, share, scores, means, products, inverse_size, overall = kernels.group_moments(
+        group, h.T, weights, n_groups
+    )
+    blocks = products / np.maximum(1 - inverse_size, 1e-3)[:, None, None]
     stand_ins = overall * inverse_size[:, None, None]
-    flat = np.diagonal(blocks < 1e-12 * stand_ins, axis1=1, axis2=2)
+    flat = (blocks < 1e-12 * stand_ins).diagonal(axis1=1, axis2=2)
     borrowed = flat.any(axis=1) | common
     blocks[borrowed] = stand_ins[borrowed]
-    df = np.where(borrowed, np.sum(1 / inverse_size), 1 / inverse_size) - 1
+    df = np.where(borrowed, (1 / inverse_size).sum(), 1 / inverse_size) - 1
     if sampling is None:
-        covariance = Covariance(blocks, np.empty((0, n_groups * k)))
-        return GroupMeans(means + origin, covariance, np.maximum(df, 0.1))
+        covariance = Covariance(blocks, np.empty((0, means.size)))
+        return GroupMeans(means, covariance, np.maximum(df, 0.1))
     blocks[~borrowed] = 0
-    labels = sampling.clusters[used]
-    clusters, number = np.unique(labels, return_inverse=True)
-    shared = sources_of_error(_cluster_totals(number, group, scores, n_groups), clusters, sampling)
-    each = Domains(group, n_groups, labels, share, sampling)
-    inflation = each.inflation(np.sum([each.totals(one) ** 2 for one in scores.T], axis=0))
-    most_df = float(Domains(0 * group, 1, labels, share, sampling).df[0])
-    return GroupMeans(means + origin, Covariance(blocks, shared), each.df, most_df, inflation)
+    each = Domains(group.take(used), n_groups, sampling.clusters.take(used), share, sampling)
+    totals = np.array([each.totals(one) for one in scores])
+    clusters, number = renumbered(each.cluster, sampling.n_clusters)
+    by_cluster = _cluster_totals(number, each.domain, totals, n_groups)
+    shared = sources_of_error(by_cluster, clusters, sampling)
+    inflation = each.inflation(np.sum(totals**2, axis=0))
+    most_df = float(Domains(0 * number, 1, each.cluster, each.totals(share), sampling).df[0])
+    return GroupMeans(means, Covariance(blocks, shared), each.df, most_df, inflation)
 
 
 def _cluster_totals(cluster: Indices, group: Indices, scores: Floats, n_groups: int) -> Any:
-    """Clusters x flattened means."""
-    count, k = cluster.max() + 1, scores.shape[1]
+    """Clusters x flattened means, from components x terms."""
+    count, k = cluster.max() + 1, len(scores)
     if n_groups <= _FEW_GROUPS:
-        return _totals(cluster * n_groups + group, scores, count * n_groups).reshape(count, -1)
+        return totals_by(cluster * n_groups + group, scores, count * n_groups).reshape(count, -1)
     cells = cluster.repeat(k), (group[:, None] * k + np.arange(k)).ravel()
-    return sparse.csr_array((scores.ravel(), cells), shape=(count, n_groups * k))
+    return sparse.csr_array((scores.T.ravel(), cells), shape=(count, n_groups * k))
 
 
-def _totals(cell: Indices, values: Floats, size: int) -> Floats:
-    return np.column_stack([np.bincount(cell, column, size) for column in values.T])
+def totals_by(cell: Indices, values: Floats, size: int) -> Floats:
+    """From components x terms, to cells x components."""
+    return np.array([np.bincount(cell, one, size) for one in values], np.float64).T
 
 
 def welch_df(found: list[GroupMeans]) -> float:
@@ -149,16 +144,17 @@ def observed_p_value(
     group = np.where(scores.weights != 0, scores.children, -1).astype(np.intp)
     used, residuals = group >= 0, scores.residuals
     sure = np.where(np.arange(len(group)) < scores.n_sure, group, -1)
-    totals = np.bincount(group[used], scores.weights[used], n_groups)
-    if np.bincount(sure[sure >= 0], minlength=n_groups).min() < 2 or totals.min() <= 0:
+    totals = np.bincount(group + 1, scores.weights, n_groups + 1)[1:]
+    if np.bincount(sure + 1, minlength=n_groups + 1)[1:].min() < 2 or totals.min() <= 0:
         return 1.0
     survey = sampling and sampling.weights
     plain = group_means(sure, residuals, n_groups, None, survey)
-    gaps = (residuals - plain.means[sure])[sure >= 0]
-    skewed = np.abs(np.mean(gaps**3, axis=0)) > _SKEWED * np.std(gaps, axis=0) ** 3
+    gaps = (residuals.T - plain.means.T.take(sure, axis=1)).compress(sure >= 0, axis=1)
+    skewed = np.abs(np.mean(gaps**2 * gaps, axis=1)) > _SKEWED * np.std(gaps, axis=1) ** 3
     if estimate is not group_means:
         plain = estimate(sure, residuals, n_groups, None, survey)
-    two_valued, p_values = len(np.unique(h[used, 0])) <= 2, []
+    values, p_values = h[:, 0].compress(used), []
+    two_valued = np.all((values == values.min()) | (values == values.max()))
     for common in [False, True] if two_valued or skewed.any() else [False]:
         design = None if common else sampling
         found = estimate(group, residuals, n_groups, design, scores.weights, common).widened()
