@@ -27,6 +27,7 @@ from ctreemi._fit.preparation import impute_for_formula, with_auxiliaries
 from ctreemi._fit.twins import with_twins
 from ctreemi._tree.controls import Controls, read_controls
 from ctreemi._tree.info import CalibratedInfo
+from ctreemi._tree.observed_counts import count_observed
 from ctreemi._tree.short_cuts import with_short_cuts
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.weighted_rows import Observed
@@ -166,6 +167,8 @@ def fit_calibrated(
         seed=seed,
         selector=selector,
     )
+    if structure.nodes["unplaced"].any():
+        count_observed(structure, design.predictors)
     info.controls, info.imputations, info.sampling = controls, made, sampling
     info.observed = Observed(
         np.array([column.values for column in design.predictors]),

@@ -18,6 +18,7 @@ from ctreemi._data.skips import (
 )
 from ctreemi._tree.controls import Controls
 from ctreemi._tree.members import values_in
+from ctreemi._tree.observed_counts import count_observed
 from ctreemi._tree.structure import Structure
 
 
@@ -101,7 +102,7 @@ def settle_skipped(structure: Structure, design: Design, controls: Controls) -> 
         else:
             structure, took_a_gate = by_gate, True
     if took_a_gate and structure.nodes["observed"].any():
-        _count_observed(structure, design)
+        count_observed(structure, design.predictors)  # a row that knows its gate is sure of it
     return structure._replace(skips=skips._replace(met=frozenset(met)))
 
 
@@ -140,18 +141,3 @@ def _on_a_gate(
             _restate(structure, node, v, alpha)
             return structure
     return None
-
-
-def _count_observed(structure: Structure, design: Design) -> None:
-    """A row that lacks its answer, but not its condition, is sure of a split on that."""
-    known = ~np.isnan([y.values for y in design.outcomes]).any(axis=0)
-    pending = [(0, np.flatnonzero(known))]
-    while pending:
-        node, rows = pending.pop()
-        split = structure.nodes[node]
-        split["observed"] = len(rows)
-        if split["variable"] >= 0:
-            values = design.predictors[split["variable"]].values[rows]
-            sides = structure.sides_of(node, values)
-            sides[(sides < 0) & ~np.isnan(values)] = split["default_child"]
-            pending += [(k, rows[sides == i]) for i, k in enumerate(structure.children(node))]
