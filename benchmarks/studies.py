@@ -26,7 +26,8 @@ STUDIES = {
     "n 60": Case(60, 5, 10),
     "n 200,000": Case(200_000, 10, 2),
     "p 300": Case(1000, 300, 2),
-    **{name: CASES[name] for name in ("70% holes", "400 levels", "text")},
+    **{name: CASES[name] for name in ("70% holes", "text")},
+    "150 levels": CASES["400 levels"]._replace(levels=150),  # designs and models take 200 at most
     "ties": CASES["ties"]._replace(n=20_000),
 }
 
