@@ -17,9 +17,8 @@ def count_observed(structure: Structure, predictors: Sequence[Column]) -> None:
     members, terms = structure.members, structure.model.columns if structure.model else ()
     rows = members["row"]
     weights = members["weight"] * np.bitwise_count(members["mask"])
-    by_fill = np.any([_is_imputed(column) for column in (*structure.outcomes, *terms)], axis=0)[
-        rows
-    ]
+    needed = (*structure.outcomes, *terms)
+    by_fill = np.any([_is_imputed(column)[rows] for column in needed], axis=0)
     imputed = {v: _is_imputed(predictors[v]) for v in structure.split_predictors}
     # A parent comes before its children, whose members lie within its own.
     for node, record in enumerate(structure.nodes):
