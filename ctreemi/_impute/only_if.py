@@ -31,8 +31,9 @@ class Conditioned(NamedTuple):
 
 def with_conditions(columns: Sequence[Column], settings: Settings) -> Conditioned:
     for i, given in settings.only_if.items():
-        what = f"The characters of only_if[{columns[i].variable.name!r}]"
-        at_most(what, len(given or ""), MOST_CHARACTERS)
+        if given is not None:
+            what = f"The characters of only_if[{columns[i].variable.name!r}]"
+            at_most(what, len(given), MOST_CHARACTERS)
     texts = _declared(columns, settings.only_if)
     settled = {*settings.only_if, *texts}
     settled.update(i for i, formula in settings.derived.items() if formula is not None)

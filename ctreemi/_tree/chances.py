@@ -62,14 +62,14 @@ class Chances:
     ) -> None:
         self._outcomes, self._n_predictors, self._aside = outcomes, len(predictors), aside
         self._survey = None if sampling is None else sampling.weights
-        modelled = ~aside | aside.all()  # the kernel needs a row
-        self._rows = rows = np.flatnonzero(modelled)
-        if not modelled.all():
+        self._rows: Indices | None = None  # those in the models, if some are not
+        if 0 < np.count_nonzero(aside) < len(aside):  # the kernel needs a row
+            self._rows = rows = np.flatnonzero(~aside)
             predictors = {v: column.on_rows(rows) for v, column in predictors.items()}
             outcomes, auxiliaries = (
                 [column.on_rows(rows) for column in part] for part in (outcomes, auxiliaries)
             )
-            sampling = sampling and sampling.of_rows(modelled)
+            sampling = sampling and sampling.of_rows(~aside)
         self._follower = follow_splits(structure, predictors, outcomes, auxiliaries, sampling)
         places, highest_odds = {v: i for i, v in enumerate(predictors)}, np.zeros(len(aside))
         for v in structure.split_predictors:
@@ -78,11 +78,11 @@ class Chances:
 
     def of_outcomes(self, places: Sequence[int]) -> Floats:
         """Each row's chance of having all of these."""
-        known, logs = np.ones(len(self._aside), bool), np.zeros(len(self._aside))
-        for c in places:
-            if (holes := np.isnan(self._outcomes[c].values)).any():
-                known &= ~holes
-                logs += np.log1p(self._odds(self._n_predictors + c))
+        lacking = [c for c in places if kernels.count_nan(self._outcomes[c].values)]
+        if not lacking:
+            return np.ones(len(self._aside))
+        known = ~np.isnan(np.sum([self._outcomes[c].values for c in lacking], axis=0))
+        logs = np.log1p([self._odds(self._n_predictors + c) for c in lacking]).sum(axis=0)
         counted = ~self._aside if self._survey is None else ~self._aside & (self._survey > 0)
         chance = np.ones(len(known))
         if not known[counted].all():
@@ -97,16 +97,20 @@ class Chances:
     def leaf_weights(self, softness: float) -> list[Records]:
         """For each outcome, the weights that undo the holes on each leaf's path."""
         found = self._follower.leaf_weights(softness)
-        for weights in found:
-            weights["row"] = self._rows[weights["row"]]
+        if self._rows is not None:
+            for weights in found:
+                weights["row"] = self._rows[weights["row"]]
         return found
 
     def node_weights(self, wanted: Flags, outcome: int) -> dict[int, tuple[Indices, Floats]]:
         """Likewise, of the rows that are sure to be in each wanted node, in their order."""
         found = self._follower.node_weights(wanted.view(np.uint8), outcome)
-        return {node: (self._rows[rows], weights) for node, (rows, weights) in found.items()}
+        places = np.arange(len(self._aside)) if self._rows is None else self._rows
+        return {node: (places[rows], weights) for node, (rows, weights) in found.items()}
 
     def _odds(self, place: int) -> Floats:
+        if self._rows is None:
+            return self._follower.odds_of_holes(place)
         odds = np.zeros(len(self._aside))
         odds[self._rows] = self._follower.odds_of_holes(place)
         return odds

@@ -1,8 +1,7 @@
 """A calibrated tree's leaves, estimated from observed cells, which no imputer can bias."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +25,9 @@ class Observed(NamedTuple):
     auxiliaries: Sequence[Column]
 
 
-class _Weights(NamedTuple):
-    positive: Records  # of a weight, a leaf and a row
-    signed: Records
+class _Outcome(NamedTuple):
+    place: int
+    chance: Floats  # for each row, of being observed
     support: Floats  # for each row, the share of it that observed values stand for
 
 
@@ -54,16 +53,16 @@ class WeightedRows:
         self._structure, self._observed, self._sampling = structure, observed, sampling
         self._members = Members(structure, sampling)
         self._sizes = structure.nodes["weight"][structure.leaves] / structure.m
-        self._places = {one.variable.name: i for i, one in enumerate(structure.responses)}
+        self._path_weights: dict[float, list[Records]] = {}
 
     def sample(self, columns: Sequence[Column]) -> LeafSample:
-        return self._steadied(self._terms(self._weights_of(columns).positive, columns), columns)
+        return self._steadied(self._terms(self._positive_weights, columns), columns)
 
     def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
-        return self._steadied(self._terms(self._weights_of(columns).signed, columns), columns)
+        return self._steadied(self._terms(self._signed_weights, columns), columns)
 
     def traced(self, columns: Sequence[Column]) -> TracedSample:
-        terms = self._terms(self._weights_of(columns).positive, columns)
+        terms = self._terms(self._positive_weights, columns)
         own, members, trust = terms.sample, self._members.traced(columns), terms.trust
         observed = np.full(len(own.leaf) - len(terms.imputations), -1)
         return members._replace(
@@ -82,7 +81,7 @@ class WeightedRows:
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
     ) -> Precision:
         """By the sandwich variance, which for equal weights is the usual one."""
-        terms = self._terms(self._weights_of(columns).signed, columns)
+        terms = self._terms(self._signed_weights, columns)
         m = self._structure.m
         if self._sampling is not None:
             return design_precision(
@@ -166,46 +165,59 @@ class WeightedRows:
         return aside
 
     @cached_property
-    def _weights(self) -> list[_Weights]:
-        """For each outcome."""
-        structure, survey = self._structure, self._sampling and self._sampling.weights
-        responses, auxiliaries = structure.responses, self._observed.auxiliaries
-        outcomes = [one.influence(structure.m, None)[0] for one in responses]
-        outcomes += [cause for one in responses for cause in one.causes_of_holes()]
-        chances = Chances(
+    def _chances(self) -> Chances:
+        structure, auxiliaries = self._structure, self._observed.auxiliaries
+        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
+        outcomes += [cause for one in structure.responses for cause in one.causes_of_holes()]
+        return Chances(
             structure, self._predictors, outcomes, auxiliaries, self._sampling, self._aside
         )
-        found, both = [], zip(chances.leaf_weights(0), chances.leaf_weights(1), strict=True)
-        for c, (positive, signed) in enumerate(islice(both, len(responses))):
-            for weights in () if survey is None else (positive, signed):
-                weights["weight"] *= np.asarray(survey)[weights["row"]]
-            cancels = mostly_cancel(signed["leaf"], signed["weight"], len(self._sizes))
-            if np.count_nonzero(cancels):
-                kept = signed[~cancels[signed["leaf"]]]
-                signed = np.append(kept, positive[cancels[positive["leaf"]]])
-            chance = chances.of_outcomes([c])
-            support = chances.support(chance)
-            for weights in (positive, signed):
-                weights["weight"] *= support[weights["row"]] / chance[weights["row"]]
-            found.append(_Weights(positive, signed, support))
+
+    @cached_property
+    def _outcomes(self) -> dict[Hashable, _Outcome]:
+        found = {}
+        for c, response in enumerate(self._structure.responses):
+            chance = self._chances.of_outcomes([c])
+            found[response.variable.name] = _Outcome(c, chance, self._chances.support(chance))
         return found
 
-    def _weights_of(self, columns: Sequence[Column]) -> _Weights:
-        return self._weights[self._places[columns[0].variable.name]]
+    def _on_paths(self, softness: float) -> list[Records]:
+        """For each outcome, records of a weight, a leaf and a row."""
+        if softness not in self._path_weights:
+            found = self._path_weights[softness] = self._chances.leaf_weights(softness)
+            if self._sampling is not None and self._sampling.weights is not None:
+                for weights in found:
+                    weights["weight"] *= self._sampling.weights[weights["row"]]
+        return self._path_weights[softness]
+
+    def _positive_weights(self, outcome: int) -> Records:
+        return self._on_paths(0)[outcome]
+
+    def _signed_weights(self, outcome: int) -> Records:
+        signed = self._on_paths(1)[outcome]
+        cancels = mostly_cancel(signed["leaf"], signed["weight"], len(self._sizes))
+        if not np.count_nonzero(cancels):
+            return signed
+        positive = self._positive_weights(outcome)
+        return np.append(signed[~cancels[signed["leaf"]]], positive[cancels[positive["leaf"]]])
 
     def _totals(self, leaf: Records, values: Records) -> Floats:
         return np.bincount(leaf, values, len(self._sizes)).astype(np.float64)
 
-    def _terms(self, weights: Records, columns: Sequence[Column]) -> _Terms:
+    def _terms(self, weights_of: Callable[[int], Records], columns: Sequence[Column]) -> _Terms:
         """A leaf's weights add up to its size, unless it has no observed row."""
-        support = self._weights_of(columns).support
+        place, chance, support = self._outcomes[columns[0].variable.name]
+        weights = weights_of(place)
+        observed = weights["row"].astype(np.intp)
         copies, rows, imputations = self._members.copies(columns, support < 1)
         filling = copies.weight * (1 - support[rows]) / self._structure.m
         left = self._sizes - self._totals(copies.leaf, filling)
-        leaf, weight, n_observed = kernels.scaled_to_totals(weights, left)
-        own = LeafSample(leaf, weight, np.array([x.values.take(weights["row"]) for x in columns]))
+        leaf, weight, n_observed = kernels.scaled_to_totals(
+            weights, support[observed] / chance[observed], left
+        )
+        own = LeafSample(leaf, weight, np.array([x.values[observed] for x in columns]))
         sample = own.followed_by(LeafSample(copies.leaf, filling, copies.values))
-        return _Terms(sample, np.concatenate([weights["row"], rows]), imputations, n_observed)
+        return _Terms(sample, np.concatenate([observed, rows]), imputations, n_observed)
 
     def _steadied(self, terms: _Terms, columns: Sequence[Column]) -> LeafSample:
         own, members, trust = terms.sample, self._members.sample(columns), terms.trust

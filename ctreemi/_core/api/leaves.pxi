@@ -55,9 +55,9 @@ def moments_by_leaf(leaf, weight, value):
     return result[0], result[1], result[2]
 
 
-def scaled_to_totals(records, totals):
-    """From LEAF_WEIGHT records: their leaves; their weights, scaled to add up to each leaf's total;
-    and for each leaf the number of equal weights that would be as precise.
+def scaled_to_totals(records, factors, totals):
+    """From LEAF_WEIGHT records: their leaves; their weights times the factors, scaled to add up to
+    each leaf's total; and for each leaf the number of equal weights that would be as precise.
 
     A leaf's weights become 0 if their own sum, or its total, is not positive.
     """
@@ -66,6 +66,7 @@ def scaled_to_totals(records, totals):
         workspace, records, LEAF_WEIGHT
     )
     cdef Py_ssize_t n = len(records), count = len(totals), i, k
+    cdef const double* multipliers = borrow_doubles(workspace, factors, n)
     cdef const double* wanted = borrow_doubles(workspace, totals, count)
     cdef double* sums = <double*>allocate_zeroed(&workspace.arena, 2 * count * sizeof(double))
     cdef double* squares = sums + count
@@ -77,11 +78,12 @@ def scaled_to_totals(records, totals):
         k = leaves[i] = given[i].leaf
         if not 0 <= k < count:
             raise ValueError(f"There is no leaf {k}.")
-        sums[k] += given[i].weight
-        squares[k] += given[i].weight ** 2
+        weights[i] = given[i].weight * multipliers[i]
+        sums[k] += weights[i]
+        squares[k] += weights[i] ** 2
     for k in range(count):
         sizes[k] = max(sums[k], 0) ** 2 / max(squares[k], 1e-300)
     for i in range(n):
         k = leaves[i]
-        weights[i] = given[i].weight * (max(wanted[k], 0) / sums[k]) if sums[k] > 0 else 0
+        weights[i] = weights[i] * (max(wanted[k], 0) / sums[k]) if sums[k] > 0 else 0
     return leaf, weight, size

@@ -23,7 +23,6 @@ cdef struct Likelihood:
     const Layout* layout
     const int32_t* counting
     Py_ssize_t n_observed, n_rows, n_terms, levels, n_vectors
-    Py_ssize_t copies  # of each added row
     Py_ssize_t first_added  # rows of no weight pad the observed ones, and the added ones
     Py_ssize_t tile
     # Turns `linear`, for some rows that are all observed or all added, into the derivatives of
@@ -40,6 +39,7 @@ cdef struct Likelihood:
     double* shares  # of each level
     double* means  # of each term
     double* offsets  # for each term, how far its two added rows lie from its mean
+    int32_t* offset_of  # each added row
     # In a two-level model; see centring.pxi.
     float* cluster_offsets  # n_observed x n_vectors, or NULL
     int32_t* clusters  # of the observed rows
@@ -66,6 +66,7 @@ cdef int take_likelihood_arrays(Likelihood* data) except -1 nogil:
     data.shares = take_zeros(arena, data.levels)
     data.means = take_doubles(arena, data.n_terms)
     data.offsets = take_doubles(arena, 2 * data.n_terms)
+    data.offset_of = take_ints(arena, data.n_rows - data.first_added)
     return 0
 
 
@@ -79,7 +80,7 @@ cdef int take_likelihood(
     cdef const Field* target = model.target
     cdef const Layout* layout = &model.layout
     cdef Py_ssize_t n = target.n_observed, d = model.n_terms, levels = target.levels, i, t, k
-    data.arena, data.layout, data.copies = chain.arena, layout, copies
+    data.arena, data.layout = chain.arena, layout
     data.n_observed, data.first_added = n, padded(n)
     data.n_rows = data.first_added + 2 * (d - 1) * copies
     data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
@@ -101,7 +102,7 @@ cdef int take_likelihood(
     for i in range(2 * (d - 1)):
         for k in range(copies):
             t = data.first_added + i * copies + k
-            data.labels[t] = k
+            data.labels[t], data.offset_of[i * copies + k] = k, 2 + i
             data.weights[t] = <float>(0.5 * (data.shares[k] if copies > 1 else 1))
     for t in range(d):
         data.means[t] = data.factor.crossed.gram[data.factor.places[t]] / n
@@ -176,16 +177,14 @@ cdef inline int add_added_rows(
 ) except -1 nogil:
     """Each differs from the mean row in one term, so none is ever stored."""
     cdef Py_ssize_t d = data.n_terms, start = data.first_added, count, i, k
-    cdef int32_t own[ROWS_PER_TILE]
+    cdef const int32_t* own
     cdef float* linear
     cdef double part, total
     cdef double* at_mean = take_doubles(data.arena, data.n_vectors)
     for k in range(data.n_vectors):
         at_mean[k] = dot(data.means, beta + k * d, d)
     while start < data.n_rows:
-        count = min(data.tile, data.n_rows - start)
-        for i in range(count):
-            own[i] = 2 + <int32_t>(start + i - data.first_added) // <int32_t>data.copies
+        count, own = min(data.tile, data.n_rows - start), data.offset_of + start - data.first_added
         for k in range(data.n_vectors):
             linear = data.linear + k * data.tile
             for i in range(count):

@@ -82,7 +82,7 @@ cdef void encode_cells(
     for t in range(field.n_terms):
         term = table.terms[field.first_term + t]
         for i in range(count):
-            term[rows[i]] = <int>(values[rows[i]] == t + 1)
+            term[rows[i]] = <int>(<Py_ssize_t>values[rows[i]] == t + 1)  # floats would branch
 
 
 cdef void load_fills(

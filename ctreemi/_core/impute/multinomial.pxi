@@ -19,13 +19,20 @@ cdef void differentiate_multinomial(
     cdef float* odds
     cdef float share, least = -40
     cdef int32_t k
-    memset(highest, 0, count * sizeof(float))
+    cdef int32_t n_high = 0
     for k in range(vectors):
         odds = data.linear + k * tile
         for i in range(count):
-            highest[i] = max(highest[i], odds[i])
+            n_high += odds[i] > -least
     for i in range(count):
-        totals[i] = single_exp(max(-highest[i], least))
+        highest[i], totals[i] = 0, 1
+    if n_high:  # the odds might overflow, so each row's are taken over its highest
+        for k in range(vectors):
+            odds = data.linear + k * tile
+            for i in range(count):
+                highest[i] = max(highest[i], odds[i])
+        for i in range(count):
+            totals[i] = single_exp(max(-highest[i], least))
     for k in range(vectors):
         odds = data.linear + k * tile
         for i in range(count):
