@@ -1,7 +1,16 @@
-# A stable sort of indices by their keys.
+# Stable sorts of indices by their keys.
 
 cdef enum:
     INSERTION_SORT_LIMIT = 16
+    RANKED_AT_ONCE = 32
+    MOST_SORTED_AS_FEW = 64  # a multiple of that, and at most 128
+
+
+cdef inline int32_t* count_up(int32_t* order, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        order[i] = i
+    return order
 
 
 cdef inline void insertion_sort(
@@ -18,6 +27,37 @@ cdef inline void insertion_sort(
             order[j] = order[j - 1]
             j -= 1
         order[j] = moving
+
+
+cdef void sort_few(
+    int32_t* order, Py_ssize_t count, const double* keys, Py_ssize_t stride
+) noexcept nogil:
+    """Comparing each with every other is more arithmetic, but it fills the vectors and has no
+    branch to mispredict. It is done on rounded keys, and insertion then mends what they confuse.
+    """
+    cdef double values[MOST_SORTED_AS_FEW]
+    cdef int32_t rounded[MOST_SORTED_AS_FEW]
+    cdef int32_t before[MOST_SORTED_AS_FEW]
+    cdef int32_t ranks[RANKED_AT_ONCE]
+    cdef double low = INFINITY, high = -INFINITY
+    cdef int32_t first = 0, i, j
+    memset(rounded, 0, sizeof(rounded))
+    for i in range(count):
+        before[i], values[i] = order[i], keys[order[i] * stride]
+        low, high = min(low, values[i]), max(high, values[i])
+    cdef double scale = 2.0 ** 23 / max(high - low, 1e-300)
+    for i in range(<int32_t>count):
+        rounded[i] = <int32_t>((values[i] - low) * scale) * MOST_SORTED_AS_FEW + i
+    while first < count:
+        for i in range(RANKED_AT_ONCE):
+            ranks[i] = 0
+        for j in range(count):
+            for i in range(RANKED_AT_ONCE):
+                ranks[i] += rounded[j] < rounded[first + i]
+        for i in range(min(count - first, RANKED_AT_ONCE)):
+            order[ranks[i]] = before[first + i]
+        first += RANKED_AT_ONCE
+    insertion_sort(order, count, keys, stride)
 
 
 cdef int sort_by_keys(
@@ -50,6 +90,23 @@ cdef void merge_sort(
     memcpy(order + left + right - half, spare + left, (half - left) * sizeof(int32_t))
 
 
+cdef void sort_by_group(
+    const int32_t* groups, Py_ssize_t count, Py_ssize_t n_groups, int32_t* order, int32_t* starts
+) noexcept nogil:
+    """List 0 to count - 1 by their groups, and set where each group begins, and the last one ends.
+    `starts` needs room for n_groups + 2.
+    """
+    cdef Py_ssize_t i
+    memset(starts, 0, (n_groups + 2) * sizeof(int32_t))
+    for i in range(count):
+        starts[groups[i] + 2] += 1
+    for i in range(n_groups):
+        starts[i + 2] += starts[i + 1]
+    for i in range(count):
+        order[starts[groups[i] + 1]] = i
+        starts[groups[i] + 1] += 1
+
+
 cdef Py_ssize_t sort_observed(
     Arena* arena, const double* values, Py_ssize_t n, int32_t* order
 ) except -1 nogil:
@@ -57,7 +114,7 @@ cdef Py_ssize_t sort_observed(
 
     Dealing them into buckets of equal width leaves only short runs to sort.
     """
-    cdef int32_t* starts = <int32_t*>memset(take_ints(arena, 2 * n + 3), 0, (n + 3) * 4)
+    cdef int32_t* starts = take_ints(arena, 2 * n + 3)
     cdef int32_t* buckets = starts + n + 3
     cdef double low = INFINITY, high = -INFINITY
     cdef Py_ssize_t i, size
@@ -68,12 +125,7 @@ cdef Py_ssize_t sort_observed(
     cdef double root = 1 / sqrt(high - low) if high > low else 0, scale = root * (n - 0.5)
     for i in range(n):
         buckets[i] = <int32_t>replace_nan((values[i] - low) * root * scale, n)
-        starts[buckets[i] + 2] += 1
-    for i in range(n + 1):
-        starts[i + 2] += starts[i + 1]
-    for i in range(n):
-        order[starts[buckets[i] + 1]] = i
-        starts[buckets[i] + 1] += 1
+    sort_by_group(buckets, n, n + 1, order, starts)
     for i in range(n):
         size = starts[i + 1] - starts[i]
         if size > INSERTION_SORT_LIMIT:

@@ -75,18 +75,15 @@ cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
 cdef int bin_rows(Shuffler* own, const Sapling* tree) except -1 nogil:
     cdef const Plot* plot = own.plot
     cdef Py_ssize_t p = plot.p, v, t
-    cdef int32_t* starts = <int32_t*>memset(take_ints(own.arena, p + 2), 0, (p + 2) * 4)
+    cdef int32_t* starts = take_ints(own.arena, p + 3 + 2 * tree.n_twigs)
+    cdef int32_t* variables = starts + p + 3
+    cdef int32_t* order = variables + tree.n_twigs
     cdef double* cuts = take_doubles(own.arena, tree.n_twigs)
     for t in range(tree.n_twigs):
-        if tree.twigs[t].variable >= 0:
-            starts[tree.twigs[t].variable + 2] += 1
-    for v in range(p):
-        starts[v + 2] += starts[v + 1]
-    for t in range(tree.n_twigs):
-        v = tree.twigs[t].variable
-        if v >= 0:
-            cuts[starts[v + 1]] = tree.twigs[t].threshold
-            starts[v + 1] += 1
+        variables[t] = tree.twigs[t].variable if tree.twigs[t].variable >= 0 else p
+    sort_by_group(variables, tree.n_twigs, p + 1, order, starts)
+    for t in range(starts[p]):
+        cuts[t] = tree.twigs[order[t]].threshold
     for v in range(p):
         if own.used[v] and plot.levels[v]:
             bin_levels(own, tree, v, cuts + starts[v], starts[v + 1] - starts[v])
@@ -145,7 +142,6 @@ cdef Py_ssize_t group_by_cell(
         if u != v and own.used[u] and own.related[v * p + u]:
             for i in range(own.count):
                 keys[i] += own.bins[u * own.count + i]
-    memset(starts, 0, (count + 2) * sizeof(int32_t))
     for i in range(count):
         slot = keys[places[i]] & (size - 1)
         while table[slot] >= 0 and cell_keys[table[slot]] != keys[places[i]]:
@@ -153,12 +149,9 @@ cdef Py_ssize_t group_by_cell(
         cells[i] = table[slot] = n_cells if table[slot] < 0 else table[slot]
         cell_keys[cells[i]] = keys[places[i]]
         n_cells += cells[i] == n_cells
-        starts[cells[i] + 2] += 1
-    for i in range(n_cells):
-        starts[i + 2] += starts[i + 1]
+    sort_by_group(cells, count, n_cells, places, starts)
     for i in range(count):
-        places[starts[cells[i] + 1]] = before[i]
-        starts[cells[i] + 1] += 1
+        places[i] = before[places[i]]
     give_back(own.arena, keys)
     return n_cells
 

@@ -32,25 +32,20 @@ cdef Py_ssize_t sort_by_cluster(
 ) except -1 nogil:
     """Copy the node's entries, with their survey weights. Return the number of clusters."""
     cdef const Sampling* sampling = &evidence.sampling
-    cdef int32_t* cluster = take_ints(evidence.arena, 2 * node.count)
+    cdef int32_t* cluster = take_ints(evidence.arena, 3 * node.count)
     cdef int32_t* rows = cluster + node.count
-    cdef Py_ssize_t e, c
+    cdef int32_t* order = rows + node.count
+    cdef Py_ssize_t e
     for e in range(node.count):
         rows[e] = node.entries[e].row
     cdef Py_ssize_t count = renumber(
         sampling.clusters, rows, node.count, evidence.local_number, cluster
     )
-    memset(starts, 0, (count + 2) * sizeof(int32_t))
+    sort_by_group(cluster, node.count, count, order, starts)
     for e in range(node.count):
-        starts[cluster[e] + 2] += 1
-    for c in range(count):
-        starts[c + 2] += starts[c + 1]
-    for e in range(node.count):
-        c = starts[cluster[e] + 1]
-        starts[cluster[e] + 1] += 1
-        entries[c] = node.entries[e]
+        entries[e] = node.entries[order[e]]
         if sampling.weights != NULL:
-            entries[c].weight *= sampling.weights[rows[e]]
+            entries[e].weight *= sampling.weights[entries[e].row]
     give_back(evidence.arena, cluster)
     return count
 
