@@ -17,6 +17,12 @@ static inline int lowest_bit(uint64_t mask) {
     return (int)index;
 }
 
+static inline int highest_bit(uint64_t mask) {
+    unsigned long index;
+    _BitScanReverse64(&index, mask);
+    return (int)index;
+}
+
 static inline int count_bits(uint64_t mask) {
     mask -= (mask >> 1) & 0x5555555555555555ULL;
     mask = (mask & 0x3333333333333333ULL) + ((mask >> 2) & 0x3333333333333333ULL);
@@ -26,6 +32,7 @@ static inline int count_bits(uint64_t mask) {
 #define prefetch(address) ((void)(address))
 #else
 #define lowest_bit __builtin_ctzll
+#define highest_bit(mask) (63 - __builtin_clzll(mask))
 #define count_bits __builtin_popcountll
 #define prefetch __builtin_prefetch
 #endif

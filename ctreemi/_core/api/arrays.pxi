@@ -32,6 +32,17 @@ cdef cnp.ndarray export(const void* memory, Py_ssize_t count, object dtype):
     return array
 
 
+cdef cnp.ndarray export_without_copy(void* memory, Py_ssize_t count, cnp.dtype dtype):
+    """The array takes the memory from its arena."""
+    cdef Workspace owner = Workspace()
+    cdef cnp.npy_intp size = count * dtype.itemsize
+    cdef cnp.ndarray raw = cnp.PyArray_SimpleNewFromData(
+        1, &size, cnp.NPY_UINT8, hand_over(memory, size, &owner.arena)
+    )
+    cnp.set_array_base(raw, owner)
+    return raw.view(dtype)
+
+
 cdef const int32_t* borrow_codes(
     Workspace workspace, object array, Py_ssize_t size, Py_ssize_t limit
 ) except? NULL:

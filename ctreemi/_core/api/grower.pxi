@@ -107,19 +107,21 @@ cdef class TreeGrower:
         return borrow_doubles(workspace, weights, self.predictors.n)
 
     cdef object export_tree(self, const Grower* grower):
-        cdef const Fitted* fitted = grower.fitted
+        cdef Fitted* fitted = grower.fitted
         cdef Py_ssize_t p = self.predictors.count, width = 3 + fitted.n_notes, i
         cdef cnp.ndarray tests = np.empty((fitted.n_tested_nodes, p), self.kind.test_dtype)
         cdef double* cells = <double*>cnp.PyArray_DATA(tests)
         for i in range(fitted.n_tested_nodes * p):
             memcpy(cells + i * width, fitted.tests + i, sizeof(Test))
             copy_values(cells + i * width + 3, fitted.notes + i * fitted.n_notes, fitted.n_notes)
+        members = export_without_copy(fitted.members, fitted.n_members, ENTRY)
+        fitted.members = NULL
         return Grown(
             export(fitted.records, fitted.n_records, NODE),
             export(fitted.routes, fitted.n_routes, INT32),
             export(fitted.surrogates, fitted.n_surrogates, SURROGATE),
             tests,
-            export(fitted.members, fitted.n_members, ENTRY),
+            members,
             grower.root_spread.rank,
             fitted.records[0].weight,
         )

@@ -41,7 +41,7 @@ cdef void sort_few(
     cdef int32_t ranks[RANKED_AT_ONCE]
     cdef double low = INFINITY, high = -INFINITY
     cdef int32_t first = 0, i, j
-    memset(rounded, 0, sizeof(rounded))
+    count_up(rounded, MOST_SORTED_AS_FEW)  # the spare lanes need some value
     for i in range(count):
         before[i], values[i] = order[i], keys[order[i] * stride]
         low, high = min(low, values[i]), max(high, values[i])
@@ -50,8 +50,8 @@ cdef void sort_few(
         rounded[i] = <int32_t>((values[i] - low) * scale) * MOST_SORTED_AS_FEW + i
     while first < count:
         for i in range(RANKED_AT_ONCE):
-            ranks[i] = 0
-        for j in range(count):
+            ranks[i] = rounded[0] < rounded[first + i]
+        for j in range(1, count):
             for i in range(RANKED_AT_ONCE):
                 ranks[i] += rounded[j] < rounded[first + i]
         for i in range(min(count - first, RANKED_AT_ONCE)):

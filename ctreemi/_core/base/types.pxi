@@ -4,7 +4,7 @@ from libc.math cimport (
     INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, floor, lgamma, log, log1p, log10,
     nextafter, pow, rint, sin, sqrt,
 )
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
 from numpy.random cimport bitgen_t
@@ -17,6 +17,7 @@ from numpy.random.c_distributions cimport (
 
 cdef extern from "portable.h" nogil:
     int lowest_bit(uint64_t mask)
+    int highest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)
     void forbid_access(const void* address, size_t size)

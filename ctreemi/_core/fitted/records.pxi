@@ -73,26 +73,35 @@ cdef Test* add_tests(Fitted* fitted, Record* record, Py_ssize_t p) except NULL n
     return fitted.tests + first
 
 
+cdef Py_ssize_t join_copies(const Node* node, Entry* members) noexcept nogil:
+    """Copies that packing made into rows of their own are joined again. Return the new count."""
+    cdef const Entry* sources = node.sample.table.sources
+    cdef Entry entry, last
+    cdef Py_ssize_t e, count = 0
+    cdef bint is_same
+    set_entry(&last, 0, 0, -1, 0)
+    for e in range(node.count):
+        find_source(sources, node.entries + e, &entry)
+        is_same = (entry.row == last.row) & (entry.first == last.first) & (
+            entry.weight == last.weight
+        )
+        entry.mask |= last.mask & -<uint64_t>is_same
+        count += not is_same
+        set_entry(members + count - 1, entry.mask, entry.weight, entry.row, entry.first)
+        last = entry
+    return count
+
+
 cdef int add_members(Fitted* fitted, const Node* node, Record* leaf) except -1 nogil:
-    """Copies that packing made into rows of their own are joined again."""
     fitted.members = <Entry*>reserve(
         fitted.arena, fitted.members, (fitted.n_members + node.count) * sizeof(Entry)
     )
     cdef Entry* members = fitted.members + fitted.n_members
-    cdef const Entry* sources = node.sample.table.sources
-    cdef Py_ssize_t e, count = 0
-    cdef Entry entry
-    for e in range(node.count):
-        entry = source_of(sources, node.entries[e])
-        if count and (
-            (members[count - 1].row == entry.row) & (members[count - 1].first == entry.first)
-            & (members[count - 1].weight == entry.weight)
-        ):
-            members[count - 1].mask |= entry.mask
-        else:
-            members[count] = entry
-            count += 1
-    fitted.n_members += count
+    if node.sample.table.sources == NULL:
+        memcpy(members, node.entries, node.count * sizeof(Entry))
+        fitted.n_members += node.count
+    else:
+        fitted.n_members += join_copies(node, members)
     leaf.members_stop = fitted.n_members
     return 0
 

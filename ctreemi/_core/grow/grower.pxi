@@ -7,6 +7,7 @@
 
 cdef enum:
     MOST_NESTED = 2000
+    LIKELY_LEAVES_OF_ROW = 5  # at most, over its imputations
 
 
 cdef int init_grower(Grower* grower, const Sample* sample, Selector* selector) except -1 nogil:
@@ -40,26 +41,18 @@ cdef Node* nested_node(Grower* grower, Py_ssize_t place) except NULL nogil:
     return grower.nested[place]
 
 
-cdef inline bint may_split(const Grower* grower, Py_ssize_t number) noexcept nogil:
-    cdef const Record* record = grower.fitted.records + number
-    return (
-        record.weight >= grower.controls.minsplit * (1 - TIE)
-        and record.depth < grower.controls.maxdepth
-    )
-
-
 cdef int choose_split(Grower* grower, Node* node, Py_ssize_t number, Split* split) except -1 nogil:
     """Return whether some variable splits the node."""
     cdef Selector* selector = grower.selector
     cdef Record* record = grower.fitted.records + number
     selector.enter(selector, node, record)
-    if not may_split(grower, number) or not node.count:
+    if not may_split(grower.controls, record) or not node.count:
         return False
     if changes_between_nodes(&node.sample.influence):
         if number:  # the root has its h already
             apply_influence(node.sample, node, node)
             centre_outcome(node.sample, node)
-        centre_variables(node.sample, node, 0, node.sample.table.p)
+        centre_variables(node.sample, node, node.sample.summed, node.sample.n_summed)
     elif grower.may_subtract:
         restore_precision(node.sample, node)
     return selector.choose(selector, node, record, split)
@@ -102,7 +95,7 @@ cdef Py_ssize_t add_children(
     return first
 
 
-cdef inline double move_to_child(
+cdef inline int move_to_child(
     const Fitted* fitted, Node* node, const Record* split, int32_t which, Node* child
 ) except -1 nogil:
     return peel_child(
@@ -140,7 +133,8 @@ cdef Py_ssize_t divide_node(
         if unplaced != NULL:
             admit_unplaced(unplaced, fitted, first, k, child)
         if grower.may_subtract and (
-            may_split(grower, first + kept) or may_split(grower, first + k)
+            may_split(grower.controls, fitted.records + first + kept)
+            or may_split(grower.controls, fitted.records + first + k)
         ):
             sum_and_subtract(node.sample, child, node)
         grow_from(grower, level + 1, first + k, packs)
@@ -199,9 +193,13 @@ cdef Node* plant_root(Grower* grower, const double* weights, uint64_t seed) exce
 
 cdef int grow_tree(Grower* grower, const double* weights, uint64_t seed) except -1 nogil:
     """Leave an arranged tree in grower.fitted."""
-    plant_root(grower, weights, seed)
+    cdef Fitted* fitted = grower.fitted
+    cdef Node* root = plant_root(grower, weights, seed)
+    # Room that is never touched costs nothing, and outgrowing it costs a copy.
+    cdef Py_ssize_t likely = root.count * min(root.sample.table.m, LIKELY_LEAVES_OF_ROW)
+    fitted.members = <Entry*>reserve(fitted.arena, fitted.members, likely * sizeof(Entry))
     grow_from(grower, 0, 0, &grower.packs)
-    return arrange_depth_first(grower.fitted)
+    return arrange_depth_first(fitted)
 
 
 cdef Test* test_root(Grower* grower, const double* weights, uint64_t seed) except NULL nogil:

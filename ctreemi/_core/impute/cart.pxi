@@ -2,6 +2,7 @@
 
 cdef int init_cart(Chain* chain, const Model* model, DonorTrees* own) except -1 nogil:
     init_donor_sample(chain, model, own)
+    sum_only_nominal(&own.sample)
     own.controls.split_form, own.controls.maxdepth = GINI, DEEPEST_DONOR_TREE
     own.controls.minbucket, own.controls.minsplit = model.step.donors, 3 * model.step.donors
     return init_grower(
@@ -14,5 +15,6 @@ cdef int fit_cart(Chain* chain, Model* model, const Crossed* crossed) except -1 
     if own.grower.selector == NULL:
         init_cart(chain, model, own)
     cdef int32_t* rows = take_bootstrap_rows(chain, model, crossed)
+    take_greedy_orders(own.grower.selector, model.target.n_observed)
     add_donor_tree(chain, model, rows, model.target.n_observed, 0)
     return give_back(chain.arena, rows)

@@ -1,11 +1,20 @@
 # A node's rows, and the moments of their outcome.
 
+cdef enum:
+    ENTRIES_IN_CACHE = 512
+
+
 # A centred sum of squares below this share of its reach has lost too many digits to cancellation.
 cdef double PRECISION_FLOOR = 1e-4
 
 
 cdef inline Py_ssize_t reference_size(const Sample* sample) noexcept nogil:
     return 2 * (sample.q + sample.table.p)
+
+
+cdef inline Py_ssize_t count_blocks(const Node* node) noexcept nogil:
+    """Loops take turns on a block of entries, which is thus read from memory only once."""
+    return (node.count + ENTRIES_IN_CACHE - 1) // ENTRIES_IN_CACHE
 
 
 cdef Node* new_node(const Sample* sample) except NULL nogil:
@@ -32,16 +41,15 @@ cdef int fill_root(const Sample* sample, const double* weights, Node* node) exce
     """Enter each copy that has a weight, and an h."""
     cdef Py_ssize_t n = sample.table.n, m = sample.table.m, words = (m + 63) // 64
     cdef Py_ssize_t row, word, count = 0
-    cdef Entry entry
+    cdef double weight
+    cdef uint64_t mask
     reserve_entries(sample, node, n * words)
     for row in range(n):
-        entry.row = row
-        entry.weight = 1 if weights == NULL else weights[row]
+        weight = 1 if weights == NULL else weights[row]
         for word in range(words):
-            entry.first = 64 * word
-            entry.mask = ~<uint64_t>0 >> (64 - min(64, m - entry.first))
-            node.entries[count] = entry
-            count += entry.weight > 0
+            mask = low_bits(min(64, m - 64 * word))
+            set_entry(node.entries + count, mask, weight, row, 64 * word)
+            count += weight > 0
     node.count = count
     return apply_influence(sample, node, node)
 
@@ -88,29 +96,23 @@ cdef inline void set_moments(
     Width* width, const Sample* sample, Node* node, Py_ssize_t e
 ) noexcept nogil:
     cdef double local[3]
-    cdef Py_ssize_t size = n_moments(width, sample)
+    cdef Py_ssize_t size = n_moments(width, sample), k
     cdef double* moments = &local[0] if Width is One else node.moments + e * size
     fill_zero(moments, size)
     add_moments(width, sample, node.origin, node.entries + e, node.entries[e].mask, moments)
     if Width is One:
-        copy_values(node.moments + e * size, moments, size)
+        for k in range(3):
+            node.moments[3 * e + k] = local[k]
 
 
-cdef void sum_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
-    cdef double local[4]
-    cdef Py_ssize_t size = n_moments(width, sample), e, k
-    cdef double* total = &local[0] if Width is One else node.sums
-    fill_zero(total, size)
-    if Width is One:
+cdef void sum_moments(const Sample* sample, Node* node) noexcept nogil:
+    cdef double quad[4]
+    cdef Py_ssize_t size = sample.n_moments, e, k
+    for k in range(0, size, 4):
+        fill_zero(quad, 4)
         for e in range(node.count):
-            add_scaled(total, 1, node.moments + e * size, size)
-        copy_values(node.sums, total, size)
-    else:
-        for k in range(0, size, 4):
-            fill_zero(local, 4)
-            for e in range(node.count):
-                add_scaled(local, 1, node.moments + e * size + k, 4)
-            copy_values(total + k, local, min(size - k, 4))
+            add_scaled(quad, 1, node.moments + e * size + k, 4)
+        copy_values(node.sums + k, quad, min(size - k, 4))
     for k in range(sample.q):
         node.outcome_reach[k] = node.sums[sample.product_at[k * sample.q + k]]
 
@@ -124,10 +126,10 @@ cdef inline bint has_plain_numbers(const Sample* sample) noexcept nogil:
     return sample.q == sample.influence.n_columns
 
 
-cdef void set_plain_moments(const Sample* sample, Node* node) noexcept nogil:
+cdef void set_plain_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
     """Their products then lie in order, as lay_out_moments lists them."""
     cdef const Column* columns = sample.influence.columns
-    cdef Py_ssize_t q = sample.q, e, a, b
+    cdef Py_ssize_t q = n_components(width, sample), e, a, b
     cdef double* moments = node.moments
     cdef double* products
     cdef double weight, h
@@ -143,14 +145,21 @@ cdef void set_plain_moments(const Sample* sample, Node* node) noexcept nogil:
         moments = products
 
 
-cdef void recompute_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
+cdef void set_every_moment(Width* width, const Sample* sample, Node* node) noexcept nogil:
     cdef Py_ssize_t e
-    if Width is Several and has_plain_numbers(sample):
-        set_plain_moments(sample, node)
+    if has_plain_numbers(sample):
+        set_plain_moments(width, sample, node)
     else:
         for e in range(node.count):
             set_moments(width, sample, node, e)
-    sum_moments(width, sample, node)
+
+
+cdef inline void take_moments(const Sample* sample, Node* node) noexcept nogil:
+    """Of each entry."""
+    if sample.q == 1:
+        set_every_moment(<One*>NULL, sample, node)
+    else:
+        set_every_moment(<Several*>NULL, sample, node)
 
 
 cdef inline double centred_product(
@@ -189,20 +198,15 @@ cdef void centre_outcome(const Sample* sample, Node* node) noexcept nogil:
         for k in range(sample.q):
             if not is_indicator(sample, k):
                 node.origin[k] += node.sums[1 + k] / node.sums[0] if attempt else sample.one_h[k]
-        if sample.q == 1:
-            recompute_moments(<One*>NULL, sample, node)
-        else:
-            recompute_moments(<Several*>NULL, sample, node)
+        take_moments(sample, node)
+        sum_moments(sample, node)
         if outcome_is_precise(sample, node, node.sums):
             return
 
 
 cdef void renew_moments(const Sample* sample, Node* node) noexcept nogil:
     """Sum those that its entries brought from their parent, unless they have become imprecise."""
-    if sample.q == 1:
-        sum_moments(<One*>NULL, sample, node)
-    else:
-        sum_moments(<Several*>NULL, sample, node)
+    sum_moments(sample, node)
     if not outcome_is_precise(sample, node, node.sums):
         centre_outcome(sample, node)
 

@@ -7,8 +7,9 @@
 cdef enum:
     CELLS_IN_CACHE = 100000
     PACKING_RATIO = 6  # of the cells at hand to the node's
+    PLAIN_PACKING_RATIO = 50  # with nothing imputed, only the cache has anything to gain
     MOST_PACKED_CELLS = 4000000
-    MOST_COPIES_SEPARATED = 2
+    MOST_COPIES_SEPARATED = 3
 
 
 cdef inline uint64_t spread_bits(uint64_t packed, uint64_t mask) noexcept nogil:
@@ -21,11 +22,10 @@ cdef inline uint64_t spread_bits(uint64_t packed, uint64_t mask) noexcept nogil:
     return result
 
 
-cdef inline Entry source_of(const Entry* sources, Entry entry) noexcept nogil:
-    if sources != NULL:
-        entry.mask = spread_bits(entry.mask, sources[entry.row].mask)
-        entry.row, entry.first = sources[entry.row].row, sources[entry.row].first
-    return entry
+cdef inline void find_source(const Entry* sources, const Entry* entry, Entry* found) noexcept nogil:
+    """Set `found` to the copies that an entry of a pack stands for."""
+    cdef const Entry* source = sources + entry.row
+    set_entry(found, spread_bits(entry.mask, source.mask), entry.weight, source.row, source.first)
 
 
 cdef inline bint is_worth_packing(const Node* node, double copies) noexcept nogil:
@@ -33,74 +33,111 @@ cdef inline bint is_worth_packing(const Node* node, double copies) noexcept nogi
     cdef double cells = (table.p + node.sample.influence.n_columns) * (
         node.count + table.share_imputed * copies
     )
-    return table.n_cells > CELLS_IN_CACHE and (
-        cells < min(table.n_cells / PACKING_RATIO, MOST_PACKED_CELLS)
-    )
+    cdef double ratio = PACKING_RATIO if table.share_imputed else PLAIN_PACKING_RATIO
+    return table.n_cells > CELLS_IN_CACHE and cells < min(table.n_cells / ratio, MOST_PACKED_CELLS)
 
 
 cdef Py_ssize_t pick_rows(const Node* node, Entry* picks) noexcept nogil:
     cdef Py_ssize_t e, count = 0
-    cdef Entry entry
     cdef uint64_t rest
+    cdef Py_ssize_t copies, k
     for e in range(node.count):
-        entry = node.entries[e]
-        rest = entry.mask
-        while rest:
-            entry.mask = rest if count_bits(rest) > MOST_COPIES_SEPARATED else rest & -rest
-            rest ^= entry.mask
-            picks[count] = entry
+        rest, copies = node.entries[e].mask, count_bits(node.entries[e].mask)
+        if copies > MOST_COPIES_SEPARATED:
+            picks[count] = node.entries[e]
             count += 1
+            continue
+        for k in range(MOST_COPIES_SEPARATED):  # however few there are, which saves a branch
+            copy_entry(picks + count + k, node.entries + e, rest & -rest)
+            rest &= rest - 1
+        count += copies
     return count
 
 
-cdef Py_ssize_t pack_column(
-    const Sample* sample, const Column* column, const Entry* picks, Py_ssize_t n, double* values,
-    int32_t* slots,
+cdef Py_ssize_t pack_values(
+    const Column* column, const Entry* picks, Py_ssize_t n, double* values
+) noexcept nogil:
+    """Of each pick's first copy. Return the number of holes."""
+    cdef const double* cells[ENTRIES_IN_CACHE]
+    cdef Column source = column[0]
+    cdef const Entry* pick
+    cdef Py_ssize_t n_holes = 0, start = 0, count, i
+    while start < n:
+        count = min(n - start, ENTRIES_IN_CACHE)
+        for i in range(count):  # apart from the reading, so that the cache misses overlap
+            pick = picks + start + i
+            cells[i] = source.values + pick.row
+            if source.slots != NULL:
+                cells[i] = either(
+                    source.slots[pick.row] >= 0, fills_of(&source, pick) + lowest_bit(pick.mask),
+                    cells[i],
+                )
+        for i in range(count):
+            values[start + i] = cells[i][0]
+        start += count
+    for i in range(n):
+        n_holes += values[i] != values[i]
+    return n_holes
+
+
+cdef Py_ssize_t pack_fills(
+    const Sample* sample, const Column* column, const Entry* picks, Py_ssize_t n,
+    const int32_t* several, Py_ssize_t n_several, double* values, int32_t* slots,
 ) except -1 nogil:
-    """The fills follow the values, and a slot is where a row's begin. Return their number."""
-    cdef int32_t* aside = take_ints(sample.arena, n)
+    """Of the picks that have several copies. The fills follow the values, and a slot is where a
+    row's begin. Return their number.
+    """
+    cdef int32_t* aside = take_ints(sample.arena, n_several)
     cdef double* fills = values + n
     cdef const double* source
-    cdef Py_ssize_t i, n_aside = 0, n_fills = 0, start
+    cdef Py_ssize_t i, n_aside = 0, n_fills = 0
     cdef uint64_t rest
-    for i in range(n):
-        values[i], slots[i], aside[n_aside] = column.values[picks[i].row], -1, i
-        n_aside += values[i] != values[i]
-    for i in range(n_aside):
-        prefetch_fills(sample, picks, column, aside + i, n_aside - i)
-        if slot_of(column, picks[aside[i]].row) < 0:
-            continue
-        source, rest, start = fills_of(column, picks + aside[i]), picks[aside[i]].mask, n_fills
-        if not rest & (rest - 1):
-            values[aside[i]] = source[lowest_bit(rest)]
-            continue
-        slots[aside[i]] = start
-        while rest:
-            fills[n_fills] = source[lowest_bit(rest)]
-            rest &= rest - 1
-            n_fills += 1
+    for i in several[:n_several]:
+        aside[n_aside] = i
+        n_aside += slot_of(column, picks[i].row) >= 0
+    if n_aside:
+        memset(slots, 0xFF, n * sizeof(int32_t))
+        for i in range(n_aside):
+            prefetch_fills(sample, picks, column, aside + i, n_aside - i)
+            source, rest = fills_of(column, picks + aside[i]), picks[aside[i]].mask
+            values[aside[i]], slots[aside[i]] = NAN, n_fills
+            while rest:
+                fills[n_fills] = source[lowest_bit(rest)]
+                rest &= rest - 1
+                n_fills += 1
+        fill_zero(fills + n_fills, PACKED_SPAN_STEP)  # a span may reach past the last row's
+        n_fills += PACKED_SPAN_STEP
     give_back(sample.arena, aside)
     return n_fills
 
 
-cdef Py_ssize_t pack_columns(
+cdef int pack_columns(
     const Sample* whole, const Entry* picks, Py_ssize_t n, Pack* pack
 ) except -1 nogil:
-    """Return the number of cells."""
+    """Also count the cells of the pack's table."""
     cdef Py_ssize_t p = whole.table.p, width = p + whole.influence.n_columns
-    cdef Py_ssize_t i, c, copies = 0, filled = 0
+    cdef Py_ssize_t i, c, copies = 0, filled = 0, n_several = 0, n_holes
+    cdef int32_t* several = take_ints(whole.arena, n)
     cdef Column* column
     for i in range(n):
         copies += count_bits(picks[i].mask)
+        several[n_several] = i
+        n_several += count_bits(picks[i].mask) > 1
     pack.columns = <Column*>reserve(whole.arena, pack.columns, width * sizeof(Column))
     pack.slots = reserve_ints(whole.arena, pack.slots, width * n)
+    cdef Py_ssize_t likely = n + <Py_ssize_t>(whole.table.share_imputed * copies)
+    pack.cells = reserve_doubles(whole.arena, pack.cells, width * likely + copies)
     for c in range(width):
         column = pack.columns + c
         column[0] = whole.table.predictors[c] if c < p else whole.influence.columns[c - p]
-        pack.cells = reserve_doubles(whole.arena, pack.cells, filled + n + copies)
-        column.n_imputed = pack_column(
-            whole, column, picks, n, pack.cells + filled, pack.slots + c * n
+        pack.cells = reserve_doubles(
+            whole.arena, pack.cells, filled + n + (copies + PACKED_SPAN_STEP if n_several else 0)
         )
+        n_holes = pack_values(column, picks, n, pack.cells + filled)
+        column.n_imputed = pack_fills(
+            whole, column, picks, n, several, n_several, pack.cells + filled, pack.slots + c * n
+        )
+        column.complete = not (n_holes or column.n_imputed)
         filled += n + column.n_imputed
     filled = 0
     for c in range(width):  # only now, since the cells may have moved
@@ -108,32 +145,29 @@ cdef Py_ssize_t pack_columns(
         column.values, column.fills, column.m = pack.cells + filled, pack.cells + filled + n, 1
         column.slots = pack.slots + c * n if column.n_imputed else NULL
         filled += n + column.n_imputed
-    return filled
+    pack.sample.table.n_cells = filled
+    pack.sample.table.share_imputed = <double>(filled - width * n) / (width * copies)
+    return give_back(whole.arena, several)
 
 
 cdef int pack_node(Node* node, Pack* pack) except -1 nogil:
     """Give the node a sample of its own rows alone. Its sums stay as they are."""
     cdef const Sample* whole = node.sample
     cdef Sample* sample = &pack.sample
-    cdef Entry* picks = <Entry*>take(
-        whole.arena, MOST_COPIES_SEPARATED * node.count * sizeof(Entry)
+    cdef Entry* picks = <Entry*>reserve(
+        whole.arena, pack.sources, MOST_COPIES_SEPARATED * node.count * sizeof(Entry)
     )
     cdef Py_ssize_t n = pick_rows(node, picks), i
-    pack.sources = <Entry*>reserve(whole.arena, pack.sources, n * sizeof(Entry))
+    pack.sources = picks
     sample[0] = whole[0]
-    sample.table.n_cells = pack_columns(whole, picks, n, pack)
+    pack_columns(whole, picks, n, pack)
     sample.table.n, sample.table.sources, sample.table.exceeds_cache = n, pack.sources, False
     sample.table.predictors, sample.influence.columns = pack.columns, pack.columns + whole.table.p
     reserve_entries(sample, node, n)
     node.count = n
     for i in range(n):
-        pack.sources[i] = source_of(whole.table.sources, picks[i])
-        node.entries[i] = Entry(
-            ~<uint64_t>0 >> (64 - count_bits(picks[i].mask)), picks[i].weight, i, 0
-        )
-        if sample.q == 1:
-            set_moments(<One*>NULL, sample, node, i)
-        else:
-            set_moments(<Several*>NULL, sample, node, i)
-    give_back(whole.arena, picks)
+        set_entry(node.entries + i, low_bits(count_bits(picks[i].mask)), picks[i].weight, i, 0)
+        if whole.table.sources != NULL:
+            find_source(whole.table.sources, picks + i, picks + i)
+    take_moments(sample, node)
     return note_work(whole.arena, 4 * <int64_t>sample.table.n_cells)

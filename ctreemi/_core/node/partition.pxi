@@ -1,144 +1,127 @@
 # Moving one child's copies out of a node. An entry whose imputations disagree is divided.
 
-cdef enum:
-    MOST_MOMENTS_COPIED_TWICE = 12
-
-
-cdef int mark_copies(
-    const Sample* sample, const Node* node, const Column* column, Rule rule, int32_t child,
-    bint takes_unplaced, uint64_t* moving,
-) except -1 nogil:
-    """Set, for each entry, the mask of its copies that go to `child`."""
-    cdef Py_ssize_t e, i, n_aside = 0
-    cdef int32_t* aside = take_ints(sample.arena, node.count)
-    cdef int32_t found, also = -1 if takes_unplaced else child
+cdef void mark_copies(
+    const Node* node, const Column* column, Rule rule, int32_t child, int32_t also,
+    Py_ssize_t start, Py_ssize_t count, uint64_t* moving,
+) noexcept nogil:
+    """Set, for some entries, a mask with the copies that the rule gives to `child` or `also`. Its
+    other bits mean nothing.
+    """
+    cdef double values[ENTRIES_IN_CACHE]
+    cdef int32_t aside[ENTRIES_IN_CACHE]
+    cdef Py_ssize_t n_aside = copy_entry_cells(column, node.entries, start, count, values, aside), i
+    cdef int32_t found
     cdef const Entry* entry
     cdef const double* fills
     cdef uint64_t mask, marked
-    cdef double x
     cdef int j
-    for e in range(node.count):
-        x = column.values[node.entries[e].row]
-        found = child_of(&rule, x)
-        moving[e] = node.entries[e].mask & -<uint64_t>((found == child) | (found == also))
-        aside[n_aside] = e
-        n_aside += x != x
+    cdef uint64_t if_above = -<uint64_t>(child == 1), if_not = -<uint64_t>(child == 0)
+    cdef uint64_t if_hole = -<uint64_t>(also == -1)
+    if rule.route == NULL:
+        for i in range(count):
+            marked = if_above if values[i] > rule.threshold else if_not
+            moving[i] = marked if values[i] == values[i] else if_hole
+    else:
+        for i in range(count):
+            found = child_of(&rule, values[i])
+            moving[i] = -<uint64_t>((found == child) | (found == also))
     if column.slots == NULL:
-        return give_back(sample.arena, aside)
+        return
     for i in range(n_aside):
-        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
+        prefetch_fills(node.sample, node.entries, column, aside + i, n_aside - i)
         entry = node.entries + aside[i]
         if column.slots[entry.row] < 0:
             continue
         fills = fills_of(column, entry)
+        if rule.route == NULL and column.fills_complete:
+            marked = copies_above(fills, span_of(&node.sample.table, entry), rule.threshold)
+            moving[aside[i] - start] = (marked & if_above) | (~marked & if_not)
+            continue
         mask, marked = entry.mask, 0
         while mask:
             j = lowest_bit(mask)
             mask &= mask - 1
             found = child_of(&rule, fills[j])
             marked |= <uint64_t>((found == child) | (found == also)) << j
-        moving[aside[i]] = marked
-    return give_back(sample.arena, aside)
+        moving[aside[i] - start] = marked
 
 
-cdef double move_copies(
-    Width* width, const Sample* sample, Node* node, const uint64_t* moving, Node* child
+cdef Py_ssize_t move_copies(
+    Width* width, Node* node, Py_ssize_t start, Py_ssize_t count, const uint64_t* moving,
+    bint may_divide, Py_ssize_t kept, Node* child,
 ) noexcept nogil:
-    """Move the marked copies to `child`, close up the rest, and return the weight moved."""
-    cdef Py_ssize_t size = n_moments(width, sample), e, k, moved = 0, kept = 0, at
-    cdef Entry entry
-    cdef Node* sides[2]
-    cdef Node* target
-    cdef bint goes
-    cdef double weight = 0
-    sides[0], sides[1] = node, child
-    for e in range(node.count):
-        entry = node.entries[e]
-        goes = moving[e] != 0
-        weight += entry.weight * count_bits(moving[e])
-        if goes & (moving[e] != entry.mask):
-            child.entries[moved] = node.entries[kept] = entry
-            child.entries[moved].mask = moving[e]
-            node.entries[kept].mask = entry.mask & ~moving[e]
-            set_moments(width, sample, child, moved)
-            set_moments(width, sample, node, kept)
-            moved += 1
-            kept += 1
-            continue
-        target = sides[goes]
-        at = kept + goes * (moved - kept)
-        target.entries[at] = entry
-        for k in range(size):
-            target.moments[at * size + k] = node.moments[e * size + k]
-        moved += goes
-        kept += not goes
-    child.count, node.count = moved, kept
-    return weight
+    """Append the marked copies of some entries to `child`, and the rest to the node's first `kept`.
+    Return how many it then has. Unless `may_divide`, each mark is all or nothing.
 
-
-cdef inline void copy_moments(
-    Width* width, double* to, const double* source, Py_ssize_t size
-) noexcept nogil:
-    """Several go four at a time, with up to three of those that follow."""
-    cdef Py_ssize_t k
-    if Width is One:
-        copy_values(to, source, 3)
-    else:
-        for k in range(0, size, 4):
-            copy_values(to + k, source + k, 4)
-
-
-cdef double move_entries(
-    Width* width, Node* node, const double* values, Rule rule, int32_t which, int32_t also,
-    Node* child,
-) noexcept nogil:
-    """As move_copies, for a column with nothing imputed. Each entry is written to both sides
-    and kept in one, so that there is no branch to mispredict.
+    Each entry is written to both sides, and counted where it has copies, so that there is no
+    branch to mispredict.
     """
-    cdef Py_ssize_t size = n_moments(width, node.sample), count = node.count, moved = 0, e
+    cdef int32_t divided[ENTRIES_IN_CACHE][2]  # their places in the child, and in the node
+    cdef Py_ssize_t size = n_moments(width, node.sample), moved = child.count, n_divided = 0, i
     cdef Entry* entries = node.entries
     cdef Entry* taken = child.entries
     cdef double* moments = node.moments
     cdef double* taken_moments = child.moments
-    cdef double weight = 0
-    cdef int32_t found
-    for e in range(count):
-        found = child_of(&rule, values[entries[e].row])
-        memcpy(taken + moved, entries + e, sizeof(Entry))
-        memcpy(entries + e - moved, taken + moved, sizeof(Entry))
-        copy_moments(width, taken_moments + size * moved, moments + size * e, size)
-        copy_moments(width, moments + size * (e - moved), taken_moments + size * moved, size)
-        moved += (found == which) | (found == also)
-    child.count, node.count = moved, count - moved
-    for e in range(moved):
-        weight += taken[e].weight * count_bits(taken[e].mask)
-    return weight
+    cdef uint64_t going, staying
+    for i in range(start, start + count):
+        going = staying = entries[i].mask
+        if may_divide:
+            going, staying = going & moving[i - start], staying & ~moving[i - start]
+        copy_entry(taken + moved, entries + i, going)
+        copy_entry(entries + kept, entries + i, staying)
+        copy_twice(taken_moments + moved * size, moments + kept * size, moments + i * size, size)
+        if not may_divide:
+            moved += moving[i - start] & 1
+            kept += ~moving[i - start] & 1
+            continue
+        divided[n_divided][0], divided[n_divided][1] = moved, kept
+        n_divided += min(going, staying) != 0
+        moved += going != 0
+        kept += staying != 0
+    for i in range(n_divided):
+        set_moments(width, node.sample, child, divided[i][0])
+        set_moments(width, node.sample, node, divided[i][1])
+    child.count = moved
+    return kept
 
 
-cdef double peel_child(
+cdef inline void copy_twice(
+    double* one, double* other, const double* source, Py_ssize_t count
+) noexcept nogil:
+    """Four at a time, with up to three of those that follow."""
+    cdef double quad[4]
+    cdef Py_ssize_t first, k
+    for first in range(0, count, 4):
+        for k in range(4):
+            quad[k] = source[first + k]
+        for k in range(4):
+            one[first + k] = quad[k]
+        for k in range(4):
+            other[first + k] = quad[k]
+
+
+cdef int peel_child(
     Node* node, Py_ssize_t v, Rule rule, int32_t which, bint takes_unplaced, Node* child
 ) except -1 nogil:
-    """Move out the copies that the rule gives to `which` (-1 for those that it cannot place), and
-    return their weight.
-    """
+    """Move out the copies that the rule gives to `which`: -1 for those that it cannot place."""
+    cdef uint64_t moving[ENTRIES_IN_CACHE]
     cdef const Sample* sample = node.sample
-    cdef const Column* column = sample.table.predictors + v
     cdef int32_t also = -1 if takes_unplaced else which
-    cdef double weight
+    cdef bint may_divide = sample.table.predictors[v].slots != NULL
+    cdef Py_ssize_t kept = 0, block, start, count
     reserve_entries(sample, child, node.count)
     copy_values(child.origin, node.origin, reference_size(sample))
-    if column.slots == NULL and sample.q == 1:
-        return move_entries(<One*>NULL, node, column.values, rule, which, also, child)
-    if column.slots == NULL and sample.n_moments <= MOST_MOMENTS_COPIED_TWICE:
-        return move_entries(<Several*>NULL, node, column.values, rule, which, also, child)
-    cdef uint64_t* moving = <uint64_t*>take(sample.arena, node.count * sizeof(uint64_t))
-    mark_copies(sample, node, column, rule, which, takes_unplaced, moving)
-    if sample.q == 1:
-        weight = move_copies(<One*>NULL, sample, node, moving, child)
-    else:
-        weight = move_copies(<Several*>NULL, sample, node, moving, child)
-    give_back(sample.arena, moving)
-    return weight
+    child.count = 0
+    for block in range(count_blocks(node)):
+        start = block * ENTRIES_IN_CACHE
+        count = min(node.count - start, ENTRIES_IN_CACHE)
+        mark_copies(node, sample.table.predictors + v, rule, which, also, start, count, moving)
+        if sample.q == 1:
+            kept = move_copies(<One*>NULL, node, start, count, moving, may_divide, kept, child)
+        else:
+            kept = move_copies(<Several*>NULL, node, start, count, moving, may_divide, kept, child)
+    node.count = kept
+    return 0
 
 
 cdef double* take_totals(

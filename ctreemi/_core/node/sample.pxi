@@ -8,8 +8,19 @@ cdef int init_sample(
     Sample* sample, Arena* arena, const Table* table, const Influence* influence
 ) except -1 nogil:
     sample.arena, sample.table, sample.influence = arena, table[0], influence[0]
+    sample.summed, sample.n_summed = count_up(reserve_ints(arena, NULL, table.p), table.p), table.p
+    sample.lanes = reserve_doubles(arena, NULL, 12)
     lay_out_moments(sample)
     return lay_out_sums(sample)
+
+
+cdef void sum_only_nominal(Sample* sample) noexcept nogil:
+    """For a selector that neither tests the others, nor searches them by find_split."""
+    cdef Py_ssize_t v
+    sample.n_summed = 0
+    for v in range(sample.table.p):
+        sample.summed[sample.n_summed] = v
+        sample.n_summed += sample.table.predictors[v].levels > 0
 
 
 cdef inline Py_ssize_t n_components(Width* width, const Sample* sample) noexcept nogil:

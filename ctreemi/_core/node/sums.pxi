@@ -2,10 +2,6 @@
 #
 # Each loop first passes over the observed cells without a branch, and sets the other entries aside.
 
-cdef enum:
-    ENTRIES_IN_CACHE = 4096
-
-
 cdef inline double* hole_moments(
     const Sample* sample, const Node* node, Py_ssize_t v
 ) noexcept nogil:
@@ -34,84 +30,131 @@ cdef inline uint64_t set_holes_aside(
     return imputed
 
 
-cdef inline void prefetch_fills(
-    const Sample* sample, const Entry* entries, const Column* column, const int32_t* coming,
-    Py_ssize_t n_coming,
+cdef inline void cross_four(
+    const Sample* sample, const double* cells, const double* shift, const double* moments,
+    Py_ssize_t count, Py_ssize_t component,
 ) noexcept nogil:
-    """The loops over imputed copies mispredict too often to overlap their own cache misses."""
-    if not sample.table.exceeds_cache or column.slots == NULL or n_coming <= 2 * LOOKAHEAD:
-        return
-    prefetch(column.slots + entries[coming[2 * LOOKAHEAD]].row)
-    cdef const Entry* entry = entries + coming[LOOKAHEAD]
-    cdef const double* fills = fills_of(column, entry)
-    cdef const double* outcomes = fills
-    cdef Py_ssize_t j, at
-    if slot_of(sample.influence.columns, entry.row) >= 0:
-        outcomes = fills_of(sample.influence.columns, entry)
-    for j in range(0, min(sample.table.m, 64), 8):
-        at = lowest_bit(entry.mask >> j << j if entry.mask >> j else entry.mask)
-        prefetch(fills + at)
-        prefetch(outcomes + at)
+    """Put in sample.lanes the sums w x, w x^2 and w x h of four predictors, side by side.
+
+    GCC gives each predictor a lane only if it cannot count the rounds, and the sums end in memory.
+    """
+    cdef double total[4]
+    cdef double squares[4]
+    cdef double cross[4]
+    cdef const double* end = moments + count * sample.n_moments
+    cdef double x
+    cdef Py_ssize_t k
+    for k in range(4):
+        total[k] = squares[k] = cross[k] = 0
+    while moments < end:
+        for k in range(4):
+            x = cells[k] - shift[k]
+            total[k] += moments[0] * x
+            squares[k] += moments[0] * x * x
+            cross[k] += moments[1 + component] * x
+        moments, cells = moments + sample.n_moments, cells + 4
+    copy_values(sample.lanes, total, 4)
+    copy_values(sample.lanes + 4, squares, 4)
+    copy_values(sample.lanes + 8, cross, 4)
 
 
-cdef inline void cross_moments(
-    double* totals, Py_ssize_t q, const double* x, const double* moments, Py_ssize_t stride,
-    Py_ssize_t count,
+cdef void sum_observed(
+    const Sample* sample, Node* node, const int32_t* variables, Py_ssize_t count,
+    const double* cells, Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
-    """Of x with q moments, four at a time so that the sums stay in one register."""
-    cdef double even[4]
-    cdef double odd[4]
-    cdef Py_ssize_t first, e, k
-    for first in range(0, q, 4):
-        fill_zero(even, 4)
-        fill_zero(odd, 4)
-        for e in range(0, count - 1, 2):
-            add_scaled(even, x[e], moments + e * stride + first, 4)
-            add_scaled(odd, x[e + 1], moments + (e + 1) * stride + first, 4)
-        if count % 2:
-            add_scaled(even, x[count - 1], moments + (count - 1) * stride + first, 4)
-        for k in range(min(q - first, 4)):
-            totals[first + k] += even[k] + odd[k]
+    """Of up to four numeric predictors, whose cells lie side by side."""
+    cdef double shift[4]
+    cdef Py_ssize_t k, c
+    cdef double* sums
+    for k in range(4):
+        shift[k] = node.shift[variables[min(k, count - 1)]]
+    for c in range(sample.q):
+        cross_four(sample, cells, shift, node.moments + start * sample.n_moments, stop - start, c)
+        for k in range(count):
+            variable_sums(sample, node, variables[k])[2 + c] += sample.lanes[8 + k]
+    for k in range(count):
+        sums = variable_sums(sample, node, variables[k])
+        sums[0] += sample.lanes[k]
+        sums[1] += sample.lanes[4 + k]
 
 
-cdef void sum_numeric(
-    Width* width, const Sample* sample, Node* node, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop
+cdef void sum_cells_in_lanes(
+    const ImputedCell* cells, Py_ssize_t count, Py_ssize_t m, double shift, double* sums
 ) noexcept nogil:
-    cdef int32_t aside[ENTRIES_IN_CACHE]
-    cdef double centred[ENTRIES_IN_CACHE]
+    cdef double total[64]
+    cdef double squares[64]
+    cdef double cross[64]
+    cdef Py_ssize_t n_lanes = min((m + LANES - 1) // LANES * LANES, 64), j
+    cdef ImputedCell cell
+    cdef double x, weighted
+    for j in range(n_lanes // LANES):
+        fill_zero(total + j * LANES, LANES)
+        fill_zero(squares + j * LANES, LANES)
+        fill_zero(cross + j * LANES, LANES)
+    for cell in cells[:count]:
+        for j in range(cell.span):
+            x = cell.x[j] - shift
+            weighted = x * (cell.weight if cell.mask >> j & 1 else 0.0)
+            total[j] += weighted
+            squares[j] += weighted * x
+            cross[j] += weighted * (cell.h[j] + cell.constant)
+    sums[0] += total_of(total, n_lanes)
+    sums[1] += total_of(squares, n_lanes)
+    sums[2] += total_of(cross, n_lanes)
+
+
+cdef void sum_cells_by_level(
+    const ImputedCell* cells, Py_ssize_t count, double* sums
+) noexcept nogil:
+    cdef ImputedCell cell
+    cdef double* level_sums
+    cdef int j
+    for cell in cells[:count]:
+        while cell.mask:
+            j = lowest_bit(cell.mask)
+            cell.mask &= cell.mask - 1
+            level_sums = sums + 2 * <Py_ssize_t>cell.x[j]
+            level_sums[0] += cell.weight
+            level_sums[1] += cell.weight * (cell.h[j] + cell.constant)
+
+
+cdef void sum_located(
+    const Sample* sample, Node* node, Py_ssize_t v, const int32_t* aside, Py_ssize_t n_aside
+) noexcept nogil:
+    """The cells that were not observed, of a predictor that reads in lanes."""
+    cdef ImputedCell cells[ENTRIES_IN_CACHE]
     cdef const Column* column = sample.table.predictors + v
-    cdef const double* values = column.values
-    cdef const Entry* entries = node.entries
-    cdef const Entry* entry
-    cdef const double* moments = node.moments
-    cdef const double* fills
-    cdef Py_ssize_t q = n_components(width, sample), size = n_moments(width, sample)
-    cdef Py_ssize_t e, i, n_aside = 0
     cdef double* sums = variable_sums(sample, node, v)
-    cdef double shift = node.shift[v], x, total = 0, squares = 0, single = 0, first, second
-    cdef double* cross = &single if Width is One else sums + 2
+    cdef Py_ssize_t count = locate_cells(node, column, aside, n_aside, cells), e
+    if count < n_aside:
+        for e in aside[:n_aside]:
+            set_holes_aside(<One*>NULL, sample, node, column, e, hole_moments(sample, node, v))
+    if column.levels:
+        sum_cells_by_level(cells, count, sums)
+    elif count:
+        sum_cells_in_lanes(cells, count, sample.table.m, node.shift[v], sums)
+
+
+cdef void sum_unobserved(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t v, const int32_t* aside,
+    Py_ssize_t n_aside,
+) noexcept nogil:
+    """Of a numeric predictor, copy by copy."""
+    cdef const Column* column = sample.table.predictors + v
+    cdef const Entry* entry
+    cdef const double* fills
+    cdef Py_ssize_t i
+    cdef double* sums = variable_sums(sample, node, v)
+    cdef double* holes = hole_moments(sample, node, v)
+    cdef double shift = node.shift[v], x, first, second
     cdef uint64_t mask
     cdef int j
-    for e in range(start, stop):
-        x = values[entries[e].row] - shift
-        if not column.complete:
-            aside[n_aside] = e
-            n_aside += x != x
-            x = replace_nan(x, 0)
-        total += moments[e * size] * x
-        squares += moments[e * size] * x * x
-        if Width is One:
-            single += x * moments[e * size + 1]
-        else:
-            centred[e - start] = x
-    if Width is Several:
-        cross_moments(cross, q, centred, moments + start * size + 1, size, stop - start)
     for i in range(n_aside):
         prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
-        mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
+        mask = set_holes_aside(width, sample, node, column, aside[i], holes)
         if not mask:
             continue
-        entry = entries + aside[i]
+        entry = node.entries + aside[i]
         fills = fills_of(column, entry)
         first = second = 0
         varies = outcome_varies(sample, entry.row)
@@ -123,17 +166,46 @@ cdef void sum_numeric(
             second += x * x
             if varies:
                 add_influence(
-                    width, sample, node.origin, entry.row, entry.first + j, entry.weight * x, cross
+                    width, sample, node.origin, entry.row, entry.first + j, entry.weight * x,
+                    sums + 2,
                 )
         if not varies:
-            add_influence(width, sample, node.origin, entry.row, 0, entry.weight * first, cross)
-        total += entry.weight * first
-        squares += entry.weight * second
-    sums[0] += total
-    sums[1] += squares
-    node.reach[v] = sums[1]
-    if Width is One:
-        sums[2] += single
+            add_influence(width, sample, node.origin, entry.row, 0, entry.weight * first, sums + 2)
+        sums[0] += entry.weight * first
+        sums[1] += entry.weight * second
+
+
+cdef void sum_numeric(
+    Width* width, const Sample* sample, Node* node, const int32_t* variables, Py_ssize_t count,
+    Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    """Of up to four predictors."""
+    cdef int32_t aside[ENTRIES_IN_CACHE]
+    cdef double cells[4 * ENTRIES_IN_CACHE]
+    cdef const double* values[4]
+    cdef const Column* column
+    cdef Py_ssize_t i, k, row, n_aside
+    for k in range(4):
+        values[k] = sample.table.predictors[variables[min(k, count - 1)]].values
+    for i in range(stop - start):
+        row = node.entries[start + i].row
+        for k in range(4):
+            cells[4 * i + k] = values[k][row]
+    for k in range(count):
+        column = sample.table.predictors + variables[k]
+        if column.complete:
+            continue
+        n_aside = 0
+        for i in range(start, stop):
+            aside[n_aside] = i
+            n_aside += cells[4 * (i - start) + k] != cells[4 * (i - start) + k]
+        for i in range(n_aside):
+            cells[4 * (aside[i] - start) + k] = node.shift[variables[k]]  # which adds nothing
+        if reads_in_lanes(sample, column):
+            sum_located(sample, node, variables[k], aside, n_aside)
+        else:
+            sum_unobserved(width, sample, node, variables[k], aside, n_aside)
+    sum_observed(sample, node, variables, count, cells, start, stop)
 
 
 cdef void sum_nominal(
@@ -155,6 +227,9 @@ cdef void sum_nominal(
         aside[n_aside] = e
         n_aside += level == column.levels
         add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
+    if reads_in_lanes(sample, column):
+        sum_located(sample, node, v, aside, n_aside)
+        return
     for i in range(n_aside):
         prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
         mask = set_holes_aside(width, sample, node, column, aside[i], sums - size)
@@ -172,27 +247,39 @@ cdef void sum_nominal(
             )
 
 
+cdef void sum_block(
+    Width* width, const Sample* sample, Node* node, const int32_t* variables, Py_ssize_t count,
+    Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    cdef int32_t numeric[4]
+    cdef Py_ssize_t n_numeric = 0, i
+    for i in range(count):
+        if sample.table.predictors[variables[i]].levels:
+            sum_nominal(width, sample, node, variables[i], start, stop)
+        else:
+            numeric[n_numeric] = variables[i]
+            n_numeric += 1
+        if n_numeric == 4 or (n_numeric and i == count - 1):
+            sum_numeric(width, sample, node, numeric, n_numeric, start, stop)
+            n_numeric = 0
+
+
 cdef int sum_variables(
-    const Sample* sample, Node* node, Py_ssize_t first, Py_ssize_t count
+    const Sample* sample, Node* node, const int32_t* variables, Py_ssize_t count
 ) except -1 nogil:
-    """The variables take turns on a block of entries, which is thus read from memory only once."""
     cdef Py_ssize_t block, start, stop, v
-    fill_zero(
-        hole_moments(sample, node, first), sample.sums_at[first + count] - sample.sums_at[first]
-    )
-    for block in range(node.count // ENTRIES_IN_CACHE + 1):
+    for v in variables[:count]:
+        fill_zero(hole_moments(sample, node, v), sample.sums_at[v + 1] - sample.sums_at[v])
+    for block in range(count_blocks(node)):
         start = block * ENTRIES_IN_CACHE
         stop = min(start + ENTRIES_IN_CACHE, node.count)
-        for v in range(first, first + count):
-            if sample.table.predictors[v].levels and sample.q == 1:
-                sum_nominal(<One*>NULL, sample, node, v, start, stop)
-            elif sample.table.predictors[v].levels:
-                sum_nominal(<Several*>NULL, sample, node, v, start, stop)
-            elif sample.q == 1:
-                sum_numeric(<One*>NULL, sample, node, v, start, stop)
-            else:
-                sum_numeric(<Several*>NULL, sample, node, v, start, stop)
+        if sample.q == 1:
+            sum_block(<One*>NULL, sample, node, variables, count, start, stop)
+        else:
+            sum_block(<Several*>NULL, sample, node, variables, count, start, stop)
         note_work(sample.arena, count * (stop - start) * (sample.q + sample.table.m // 4))
+    for v in variables[:count]:
+        node.reach[v] = variable_sums(sample, node, v)[1]
     return 0
 
 
@@ -230,27 +317,27 @@ cdef double first_value(const Node* node, const Column* column) noexcept nogil:
 
 
 cdef int centre_variables(
-    const Sample* sample, Node* node, Py_ssize_t first, Py_ssize_t count
+    const Sample* sample, Node* node, const int32_t* variables, Py_ssize_t count
 ) except -1 nogil:
     """Take the sums afresh, as centre_outcome does."""
-    cdef Py_ssize_t v
-    for v in range(first, first + count):
+    cdef int32_t v
+    for v in variables[:count]:
         node.shift[v] = first_value(node, sample.table.predictors + v)
-    sum_variables(sample, node, first, count)
-    for v in range(first, first + count):
+    sum_variables(sample, node, variables, count)
+    for v in variables[:count]:
         if not variable_is_precise(sample, node, v):
             node.shift[v] += variable_sums(sample, node, v)[0] / observed_weight(sample, node, v)
-            sum_variables(sample, node, v, 1)
+            sum_variables(sample, node, &v, 1)
     return 0
 
 
-cdef inline int centre_variable(const Sample* sample, Node* node, Py_ssize_t v) except -1 nogil:
-    return centre_variables(sample, node, v, 1)
+cdef inline int centre_variable(const Sample* sample, Node* node, int32_t v) except -1 nogil:
+    return centre_variables(sample, node, &v, 1)
 
 
 cdef int centre_all(const Sample* sample, Node* node) except -1 nogil:
     centre_outcome(sample, node)
-    return centre_variables(sample, node, 0, sample.table.p)
+    return centre_variables(sample, node, sample.summed, sample.n_summed)
 
 
 cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
@@ -258,7 +345,7 @@ cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
     cdef Py_ssize_t v
     if not outcome_is_precise(sample, node, node.sums):
         return centre_all(sample, node)
-    for v in range(sample.table.p):
+    for v in sample.summed[:sample.n_summed]:
         if not variable_is_precise(sample, node, v):
             centre_variable(sample, node, v)
     return 0
@@ -266,10 +353,7 @@ cdef int restore_precision(const Sample* sample, Node* node) except -1 nogil:
 
 cdef int sum_and_subtract(const Sample* sample, Node* child, Node* parent) except -1 nogil:
     """Take a child's sums, and leave in its parent those of the rest."""
-    if sample.q == 1:
-        sum_moments(<One*>NULL, sample, child)
-    else:
-        sum_moments(<Several*>NULL, sample, child)
-    sum_variables(sample, child, 0, sample.table.p)
+    sum_moments(sample, child)
+    sum_variables(sample, child, sample.summed, sample.n_summed)
     add_scaled(parent.sums, -1, child.sums, sample.sums_at[sample.table.p])
     return 0

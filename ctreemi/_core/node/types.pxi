@@ -18,16 +18,19 @@ ctypedef fused Width:
 
 
 cdef struct Sample:
-    # A table under an influence, in one thread. It does not change after init_sample.
+    # A table under an influence, in one thread. It does not change once it is in use.
     Arena* arena
     Table table
     Influence influence
     Py_ssize_t q, n_moments
     bint classes_only  # h is the indicators of one outcome
+    int32_t* summed  # the predictors whose sums pass from node to node; usually all
+    Py_ssize_t n_summed
     int32_t* product_at  # q x q: where the moments hold sum w h_a h_b; -1 where it is always 0
     int32_t* pairs  # (a, b) for each moment after the first 1 + q
     Py_ssize_t* sums_at  # p + 1: where each predictor's sums begin in a node's
     double* one_h  # room for q values, for loops too hot to take scratch; dead between calls
+    double* lanes  # likewise, for 12
 
 
 cdef struct Node:
@@ -45,6 +48,15 @@ cdef struct Node:
     # - if numeric: [sum w x, sum w x^2, sum w x h];
     # - if nominal: [sum w, sum w h] for each level, and for one more that takes what is discarded.
     double* sums
+
+
+cdef struct ImputedCell:
+    # Of one entry. Its copy j has the value x[j], and h - origin = h[j] + constant.
+    const double* x
+    const double* h
+    double constant, weight
+    uint64_t mask
+    Py_ssize_t span
 
 
 cdef enum Form:

@@ -19,14 +19,13 @@ cdef Selector* new_sampled(
     own.order, own.count = reserve_ints(sample.arena, NULL, p), min(controls.mtry or p, p)
     own.tests = <Test*>reserve(sample.arena, NULL, own.count * sizeof(Test))
     own.tester.defers_tails = True
+    selector.may_subtract = own.count == p and not changes_between_nodes(&sample.influence)
     selector.begin, selector.choose, selector.may_pack = begin_sampled, choose_sampled, True
     return selector
 
 
 cdef int begin_sampled(Selector* selector, Node* root, uint64_t seed) except -1 nogil:
-    cdef Py_ssize_t v
-    for v in range(root.sample.table.p):
-        (<Sampled*>selector).order[v] = v
+    count_up((<Sampled*>selector).order, root.sample.table.p)
     return 0
 
 
@@ -36,14 +35,17 @@ cdef int choose_sampled(
     cdef Sampled* own = <Sampled*>selector
     cdef const Sample* sample = node.sample
     cdef Py_ssize_t k, other
-    renew_moments(sample, node)
+    if not selector.may_subtract:
+        renew_moments(sample, node)
     if not outcome_varies_in(&own.tester, node):
         return False
-    for k in range(own.count):
-        if own.count < sample.table.p:
+    if own.count < sample.table.p:
+        for k in range(own.count):
             other = k + draw_below(&selector.random, sample.table.p - k)
             own.order[k], own.order[other] = own.order[other], own.order[k]
-        centre_variable(sample, node, own.order[k])
+    if not selector.may_subtract:
+        centre_variables(sample, node, own.order, own.count)
+    for k in range(own.count):
         test_one(&own.tester, node, own.order[k], own.tests + k)
     cdef Py_ssize_t tested = count_tested(own.tests, own.count) if selector.controls.adjust else 1
     cdef double p_value

@@ -38,6 +38,10 @@ cdef int follow_split(Selector* selector, Py_ssize_t number, Py_ssize_t first) e
     return selector.follow(selector, number, first)
 
 
+cdef inline bint may_split(const Controls* controls, const Record* record) noexcept nogil:
+    return record.weight >= controls.minsplit * (1 - TIE) and record.depth < controls.maxdepth
+
+
 cdef inline bint needs_left_to_right(const Selector* selector) noexcept nogil:
     """With `maxvar`, the result depends on the order in which children are grown."""
     return selector.controls.maxvar > 0

@@ -7,7 +7,7 @@ cdef int find_blocked_cut(
     """As find_cut."""
     cdef const Sample* sample = node.sample
     cdef Arena* arena = sample.arena
-    cdef Py_ssize_t q = sample.q, stride = 3 + q, block_size = 2 + q * q, count = 0, b, i, k, added
+    cdef Py_ssize_t q = sample.q, stride = 3 + q, block_size = 2 + q * q, count = 0, b, i, k
     # For each block: [n, the weight on the left, H / (n - 1)].
     cdef double* summaries = take_zeros(arena, blocks.count * block_size)
     cdef double* items = take_doubles(arena, count_items(node, v) * stride)
@@ -26,13 +26,11 @@ cdef int find_blocked_cut(
         else:
             fill_zero(blocks.spread.map, q)
             fill_zero(blocks.spread.mean, q)
-        added = gather_items(
-            <Several*>NULL, search, sample, part, sample.table.predictors + v, &blocks.spread
-        )
-        for i in range(added):
+        gather_items(<Several*>NULL, search, part, sample.table.predictors + v, &blocks.spread)
+        for i in range(search.n_items):
             copy_values(items + (count + i) * stride, search.items + i * (2 + q), 2 + q)
             items[(count + i) * stride + 2 + q] = b
-        count += added
+        count += search.n_items
     scan_blocked(search, items, count, summaries)
     give_back(arena, summaries)
     return note_work(arena, count * (20 + q * q * q))
@@ -52,14 +50,12 @@ cdef int scan_blocked(
 ) except -1 nogil:
     """An item is [x, w, z, its block]."""
     cdef Py_ssize_t q = search.criterion.width, stride = 3 + q, i
-    cdef int32_t* order = take_ints(search.arena, count)
+    cdef int32_t* order = count_up(take_ints(search.arena, count), count)
     cdef double* linear = take_zeros(search.arena, q + 2 * q * q)
     cdef double* covariance = linear + q
     cdef const double* item
     cdef double* block
     cdef double left = 0, score, growth
-    for i in range(count):
-        order[i] = i
     sort_by_keys(search.arena, order, count, items, stride)
     search.score, search.left_sum = -1, 0
     for i in range(count - 1):

@@ -46,6 +46,13 @@ cdef inline double score_split(
     )
 
 
+cdef inline double bar_of(const CutSearch* search) noexcept nogil:
+    """A cut is of no interest if its squares are below this times its divisor. Entropy has no such
+    bound.
+    """
+    return 0 if search.criterion.form == ENTROPY else search.floor * (1 - 10 * TIE)
+
+
 cdef inline double full_score(
     Form form, const double* linear, const double* covariance, Py_ssize_t size, double* map
 ) noexcept nogil:

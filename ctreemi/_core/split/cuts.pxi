@@ -1,274 +1,192 @@
 # The best cut of a numeric or ordered predictor, found exactly and without sorting it.
 #
-# The values are dealt into buckets of equal width. The cuts between buckets give a score that the
-# best must reach, and each bucket's sums bound the scores inside it. Only the few buckets that
-# could hold the best cut are opened, in the same way, and from left to right.
+# The values are dealt into buckets. Only the few that could hold the best cut are opened, in the
+# same way, and from left to right, until so few items are left that sorting them is quicker.
 
-cdef enum:
-    FEWEST_TO_BUCKET = 10
-    MOST_COMPARED_IN_PAIRS = 32  # a multiple of 4
-    WIDEST_IN_PAIRS = 5  # odd
-    MOST_BUCKETS = 2048
+# A node's buckets span this many standard deviations on each side of its mean.
+cdef double BUCKETS_REACH = 2.5
 
 
-cdef Py_ssize_t gather_items(
-    Width* width, CutSearch* search, const Sample* sample, const Node* node, const Column* column,
-    const Spread* spread,
-) except -1 nogil:
-    cdef Py_ssize_t stride = 2 + score_width(width, &search.criterion)
-    cdef Py_ssize_t size = n_moments(width, sample), e, i, k, count = 0, n_aside = 0, copies = 0
-    cdef const Entry* entry
-    cdef const double* fills
-    cdef double* item
-    cdef double x, single
-    cdef double* h = &single if Width is One else sample.one_h
-    cdef int32_t* aside = take_ints(sample.arena, node.count)
-    cdef uint64_t mask
-    cdef int j
-    cdef double* items = reserve_doubles(search.arena, search.items, node.count * stride)
-    for e in range(node.count):
-        x = column.values[node.entries[e].row]
-        item = items + count * stride
-        item[0] = x
-        item[1] = node.moments[e * size]
-        standardise(width, sample, spread, item[1], node.moments + e * size + 1, item + 2)
-        aside[n_aside] = e
-        n_aside += x != x
-        count += x == x
-    search.items = items
-    if column.slots == NULL:
-        give_back(sample.arena, aside)
-        return count
-    for i in range(n_aside):
-        copies += count_bits(node.entries[aside[i]].mask)
-    if count + copies >= 1LL << 31:
-        with gil:
-            raise MemoryError("A column has more than 2**31 imputed values.")
-    search.items = reserve_doubles(search.arena, search.items, (count + copies) * stride)
-    item = search.items + count * stride
-    for i in range(n_aside):
-        prefetch_fills(sample, node.entries, column, aside + i, n_aside - i)
-        entry = node.entries + aside[i]
-        mask = observed_copies(column, entry)
-        if not mask:
-            continue
-        fills = fills_of(column, entry)
-        varies = outcome_varies(sample, entry.row)
-        fresh = True
-        while mask:
-            j = lowest_bit(mask)
-            mask &= mask - 1
-            item[0] = fills[j]
-            item[1] = entry.weight
-            if Width is One or fresh:
-                for k in range(n_components(width, sample)):
-                    h[k] = 0
-                add_influence(width, sample, node.origin, entry.row, entry.first + j, item[1], h)
-                standardise(width, sample, spread, item[1], h, item + 2)
-                fresh = varies
-            else:
-                copy_values(item + 2, item + 2 - stride, stride - 2)
-            item += stride
-    give_back(sample.arena, aside)
-    return (item - search.items) // stride
-
-
-cdef inline void scan_sorted(Width* width, CutSearch* search, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t stride = 2 + score_width(width, &search.criterion), i
-    cdef const double* item
-    cdef double score
-    for i in range(count):
-        item = search.items + search.order[i] * stride
-        add_scaled(search.left, 1, item + 1, stride - 1)
-        if i + 1 < count and search.items[search.order[i + 1] * stride] == item[0]:
-            continue
-        if is_admissible(&search.criterion, search.left[0]):
-            score = score_split(width, &search.criterion, search.left)
-            if score > search.score * (1 + TIE):
-                search.score, search.threshold = score, item[0]
-                search.left_weight, search.left_sum = search.left[0], search.left[1]
-                search.floor = max(search.floor, score)
-
-
-cdef void scan_in_pairs(Width* width, CutSearch* search, Py_ssize_t count) noexcept nogil:
-    """As sorting and scanning would, for a sum of squares. Comparing each item with every other is
-    more arithmetic, but it fills the vectors and has no branch to mispredict.
-    """
-    cdef double values[MOST_COMPARED_IN_PAIRS]
-    # The left child's weight, and its sums of z, were each value the cut.
-    cdef double lefts[1 + WIDEST_IN_PAIRS][MOST_COMPARED_IN_PAIRS]
-    cdef double scores[MOST_COMPARED_IN_PAIRS]
-    cdef Criterion criterion = search.criterion
-    cdef Py_ssize_t size = 1 + score_width(width, &criterion), padded = (count + 3) // 4 * 4
-    cdef Py_ssize_t i, j, k
-    cdef const double* item
-    cdef double best = -1, x, first, second
-    fill_with(values, INFINITY, padded)
-    for i in range(count):
-        values[i] = search.items[search.order[i] * (1 + size)]
-    for k in range(size + size % 2):
-        fill_with(lefts[k], search.left[k] if k < size else 0, padded)
-    for j in range(count):
-        item = search.items + search.order[j] * (1 + size)
-        for k in range(0, size, 2):
-            x, first, second = item[0], item[1 + k], item[2 + k] if k + 1 < size else 0
-            for i in range(padded):
-                lefts[k][i] += first if x <= values[i] else 0.0
-                lefts[k + 1][i] += second if x <= values[i] else 0.0
-        add_scaled(search.left, 1, item + 1, size)
-    multiply(scores, lefts[1], lefts[1], padded)
-    for k in range(2, size):
-        for i in range(padded):
-            scores[i] += lefts[k][i] * lefts[k][i]
-    for i in range(padded):
-        x = lefts[0][i]
-        scores[i] = scores[i] / (x * (criterion.n - x)) if is_admissible(&criterion, x) else -1
-    for i in range(count):
-        best = max(best, scores[i])
-    if not (best >= 0 and best > search.score * (1 + TIE)):
-        return
-    j = -1
-    for i in range(count):
-        if scores[i] * (1 + TIE) >= best and (j < 0 or values[i] < values[j]):
-            j = i
-    search.score, search.threshold, search.floor = scores[j], values[j], max(search.floor, best)
-    search.left_weight, search.left_sum = lefts[0][j], lefts[1][j]
-
-
-cdef inline bint could_hold_best(
-    Width* width, CutSearch* search, const double* bucket
-) noexcept nogil:
-    """Inside a bucket, each left sum lies within sum |z| / 2 of its midpoint."""
-    cdef const Criterion* criterion = &search.criterion
-    cdef Py_ssize_t size = score_width(width, criterion), k
-    cdef double lightest = max(search.left[0], criterion.least)
-    cdef double heaviest = min(search.left[0] + bucket[0], criterion.n - criterion.least)
-    cdef double single
-    cdef double* bound = &single if Width is One else search.left + 1 + size
-    for k in range(size):
-        bound[k] = fabs(search.left[1 + k] + bucket[1 + k] / 2) + bucket[1 + size + k] / 2
-    cdef double divisor = min(
-        lightest * (criterion.n - lightest), heaviest * (criterion.n - heaviest)
-    )
-    return (lightest <= heaviest) & (
-        (size_of(criterion.form, bound, size) >= search.floor * (1 - 10 * TIE) * divisor)
-        | (criterion.form == ENTROPY)  # which this does not bound
-    )
-
-
-cdef inline void raise_floor(
-    Width* width, CutSearch* search, const double* buckets, Py_ssize_t n_buckets
-) noexcept nogil:
-    cdef Py_ssize_t size = 1 + score_width(width, &search.criterion), b
-    cdef double local[2]
-    cdef double* left = &local[0] if Width is One else search.left + size
-    cdef double floor = search.floor
-    copy_values(left, search.left, size)
-    for b in range(n_buckets):
-        add_scaled(left, 1, buckets + b * (2 * size - 1), size)
-        if is_admissible(&search.criterion, left[0]):
-            floor = max(floor, score_split(width, &search.criterion, left))
-    search.floor = floor
-
-
-cdef int scan_items(
-    Width* width, CutSearch* search, Py_ssize_t count, Py_ssize_t base
-) except -1 nogil:
-    """Pass over the first `count` items of search.order. `base` buckets are in use above."""
-    cdef Py_ssize_t size = score_width(width, &search.criterion), stride = 2 + size
-    cdef Py_ssize_t bucket_size = 1 + 2 * size, i, k, b
-    cdef const double* items = search.items
-    cdef int32_t* order = search.order
-    cdef int32_t* links = search.links
-    cdef double low = INFINITY, high = -INFINITY
-    if count <= MOST_COMPARED_IN_PAIRS and size <= WIDEST_IN_PAIRS and (
-        search.criterion.form == QUADRATIC or search.criterion.form == GINI
-    ):
-        scan_in_pairs(width, search, count)
-        return 0
-    if count < FEWEST_TO_BUCKET:
-        insertion_sort(order, count, items, stride)
-        scan_sorted(width, search, count)
-        return 0
-    for i in range(count):
-        low = min(low, items[order[i] * stride])
-        high = max(high, items[order[i] * stride])
-    if low == high:
-        scan_sorted(width, search, count)
-        return 0
-
-    cdef Py_ssize_t n_buckets = min(<Py_ssize_t>(2 * sqrt(count)), MOST_BUCKETS)
-    search.buckets = reserve_doubles(search.arena, search.buckets, (base + n_buckets) * bucket_size)
-    search.heads = reserve_ints(search.arena, search.heads, base + n_buckets)
-    cdef double* buckets = search.buckets + base * bucket_size
-    cdef int32_t* heads = search.heads + base
-    fill_zero(buckets, n_buckets * bucket_size)
-    memset(heads, 0xFF, n_buckets * sizeof(int32_t))
-    # Two factors, since the reciprocal of a tiny range would overflow.
-    cdef double root = 1 / sqrt(high - low), scale = root * (n_buckets - 0.5)
-    cdef const double* item
-    cdef double* bucket
-    for i in range(count):
-        item = items + order[i] * stride
-        b = <Py_ssize_t>((item[0] - low) * root * scale)
-        links[order[i]] = heads[b]
-        heads[b] = order[i]
-        bucket = buckets + b * bucket_size
-        bucket[0] += item[1]
-        for k in range(size):
-            bucket[1 + k] += item[2 + k]
-            bucket[1 + size + k] += fabs(item[2 + k])
-    raise_floor(width, search, buckets, n_buckets)
-
-    for b in range(base, base + n_buckets):
-        bucket = search.buckets + b * bucket_size  # opening a bucket can move the stack
-        if not could_hold_best(width, search, bucket):
-            add_scaled(search.left, 1, bucket, 1 + size)
-            continue
-        count, i = 0, search.heads[b]
-        while i >= 0:
-            order[count] = i
-            count, i = count + 1, links[i]
-        scan_items(width, search, count, base + n_buckets)
+cdef inline int begin_cuts(CutSearch* search, Criterion criterion, double to_beat) except -1 nogil:
+    search.criterion, search.floor, search.score = criterion, max(to_beat * (1 + TIE), 0), -1
+    search.left = reserve_doubles(search.arena, search.left, 1 + criterion.width)
+    fill_zero(search.left, 1 + criterion.width)
     return 0
+
+
+cdef inline void offer_cut(
+    Width* width, CutSearch* search, const double* left, double threshold
+) noexcept nogil:
+    """Cuts are offered from left to right, and the first of tied ones wins."""
+    if not is_admissible(&search.criterion, left[0]):
+        return
+    cdef double score = score_split(width, &search.criterion, left)
+    if score > search.score * (1 + TIE):
+        search.score, search.threshold, search.floor = score, threshold, max(search.floor, score)
+        search.left_weight, search.left_sum = left[0], left[1]
+
+
+cdef inline void scan_with_width(
+    Width* width, CutSearch* search, Py_ssize_t size, double* left, const int32_t* order,
+    Py_ssize_t count, const double* values, Py_ssize_t stride,
+) noexcept nogil:
+    cdef const double* sums = search.items + 1
+    cdef double n = search.criterion.n, least = search.criterion.least, bar = bar_of(search), x
+    cdef double least_divisor = least * (n - least)
+    cdef Py_ssize_t i, k
+    for k in range(1 + size):
+        left[k] = search.left[k]
+    for i in range(count):
+        add_scaled(left, 1, sums + order[i] * (2 + size), 1 + size)
+        if size_of(QUADRATIC, left + 1, size) >= bar * max(left[0] * (n - left[0]), least_divisor):
+            x = values[order[i] * stride]
+            if i + 1 == count or values[order[i + 1] * stride] != x:
+                for k in range(1 + size):
+                    search.left[k] = left[k]
+                offer_cut(width, search, search.left, x)
+                bar = bar_of(search)
+
+
+cdef void scan_sorted(
+    Width* width, CutSearch* search, const int32_t* order, Py_ssize_t count, const double* values,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Offer each cut of these items, to the right of search.left. Item i has values[i * stride].
+
+    The usual widths are compiled apart, so that their running sums stay in registers.
+    """
+    cdef double few[5]
+    cdef Py_ssize_t size = score_width(width, &search.criterion)
+    if Width is One:
+        scan_with_width(width, search, 1, few, order, count, values, stride)
+    elif size == 3:
+        scan_with_width(width, search, 3, few, order, count, values, stride)
+    elif size == 4:
+        scan_with_width(width, search, 4, few, order, count, values, stride)
+    else:
+        scan_with_width(width, search, size, search.left, order, count, values, stride)
+
+
+cdef inline void scan_few(Width* width, CutSearch* search, Py_ssize_t count) noexcept nogil:
+    """Pass over the first `count` of search.order."""
+    sort_few(search.order, count, search.items, item_size(width, search))
+    scan_sorted(width, search, search.order, count, search.items, item_size(width, search))
+
+
+cdef int open_buckets(Width* width, CutSearch* search, const Buckets* buckets) except -1 nogil:
+    """The chosen ones have their items linked, unless they hold just one value."""
+    cdef Py_ssize_t size = bucket_size(width, search), k, count
+    cdef const double* bucket
+    cdef int32_t item
+    cdef Buckets inner
+    for k in range(buckets.n_open):
+        bucket = buckets.sums + buckets.open[k] * size
+        if bucket[0] == bucket[1]:
+            offer_cut(width, search, bucket + 2, bucket[0])
+            continue
+        count, item = 0, buckets.heads[buckets.open[k]]
+        while item >= 0:
+            search.order[count] = item
+            count, item = count + 1, search.links[item]
+        copy_values(search.left, bucket + 2 - size, item_size(width, search) - 1)
+        if count <= MOST_SORTED_AS_FEW:
+            scan_few(width, search, count)
+            continue
+        take_buckets(width, search, count, bucket[0], bucket[1], &inner)
+        deal_items(width, search, inner, search.order, count)
+        choose_buckets(width, search, &inner)
+        open_buckets(width, search, &inner)
+        give_back(search.arena, inner.sums)
+    return 0
+
+
+cdef inline int reserve_links(CutSearch* search) except -1 nogil:
+    search.order = reserve_ints(search.arena, search.order, search.n_items)
+    search.links = reserve_ints(search.arena, search.links, search.n_items)
+    return 0
+
+
+cdef Py_ssize_t list_entries_to_open(
+    Width* width, const CutSearch* search, const Buckets* buckets, const uint16_t* places,
+    Py_ssize_t count, int32_t* chosen,
+) noexcept nogil:
+    cdef uint8_t wanted[1 + MOST_BUCKETS + BUCKETS_FOR_HOLES]
+    cdef const double* bucket
+    cdef Py_ssize_t n_chosen = 0, k, e
+    memset(wanted, 0, 1 + buckets.count + BUCKETS_FOR_HOLES)
+    for k in range(buckets.n_open):
+        bucket = buckets.sums + buckets.open[k] * bucket_size(width, search)
+        wanted[buckets.open[k]] = bucket[0] < bucket[1]
+    for e in range(count):
+        chosen[n_chosen] = e
+        n_chosen += wanted[places[e]]
+    return n_chosen
+
+
+cdef int scan_node(
+    Width* width, CutSearch* search, const Node* node, Py_ssize_t v, const Spread* spread
+) except -1 nogil:
+    """An observed cell becomes an item only if its bucket is opened."""
+    cdef const Sample* sample = node.sample
+    cdef const Column* column = sample.table.predictors + v
+    if column.slots == NULL and node.count <= MOST_SORTED_AS_FEW:
+        gather_items(width, search, node, column, spread)
+        reserve_links(search)
+        count_up(search.order, search.n_items)
+        scan_few(width, search, search.n_items)
+        return 0
+    cdef double n = observed_weight(sample, node, v)
+    if not n > 0:
+        return 0
+    cdef double mean = node.shift[v] + variable_sums(sample, node, v)[0] / n
+    cdef double reach = BUCKETS_REACH * sqrt(max(centred_squares(sample, node, v), 0) / n)
+    cdef double n_values = node.count + sample.table.share_imputed * n
+    cdef Buckets buckets
+    take_buckets(width, search, n_values, mean - reach, mean + reach, &buckets)
+    cdef uint16_t* places = <uint16_t*>take(search.arena, node.count * sizeof(uint16_t))
+    cdef int32_t* chosen = take_ints(search.arena, node.count)
+    cdef Py_ssize_t count, n_imputed, i
+    count = deal_entries(width, search, buckets, node, column, spread, places, chosen)
+    search.n_items = 0
+    add_imputed_items(width, search, node, column, spread, chosen, count)
+    n_imputed = search.n_items
+    reserve_links(search)
+    deal_items(width, search, buckets, count_up(search.order, n_imputed), n_imputed)
+
+    choose_buckets(width, search, &buckets)
+    count = list_entries_to_open(width, search, &buckets, places, node.count, chosen)
+    add_observed_items(width, search, node, column, spread, chosen, count)
+    reserve_links(search)
+    for i in range(count):
+        link_item(search, buckets.heads + places[chosen[i]], n_imputed + i)
+    open_buckets(width, search, &buckets)
+    return give_back(search.arena, buckets.sums)
 
 
 cdef int find_cut(
     CutSearch* search, const View* view, Py_ssize_t v, const Spread* spread
 ) except -1 nogil:
-    """Given search.floor, set .score, .threshold and .left_weight. The first of tied cuts wins."""
-    cdef Py_ssize_t count, i, side
+    """After begin_cuts, set search.score, .threshold, .left_weight and .left_sum."""
     cdef const Node* node = view.node
     cdef const Sample* sample = node.sample
     cdef const double* holes = hole_moments(sample, node, v)
     cdef double before
-    cdef const Column* column = sample.table.predictors + v
-    if sample.q == 1:
-        count = gather_items(<One*>NULL, search, sample, node, column, spread)
-    else:
-        count = gather_items(<Several*>NULL, search, sample, node, column, spread)
-    search.order = reserve_ints(search.arena, search.order, count)
-    search.links = reserve_ints(search.arena, search.links, count)
-    search.left = reserve_doubles(search.arena, search.left, 2 * (1 + spread.width))
-    search.score = -1
+    cdef Py_ssize_t side
     for side in range(1, -1, -1):  # the holes on the right, and then on the left
-        if side == 0 and not view.with_holes:
-            break
-        fill_zero(search.left, 1 + spread.width)
         if side == 0:
+            if not view.with_holes:
+                break
             search.left[0] = holes[0]
             standardise(<Several*>NULL, sample, spread, holes[0], holes + 1, search.left + 1)
-        for i in range(count):
-            search.order[i] = i
         before = search.score
-        if spread.width == 1:
-            scan_items(<One*>NULL, search, count, 0)
+        if sample.q == 1:
+            scan_node(<One*>NULL, search, node, v, spread)
         else:
-            scan_items(<Several*>NULL, search, count, 0)
+            scan_node(<Several*>NULL, search, node, v, spread)
         if search.score > before:
             search.holes_child = side
     if view.with_holes and search.score >= 0 and search.holes_child == 1 and not is_present(
         spread.n - holes[0] - search.left_weight, spread.n
     ):
         search.threshold = INFINITY  # the holes have a child of their own
-    return note_work(search.arena, 4 * count * spread.width)
+    return note_work(search.arena, 4 * (node.count + search.n_items) * spread.width)

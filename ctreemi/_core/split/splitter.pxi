@@ -82,17 +82,32 @@ cdef int split_values(
     Splitter* splitter, const View* view, Py_ssize_t v, Criterion criterion, Split* split
 ) except -1 nogil:
     cdef CutSearch* search = &splitter.cuts
-    search.criterion, search.floor = criterion, max(split.score * (1 + TIE), 0)
+    begin_cuts(search, criterion, split.score)
     if splitter.blocks != NULL:
         find_blocked_cut(splitter.blocks, search, view.node, v)
     else:
         find_cut(search, view, v, &splitter.spread)
+    return accept_cut(splitter, view.with_holes, split)
+
+
+cdef inline bint accept_cut(const Splitter* splitter, bint with_holes, Split* split) noexcept nogil:
+    """Make the search's best cut the split, if it scores more."""
+    cdef const CutSearch* search = &splitter.cuts
     if search.score <= split.score * (1 + TIE):
         return False
     split.score, split.rule.threshold, split.rule.route = search.score, search.threshold, NULL
-    split.n_children, split.holes_child = 2, search.holes_child if view.with_holes else -1
+    split.n_children, split.holes_child = 2, search.holes_child if with_holes else -1
     split.left, split.left_excess = search.left_weight, search.left_sum / splitter.spread.map[0]
     return True
+
+
+cdef inline void complete_split(
+    const Splitter* splitter, const Node* node, Py_ssize_t v, Split* split
+) noexcept nogil:
+    """`node` is the one whose sums were searched."""
+    split.variable = v
+    split.weighed = not (splitter.controls.multiway or splitter.controls.nodesize)
+    split.covered, split.mean = splitter.spread.n, splitter.spread.mean[0] + node.origin[0]
 
 
 cdef int find_split(
@@ -120,8 +135,7 @@ cdef int find_split(
     else:
         found = split_values(splitter, &view, v, criterion, split)
     if found:
-        split.variable, split.weighed = v, not (controls.multiway or controls.nodesize)
-        split.covered, split.mean = spread.n, spread.mean[0] + criterion.origin
+        complete_split(splitter, view.node, v, split)
     return found
 
 

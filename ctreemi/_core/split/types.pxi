@@ -12,17 +12,25 @@ cdef struct Criterion:
 cdef struct CutSearch:
     Arena* arena
     Criterion criterion
-    double* items  # [x, w, z] for each observed cell and each imputed copy
+    double* items  # [x, w, z] for each
+    Py_ssize_t n_items
     int32_t* order  # the items at hand
     int32_t* links  # each item's successor in its bucket, or -1
-    double* buckets  # a stack of tables of [w, sum z, sum |z|]
-    int32_t* heads  # a stack of each bucket's first item, or -1
-    double* left  # [w, sum z] of the items passed so far, and room for two more such vectors
+    double* left  # [w, sum z] of all that lies left of the items at hand
     double floor  # a cut that scores less is of no interest
     double score  # of the best cut so far; negative if there is none
     double threshold
     double left_weight, left_sum
     int32_t holes_child
+
+
+cdef struct Buckets:
+    Py_ssize_t count, n_open
+    double low  # where the first begins
+    double root, scale  # two factors, since the reciprocal of a tiny width would overflow
+    double* sums
+    int32_t* heads  # each one's first item, or -1
+    int32_t* open  # those that could hold the best cut
 
 
 cdef struct SubsetSearch:

@@ -55,6 +55,23 @@ cdef Table make_table(
     return table
 
 
+cdef inline uint64_t low_bits(Py_ssize_t count) noexcept nogil:
+    return ~<uint64_t>0 >> (64 - count)
+
+
+cdef inline void set_entry(
+    Entry* entry, uint64_t mask, double weight, int32_t row, int32_t first
+) noexcept nogil:
+    """Field by field: copying a struct that was just written in parts stalls the processor."""
+    entry.mask, entry.weight, entry.row, entry.first = mask, weight, row, first
+
+
+cdef inline void copy_entry(Entry* to, const Entry* source, uint64_t mask) noexcept nogil:
+    """With another mask. The two may be the same."""
+    memmove(&to.weight, &source.weight, sizeof(Entry) - sizeof(mask))
+    to.mask = mask
+
+
 cdef inline uint64_t observed_copies(const Column* column, const Entry* entry) noexcept nogil:
     """The entry's copies in which the column has a value, observed or imputed."""
     cdef Py_ssize_t slot = slot_of(column, entry.row)
@@ -70,6 +87,25 @@ cdef inline uint64_t observed_copies(const Column* column, const Entry* entry) n
         rest &= rest - 1
         found |= <uint64_t>(fills[j] == fills[j]) << j
     return found
+
+
+cdef inline Py_ssize_t copy_entry_cells(
+    const Column* column, const Entry* entries, Py_ssize_t start, Py_ssize_t count, double* cells,
+    int32_t* aside,
+) noexcept nogil:
+    """Copy the values of some entries. List those that were not observed, and count them."""
+    cdef const double* values = column.values
+    cdef Py_ssize_t n_aside = 0, i
+    cdef double x
+    if column.complete:
+        for i in range(count):
+            cells[i] = values[entries[start + i].row]
+        return 0
+    for i in range(count):
+        x = cells[i] = values[entries[start + i].row]
+        aside[n_aside] = start + i
+        n_aside += x != x
+    return n_aside
 
 
 cdef inline const double* fills_of(const Column* column, const Entry* entry) noexcept nogil:
