@@ -3,8 +3,6 @@
 Set CASES or CALLS to a pattern, to time only those whose names match it.
 """
 
-import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,7 +14,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 from cases import CASES, Case
-from harness import duration, heading, in_r, ratio, row, run_sections, seconds
+from harness import chosen, duration, heading, in_r, ratio, row, run_sections, seconds
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from workload import as_numbers
 
@@ -27,16 +25,12 @@ from ctreemi.sklearn import CTreeClassifier, CTreeRegressor, MICEImputer
 PATIENCE = 40  # seconds
 
 
-def chosen(things: dict, variable: str) -> dict:
-    return {name: v for name, v in things.items() if re.search(os.environ.get(variable, ""), name)}
-
-
 def command(*arguments: object) -> None:
     done = subprocess.run(
         [sys.executable, "-P", "-m", "ctreemi", *map(str, arguments)], capture_output=True
     )
     if done.returncode:
-        raise ValueError(done.stderr)
+        raise (RuntimeError if b"Traceback" in done.stderr else ValueError)(done.stderr.decode())
 
 
 def calls(case: Case, folder: Path) -> dict[str, Callable[[], object]]:
@@ -127,16 +121,20 @@ def timed(call: Callable[[], object]) -> str:
         signal.alarm(0)
 
 
-def every_call() -> None:
+def time_calls(cases: dict[str, Case], calls: Callable[[Case, Path], dict]) -> None:
     times: dict[str, list[str]] = {}
-    for title, case in chosen(CASES, "CASES").items():
+    for title, case in chosen(cases, "CASES").items():
         with tempfile.TemporaryDirectory() as folder:
             for name, call in chosen(calls(case, Path(folder)), "CALLS").items():
                 times.setdefault(name, []).append(timed(call))
                 print(title, name, times[name][-1], sep=" | ", file=sys.stderr)
-    heading("Every call", ["Call", *chosen(CASES, "CASES")])
+    heading("Every call", ["Call", *chosen(cases, "CASES")])
     for name, cells in times.items():
         row(name, *cells)
+
+
+def every_call() -> None:
+    time_calls(CASES, calls)
 
 
 def against_r(code: str, table: pd.DataFrame, call: Callable[[], object]) -> str:

@@ -1,7 +1,8 @@
 """Between a user's column, of any dtype, and the floats that the kernels take."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from ctreemi._base.checks import is_number
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import Description, descriptions_of
 from ctreemi._data.tables import Array, as_arrow, column_array, column_names, positions_by_name
@@ -21,20 +23,33 @@ _EPOCH = np.datetime64(0, "s")
 def encode(name: Hashable, array: Array) -> Column:
     """Settle a column's kind, and turn it into floats with NaN for holes."""
     if isinstance(array, np.ndarray) and array.dtype.kind in "fiu":
-        return Column(Variable(name), array.astype(np.float64, copy=False))
+        variable = _numeric(name) if type(name) is str else Variable(name)
+        return Column(variable, np.asarray(array, np.float64))
     if isinstance(array, pd.Categorical):
-        levels: Any = array.dtype.categories
-        variable = Variable(name, "ordered" if array.ordered else "nominal", levels)
-        return Column(variable, _codes_as_floats(array.codes, len(levels)))
+        dtype: Any = array.dtype
+        variable = Variable(name, "ordered" if dtype.ordered else "nominal", dtype.categories)
+        return Column(variable, kernels.codes_as_floats(array.codes))
     return _encode_series(name, pd.Series(array, dtype=array.dtype, copy=False))
+
+
+@lru_cache(maxsize=4096)
+def _numeric(name: str) -> Variable:
+    return Variable(name)
 
 
 def encode_table(frame: pd.DataFrame) -> list[Column]:
     names = column_names(frame)
     positions_by_name(names)
-    if not descriptions_of(frame):
-        return [encode(name, column_array(frame, i)) for i, name in enumerate(names)]
-    return [encode_column(frame, i, name) for i, name in enumerate(names)]
+    return encode_columns(frame, range(len(names)), names)
+
+
+def encode_columns(
+    frame: pd.DataFrame, positions: Iterable[int], names: Sequence[Hashable]
+) -> list[Column]:
+    """`names` are those of all its columns."""
+    if descriptions_of(frame):
+        return [encode_column(frame, i, names[i]) for i in positions]
+    return [encode(names[i], column_array(frame, i)) for i in positions]
 
 
 def encode_column(frame: pd.DataFrame, position: int, name: Hashable) -> Column:
@@ -65,13 +80,6 @@ def arrow_categories(array: Array) -> Array:
     return None
 
 
-def _codes_as_floats(codes: Array, n_levels: int) -> Floats:
-    lookup = np.arange(n_levels + 1.0)
-    lookup[-1] = np.nan
-    values: Floats = lookup.take(codes)
-    return values
-
-
 def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
     dtype: Any = series.dtype
     if isinstance(dtype, pd.SparseDtype):
@@ -98,7 +106,7 @@ def _encode_series(name: Hashable, series: "pd.Series[Any]") -> Column:
         raise ValueError(f"Column {name!r} holds values that cannot be used: {error}") from None
     in_time = isinstance(dtype, pd.PeriodDtype) or types.infer_dtype(levels) == "time"
     variable = Variable(name, "ordered" if in_time else "nominal", tuple(levels.tolist()))
-    return Column(variable, _codes_as_floats(codes, len(levels)))
+    return Column(variable, kernels.codes_as_floats(codes))
 
 
 def _in_seconds(spans: Array) -> Floats:

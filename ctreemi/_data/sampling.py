@@ -26,7 +26,7 @@ class SamplingPlan(NamedTuple):
 
     @property
     def is_given(self) -> bool:
-        return any(part is not None for part in self)
+        return not (self.cluster is None and self.survey_weights is None and self.strata is None)
 
     @property
     def names(self) -> dict[str, str]:
@@ -222,6 +222,10 @@ def _scaled(values: Array, subject: str) -> Floats | None:
 def known_from_siblings(column: Column, sampling: Sampling) -> Column:
     """A cluster's own value is observed in all its rows, if one has it and imputations agree."""
     if column.rows is None or column.fills is None or not sampling.has_clusters:
+        return column
+    any_one, clusters = np.empty(sampling.n_clusters), sampling.clusters.astype(np.intp)
+    any_one[clusters] = column.values
+    if (column.values > any_one[clusters]).any():  # this settles most columns, and needs no mask
         return column
     seen, of_cluster = ~np.isnan(column.values), np.full(sampling.n_clusters, np.nan)
     of_cluster[sampling.clusters[seen]] = column.values[seen]

@@ -1,6 +1,6 @@
 """The one call to the compiled grower."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -80,6 +80,7 @@ def grow(
     if scores or controls.intersplit:
         for splits in (grown.nodes, grown.surrogates):
             _adjust_cuts(splits, design.predictors, scores, controls.intersplit)
+    terms = design.model.columns if design.model else ()
     structure = Structure(
         grown.nodes,
         grown.routes,
@@ -87,11 +88,11 @@ def grow(
         grown.tests,
         grown.members,
         tuple([column.variable for column in predictors]),
-        tuple(map(_own_copy, design.outcomes)),
+        tuple(map(Column.own_copy, design.outcomes)),
         m,
         stream,
         priors,
-        model=design.model and design.model.with_columns([*map(_own_copy, design.model.columns)]),
+        model=design.model and design.model.with_columns([*map(Column.own_copy, terms)]),
     )
     if design.skips.sources:
         structure = settle_skipped(structure, design, controls)
@@ -103,7 +104,6 @@ def grow(
     else:
         n_dropped = int(np.isnan([column.values for column in h]).any(axis=0).sum())
     blocked = design.blocks is not None
-    terms = design.model.columns if design.model else ()
     info = info_type(
         design.formula,
         controls,
@@ -121,30 +121,19 @@ def grow(
     return structure, info
 
 
-def _own_copy(column: Column) -> Column:
-    """Its values may be a view of the user's table."""
-    return Column(column.variable, column.values.copy(), column.rows, column.fills)
-
-
-def on_the_stack(controls: Controls, m: int) -> Controls:
-    """Size limits in original rows, as limits in stacked rows."""
+def on_the_stack(controls: Controls, m: int, **others: Any) -> Controls:
+    """Size limits in original rows, as limits in stacked rows; with any other changes."""
     return controls._replace(
         minsplit=controls.minsplit * m,
         minbucket=controls.minbucket * m,
         mincatsize=controls.mincatsize * m,
+        **others,
     )
 
 
-def training_for_guides(
-    predictors: list[Column], control: dict[str, Any], copies: Iterable[Floats]
-) -> list[Column] | None:
-    """None if the caller said where holes go. `copies` are the predictors' values, which may
-    otherwise be views of the user's table.
-    """
-    if "missing" in control or control.get("maxsurrogate"):
-        return None
-    pairs = zip(predictors, copies, strict=True)
-    return [Column(x.variable, values, x.rows, x.fills) for x, values in pairs]
+def training_for_guides(predictors: list[Column], control: dict[str, Any]) -> list[Column] | None:
+    """None if the caller said where holes go."""
+    return None if "missing" in control or control.get("maxsurrogate") else predictors
 
 
 def check_for_imputations(controls: Controls, method: str) -> None:
