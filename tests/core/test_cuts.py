@@ -25,7 +25,9 @@ def outcome(rng, x, classes):
 
 
 def table_of(x, y, classes):
-    return pd.DataFrame({"x": x, "y": pd.Categorical(y, np.arange(classes) * 1.0) if classes else y})
+    return pd.DataFrame(
+        {"x": x, "y": pd.Categorical(y, np.arange(classes) * 1.0) if classes else y}
+    )
 
 
 def best_cut(x, y, classes):
@@ -77,6 +79,8 @@ def test_sums_in_lanes_are_those_of_the_literal_stack(p, holes_remain):
     control = {"minsplit": 200, "minbucket": 50, "testtype": "univariate"}
     literal = ctreemi.ctree("y ~ .", pd.concat(frames).sample(frac=1, random_state=1), **control)
     with pytest.warns(ctreemi.IncompleteWarning) if holes_remain else nullcontext():
-        tree = ctreemi.ctree_stacked("y ~ .", frames, scale_minsize=False, verbose=False, prune=False, **control)
+        tree = ctreemi.ctree_stacked(
+            "y ~ .", frames, scale_minsize=False, verbose=False, prune=False, **control
+        )
     assert tree.n_leaves > 3
     assert_same_tree(tree, literal)

@@ -32,14 +32,16 @@ cdef cnp.ndarray export(const void* memory, Py_ssize_t count, object dtype):
     return array
 
 
-cdef cnp.ndarray export_without_copy(void* memory, Py_ssize_t count, cnp.dtype dtype):
-    """The array takes the memory from its arena."""
-    cdef Workspace owner = Workspace()
+cdef cnp.ndarray export_for_good(void** memory, Py_ssize_t count, cnp.dtype dtype):
+    """Unless the memory is mostly empty, the array takes it from its arena, and leaves NULL."""
     cdef cnp.npy_intp size = count * dtype.itemsize
-    cdef cnp.ndarray raw = cnp.PyArray_SimpleNewFromData(
-        1, &size, cnp.NPY_UINT8, hand_over(memory, size, &owner.arena)
-    )
+    if 2 * <size_t>size <= capacity_of(memory[0]):
+        return export(memory[0], count, dtype)
+    cdef Workspace owner = Workspace()
+    cdef cnp.ndarray raw = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, memory[0])
     cnp.set_array_base(raw, owner)
+    hand_over(memory[0], &owner.arena)
+    memory[0] = NULL
     return raw.view(dtype)
 
 

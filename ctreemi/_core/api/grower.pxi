@@ -114,8 +114,9 @@ cdef class TreeGrower:
         for i in range(fitted.n_tested_nodes * p):
             memcpy(cells + i * width, fitted.tests + i, sizeof(Test))
             copy_values(cells + i * width + 3, fitted.notes + i * fitted.n_notes, fitted.n_notes)
-        members = export_without_copy(fitted.members, fitted.n_members, ENTRY)
-        fitted.members = NULL
+        cdef void* memory = fitted.members
+        members = export_for_good(&memory, fitted.n_members, ENTRY)
+        fitted.members = <Entry*>memory
         return Grown(
             export(fitted.records, fitted.n_records, NODE),
             export(fitted.routes, fitted.n_routes, INT32),

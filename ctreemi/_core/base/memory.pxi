@@ -50,16 +50,16 @@ cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
     return block + 1
 
 
-cdef void* hand_over(void* memory, size_t size, Arena* heir) except NULL nogil:
-    """Move some memory to another arena. If it is mostly empty, cut it down to `size` bytes."""
+cdef inline size_t capacity_of(const void* memory) noexcept nogil:
+    return (<Block*>memory - 1).capacity
+
+
+cdef void hand_over(void* memory, Arena* heir) noexcept nogil:
+    """Move some memory to another arena."""
     cdef Block* block = <Block*>memory - 1
     block.previous.next, block.next.previous = block.next, block.previous
     block.previous, block.next = &heir.blocks, heir.blocks.next
     block.previous.next = block.next.previous = block
-    if 2 * size < block.capacity:
-        allow_access(memory, block.capacity)
-        block.capacity = 0  # or it would be doubled
-    return reserve(heir, memory, max(size, 1))
 
 
 cdef inline double* reserve_doubles(

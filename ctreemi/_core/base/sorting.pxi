@@ -6,13 +6,6 @@ cdef enum:
     MOST_SORTED_AS_FEW = 64  # a multiple of that, and at most 128
 
 
-cdef inline int32_t* count_up(int32_t* order, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        order[i] = i
-    return order
-
-
 cdef inline void insertion_sort(
     int32_t* order, Py_ssize_t count, const double* keys, Py_ssize_t stride
 ) noexcept nogil:

@@ -46,10 +46,11 @@ cdef inline void fill_with(double* values, double value, Py_ssize_t count) noexc
         values[i] = value
 
 
-cdef inline void count_up(int32_t* numbers, Py_ssize_t count) noexcept nogil:
+cdef inline int32_t* count_up(int32_t* numbers, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
         numbers[i] = i
+    return numbers
 
 
 cdef inline void gather_rows(

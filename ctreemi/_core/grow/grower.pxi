@@ -7,7 +7,7 @@
 
 cdef enum:
     MOST_NESTED = 2000
-    LIKELY_LEAVES_OF_ROW = 5  # at most, over its imputations
+    LIKELY_LEAVES_OF_ROW = 4  # at most, over its imputations
 
 
 cdef int init_grower(Grower* grower, const Sample* sample, Selector* selector) except -1 nogil:

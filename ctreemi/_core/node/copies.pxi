@@ -66,6 +66,48 @@ cdef Py_ssize_t locate_cells(
     return cell - cells
 
 
+cdef void sum_cells_in_lanes(
+    const ImputedCell* cells, Py_ssize_t count, Py_ssize_t m, double shift, double* sums
+) noexcept nogil:
+    """Add [w x, w x^2, w x h], with x taken about `shift`."""
+    cdef double total[64]
+    cdef double squares[64]
+    cdef double cross[64]
+    cdef Py_ssize_t n_lanes = min((m + LANES - 1) // LANES * LANES, 64), j
+    cdef ImputedCell cell
+    cdef double x, weighted
+    for j in range(n_lanes // LANES):
+        fill_zero(total + j * LANES, LANES)
+        fill_zero(squares + j * LANES, LANES)
+        fill_zero(cross + j * LANES, LANES)
+    for cell in cells[:count]:
+        for j in range(cell.span):
+            x = cell.x[j] - shift
+            weighted = x * (cell.weight if cell.mask >> j & 1 else 0.0)
+            total[j] += weighted
+            squares[j] += weighted * x
+            cross[j] += weighted * (cell.h[j] + cell.constant)
+    sums[0] += total_of(total, n_lanes)
+    sums[1] += total_of(squares, n_lanes)
+    sums[2] += total_of(cross, n_lanes)
+
+
+cdef void sum_cells_by_level(
+    const ImputedCell* cells, Py_ssize_t count, double* sums
+) noexcept nogil:
+    """Add [w, w h] for each level."""
+    cdef ImputedCell cell
+    cdef double* level_sums
+    cdef int j
+    for cell in cells[:count]:
+        while cell.mask:
+            j = lowest_bit(cell.mask)
+            cell.mask &= cell.mask - 1
+            level_sums = sums + 2 * <Py_ssize_t>cell.x[j]
+            level_sums[0] += cell.weight
+            level_sums[1] += cell.weight * (cell.h[j] + cell.constant)
+
+
 cdef inline uint64_t copies_above(
     const double* fills, Py_ssize_t span, double threshold
 ) noexcept nogil:

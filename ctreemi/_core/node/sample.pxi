@@ -9,7 +9,6 @@ cdef int init_sample(
 ) except -1 nogil:
     sample.arena, sample.table, sample.influence = arena, table[0], influence[0]
     sample.summed, sample.n_summed = count_up(reserve_ints(arena, NULL, table.p), table.p), table.p
-    sample.lanes = reserve_doubles(arena, NULL, 12)
     lay_out_moments(sample)
     return lay_out_sums(sample)
 

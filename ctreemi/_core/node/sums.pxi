@@ -31,31 +31,24 @@ cdef inline uint64_t set_holes_aside(
 
 
 cdef inline void cross_four(
-    const Sample* sample, const double* cells, const double* shift, const double* moments,
-    Py_ssize_t count, Py_ssize_t component,
+    const double* cells, const double* shift, const double* moments, Py_ssize_t size,
+    Py_ssize_t count, Py_ssize_t component, double* lanes,
 ) noexcept nogil:
-    """Put in sample.lanes the sums w x, w x^2 and w x h of four predictors, side by side.
-
-    GCC gives each predictor a lane only if it cannot count the rounds, and the sums end in memory.
-    """
-    cdef double total[4]
-    cdef double squares[4]
-    cdef double cross[4]
-    cdef const double* end = moments + count * sample.n_moments
-    cdef double x
-    cdef Py_ssize_t k
-    for k in range(4):
-        total[k] = squares[k] = cross[k] = 0
-    while moments < end:
-        for k in range(4):
-            x = cells[k] - shift[k]
-            total[k] += moments[0] * x
-            squares[k] += moments[0] * x * x
-            cross[k] += moments[1 + component] * x
-        moments, cells = moments + sample.n_moments, cells + 4
-    copy_values(sample.lanes, total, 4)
-    copy_values(sample.lanes + 4, squares, 4)
-    copy_values(sample.lanes + 8, cross, 4)
+    """Set the sums w x, then w x^2, and then w x h of four predictors, side by side."""
+    cdef Doubles sums[3]
+    cdef Doubles x, weighted
+    cdef Py_ssize_t n_parts = 4 // doubles_at_once(), part, e, k
+    for part in range(n_parts):
+        for k in range(3):
+            memset(sums + k, 0, sizeof(Doubles))
+        for e in range(count):
+            x = side_by_side(cells + 4 * e)[part] - side_by_side(shift)[part]
+            weighted = moments[e * size] * x
+            sums[0] += weighted
+            sums[1] += weighted * x
+            sums[2] += moments[e * size + 1 + component] * x
+        for k in range(3):
+            (<Doubles*>(lanes + 4 * k))[part] = sums[k]
 
 
 cdef void sum_observed(
@@ -64,58 +57,19 @@ cdef void sum_observed(
 ) noexcept nogil:
     """Of up to four numeric predictors, whose cells lie side by side."""
     cdef double shift[4]
-    cdef Py_ssize_t k, c
+    cdef double lanes[12]
+    cdef Py_ssize_t size = sample.n_moments, k, c
     cdef double* sums
     for k in range(4):
         shift[k] = node.shift[variables[min(k, count - 1)]]
     for c in range(sample.q):
-        cross_four(sample, cells, shift, node.moments + start * sample.n_moments, stop - start, c)
+        cross_four(cells, shift, node.moments + start * size, size, stop - start, c, lanes)
         for k in range(count):
-            variable_sums(sample, node, variables[k])[2 + c] += sample.lanes[8 + k]
-    for k in range(count):
-        sums = variable_sums(sample, node, variables[k])
-        sums[0] += sample.lanes[k]
-        sums[1] += sample.lanes[4 + k]
-
-
-cdef void sum_cells_in_lanes(
-    const ImputedCell* cells, Py_ssize_t count, Py_ssize_t m, double shift, double* sums
-) noexcept nogil:
-    cdef double total[64]
-    cdef double squares[64]
-    cdef double cross[64]
-    cdef Py_ssize_t n_lanes = min((m + LANES - 1) // LANES * LANES, 64), j
-    cdef ImputedCell cell
-    cdef double x, weighted
-    for j in range(n_lanes // LANES):
-        fill_zero(total + j * LANES, LANES)
-        fill_zero(squares + j * LANES, LANES)
-        fill_zero(cross + j * LANES, LANES)
-    for cell in cells[:count]:
-        for j in range(cell.span):
-            x = cell.x[j] - shift
-            weighted = x * (cell.weight if cell.mask >> j & 1 else 0.0)
-            total[j] += weighted
-            squares[j] += weighted * x
-            cross[j] += weighted * (cell.h[j] + cell.constant)
-    sums[0] += total_of(total, n_lanes)
-    sums[1] += total_of(squares, n_lanes)
-    sums[2] += total_of(cross, n_lanes)
-
-
-cdef void sum_cells_by_level(
-    const ImputedCell* cells, Py_ssize_t count, double* sums
-) noexcept nogil:
-    cdef ImputedCell cell
-    cdef double* level_sums
-    cdef int j
-    for cell in cells[:count]:
-        while cell.mask:
-            j = lowest_bit(cell.mask)
-            cell.mask &= cell.mask - 1
-            level_sums = sums + 2 * <Py_ssize_t>cell.x[j]
-            level_sums[0] += cell.weight
-            level_sums[1] += cell.weight * (cell.h[j] + cell.constant)
+            sums = variable_sums(sample, node, variables[k])
+            sums[2 + c] += lanes[8 + k]
+            if c == 0:
+                sums[0] += lanes[k]
+                sums[1] += lanes[4 + k]
 
 
 cdef void sum_located(
@@ -126,7 +80,7 @@ cdef void sum_located(
     cdef const Column* column = sample.table.predictors + v
     cdef double* sums = variable_sums(sample, node, v)
     cdef Py_ssize_t count = locate_cells(node, column, aside, n_aside, cells), e
-    if count < n_aside:
+    if count < n_aside:  # some are holes
         for e in aside[:n_aside]:
             set_holes_aside(<One*>NULL, sample, node, column, e, hole_moments(sample, node, v))
     if column.levels:
@@ -219,13 +173,18 @@ cdef void sum_nominal(
     cdef Py_ssize_t e, i, level, n_aside = 0
     cdef double* sums = variable_sums(sample, node, v)
     cdef double* level_sums
-    cdef double discarded = column.levels
+    cdef const double* values = column.values
+    cdef bint is_complete = column.complete
+    cdef double discarded = column.levels, x
     cdef uint64_t mask
     cdef int j
     for e in range(start, stop):
-        level = <Py_ssize_t>replace_nan(column.values[node.entries[e].row], discarded)
-        aside[n_aside] = e
-        n_aside += level == column.levels
+        x = values[node.entries[e].row]
+        if not is_complete:
+            aside[n_aside] = e
+            n_aside += x != x
+            x = replace_nan(x, discarded)
+        level = <Py_ssize_t>x
         add_scaled(sums + level * stride, 1, node.moments + e * size, stride)
     if reads_in_lanes(sample, column):
         sum_located(sample, node, v, aside, n_aside)

@@ -30,7 +30,6 @@ cdef struct Sample:
     int32_t* pairs  # (a, b) for each moment after the first 1 + q
     Py_ssize_t* sums_at  # p + 1: where each predictor's sums begin in a node's
     double* one_h  # room for q values, for loops too hot to take scratch; dead between calls
-    double* lanes  # likewise, for 12
 
 
 cdef struct Node:

@@ -35,13 +35,13 @@ cdef Selector* new_greedy(
     return selector
 
 
-cdef int32_t* take_greedy_orders(Selector* selector, Py_ssize_t most_rows) except NULL nogil:
+cdef int take_greedy_orders(Selector* selector, Py_ssize_t most_rows) except -1 nogil:
     """Scratch for one tree, which must be taken before it grows. An imputer has a selector for each
     column, and they would need too much if each kept its own.
     """
     cdef Greedy* own = <Greedy*>selector
     own.orders = take_ints(own.sample.arena, own.n_numeric * most_rows)
-    return own.orders
+    return 0
 
 
 cdef int begin_greedily(Selector* selector, Node* root, uint64_t seed) except -1 nogil:

@@ -18,7 +18,7 @@ cdef inline Py_ssize_t bucket_size(Width* width, const CutSearch* search) noexce
 
 
 cdef inline int take_buckets(
-    Width* width, CutSearch* search, double n_values, double low, double high, Buckets* buckets
+    Width* width, CutSearch* search, double n_values, double low, double high, CutBuckets* buckets
 ) except -1 nogil:
     """Empty ones, to the right of search.left. Their scratch begins with `sums`."""
     cdef Py_ssize_t count = <Py_ssize_t>min(BUCKETS_PER_ROOT * sqrt(n_values) + 2, MOST_BUCKETS)
@@ -39,9 +39,11 @@ cdef inline int take_buckets(
 
 
 cdef inline void find_places(
-    Buckets buckets, const double* values, Py_ssize_t count, uint16_t* places
+    CutBuckets buckets, const double* values, Py_ssize_t count, uint16_t* places
 ) noexcept nogil:
-    """Each value's bucket. The outermost also take what lies beyond them."""
+    """Each value's bucket. The outermost also take what lies beyond them. A hole stays NaN until
+    the last comparison.
+    """
     cdef double place, last = buckets.count
     cdef int32_t i, found, for_holes = buckets.count + 1
     for i in range(<int32_t>count):
@@ -65,8 +67,8 @@ cdef inline void add_to_bucket(
 
 
 cdef Py_ssize_t deal_entries(
-    Width* width, const CutSearch* search, Buckets buckets, const Node* node, const Column* column,
-    const Spread* spread, uint16_t* places, int32_t* aside,
+    Width* width, const CutSearch* search, CutBuckets buckets, const Node* node,
+    const Column* column, const Spread* spread, uint16_t* places, int32_t* aside,
 ) noexcept nogil:
     """Deal the observed cells, and note each entry's bucket. List the others, and count them."""
     cdef double values[ENTRIES_IN_CACHE]
@@ -96,7 +98,7 @@ cdef inline void link_item(CutSearch* search, int32_t* head, int32_t item) noexc
 
 
 cdef void deal_items(
-    Width* width, CutSearch* search, Buckets buckets, const int32_t* order, Py_ssize_t n_items
+    Width* width, CutSearch* search, CutBuckets buckets, const int32_t* order, Py_ssize_t n_items
 ) noexcept nogil:
     """Also link each to its bucket."""
     cdef double values[ENTRIES_IN_CACHE]
@@ -138,7 +140,7 @@ cdef inline bint could_hold_best(
     return (lightest <= heaviest) & (size_of(criterion.form, bound, size) >= bar * divisor)
 
 
-cdef void choose_buckets(Width* width, CutSearch* search, Buckets* buckets) noexcept nogil:
+cdef void choose_buckets(Width* width, CutSearch* search, CutBuckets* buckets) noexcept nogil:
     """Make w and z running sums, raise the floor, and list the buckets that must be opened."""
     cdef Py_ssize_t size = bucket_size(width, search), n_sums = item_size(width, search) - 1
     cdef Py_ssize_t n_open = 0, b

@@ -73,12 +73,12 @@ cdef inline void scan_few(Width* width, CutSearch* search, Py_ssize_t count) noe
     scan_sorted(width, search, search.order, count, search.items, item_size(width, search))
 
 
-cdef int open_buckets(Width* width, CutSearch* search, const Buckets* buckets) except -1 nogil:
+cdef int open_buckets(Width* width, CutSearch* search, const CutBuckets* buckets) except -1 nogil:
     """The chosen ones have their items linked, unless they hold just one value."""
     cdef Py_ssize_t size = bucket_size(width, search), k, count
     cdef const double* bucket
     cdef int32_t item
-    cdef Buckets inner
+    cdef CutBuckets inner
     for k in range(buckets.n_open):
         bucket = buckets.sums + buckets.open[k] * size
         if bucket[0] == bucket[1]:
@@ -107,7 +107,7 @@ cdef inline int reserve_links(CutSearch* search) except -1 nogil:
 
 
 cdef Py_ssize_t list_entries_to_open(
-    Width* width, const CutSearch* search, const Buckets* buckets, const uint16_t* places,
+    Width* width, const CutSearch* search, const CutBuckets* buckets, const uint16_t* places,
     Py_ssize_t count, int32_t* chosen,
 ) noexcept nogil:
     cdef uint8_t wanted[1 + MOST_BUCKETS + BUCKETS_FOR_HOLES]
@@ -141,7 +141,7 @@ cdef int scan_node(
     cdef double mean = node.shift[v] + variable_sums(sample, node, v)[0] / n
     cdef double reach = BUCKETS_REACH * sqrt(max(centred_squares(sample, node, v), 0) / n)
     cdef double n_values = node.count + sample.table.share_imputed * n
-    cdef Buckets buckets
+    cdef CutBuckets buckets
     take_buckets(width, search, n_values, mean - reach, mean + reach, &buckets)
     cdef uint16_t* places = <uint16_t*>take(search.arena, node.count * sizeof(uint16_t))
     cdef int32_t* chosen = take_ints(search.arena, node.count)

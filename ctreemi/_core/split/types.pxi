@@ -24,7 +24,7 @@ cdef struct CutSearch:
     int32_t holes_child
 
 
-cdef struct Buckets:
+cdef struct CutBuckets:
     Py_ssize_t count, n_open
     double low  # where the first begins
     double root, scale  # two factors, since the reciprocal of a tiny width would overflow
