@@ -50,6 +50,18 @@ cdef void* enlarge(Arena* arena, void* memory, size_t size) except NULL nogil:
     return block + 1
 
 
+cdef inline size_t capacity_of(const void* memory) noexcept nogil:
+    return (<Block*>memory - 1).capacity
+
+
+cdef void hand_over(void* memory, Arena* heir) noexcept nogil:
+    """Move some memory to another arena."""
+    cdef Block* block = <Block*>memory - 1
+    block.previous.next, block.next.previous = block.next, block.previous
+    block.previous, block.next = &heir.blocks, heir.blocks.next
+    block.previous.next = block.next.previous = block
+
+
 cdef inline double* reserve_doubles(
     Arena* arena, double* memory, Py_ssize_t count
 ) except NULL nogil:
