@@ -105,18 +105,12 @@ cdef int prepare_variable(
 
 cdef int order_by_level(Arena* arena, Permuted* one, Py_ssize_t n) except -1 nogil:
     one.order = reserve_ints(arena, one.order, n + one.levels + 2)
-    cdef int32_t* starts = one.order + n
-    cdef Py_ssize_t i, level
-    memset(starts, 0, (one.levels + 2) * sizeof(int32_t))
+    cdef int32_t* codes = take_ints(arena, n)
+    cdef Py_ssize_t i
     for i in range(n):
-        starts[<Py_ssize_t>one.x[i] + 2] += 1
-    for level in range(one.levels):
-        starts[level + 2] += starts[level + 1]
-    for i in range(n):
-        level = <Py_ssize_t>one.x[i]
-        one.order[starts[level + 1]] = i
-        starts[level + 1] += 1
-    return 0
+        codes[i] = <int32_t>one.x[i]
+    sort_by_group(codes, n, one.levels, one.order, one.order + n)
+    return give_back(arena, codes)
 
 
 cdef int weigh_cuts(Arena* arena, Permuted* one, Py_ssize_t n, double least) except -1 nogil:

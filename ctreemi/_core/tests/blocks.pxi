@@ -30,19 +30,16 @@ cdef inline Py_ssize_t block_of_row(const Blocks* blocks, Py_ssize_t row) noexce
 
 
 cdef int sort_by_block(Blocks* blocks, const Node* node) except -1 nogil:
-    cdef Py_ssize_t e, b
-    cdef int32_t* starts = blocks.starts
+    cdef int32_t* own = take_ints(node.sample.arena, 2 * node.count)
+    cdef int32_t* order = own + node.count
+    cdef Py_ssize_t e
     reserve_entries(node.sample, blocks.sorted, node.count)
-    memset(starts, 0, (blocks.count + 2) * sizeof(int32_t))
     for e in range(node.count):
-        starts[block_of_row(blocks, node.entries[e].row) + 2] += 1
-    for b in range(blocks.count):
-        starts[b + 2] += starts[b + 1]
+        own[e] = block_of_row(blocks, node.entries[e].row)
+    sort_by_group(own, node.count, blocks.count, order, blocks.starts)
     for e in range(node.count):
-        b = block_of_row(blocks, node.entries[e].row) + 1
-        blocks.sorted.entries[starts[b]] = node.entries[e]
-        starts[b] += 1
-    return 0
+        blocks.sorted.entries[e] = node.entries[order[e]]
+    return give_back(node.sample.arena, own)
 
 
 cdef int load_block_rows(Blocks* blocks, Py_ssize_t b) except -1 nogil:
