@@ -4,7 +4,7 @@ from libc.math cimport (
     INFINITY, M_PI, NAN, acos, ceil, erfc, exp, expm1, fabs, floor, lgamma, log, log1p, log10,
     nextafter, nextafterf, pow, rint, sin, sqrt,
 )
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy, memmove, memset
 from numpy.random cimport bitgen_t
@@ -15,6 +15,7 @@ cdef extern from "portable.h" nogil:
     ctypedef double Doubles
     ctypedef float Singles
     int lowest_bit(uint64_t mask)
+    int highest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)
     void forbid_access(const void* address, size_t size)
