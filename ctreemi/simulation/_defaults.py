@@ -129,7 +129,7 @@ def _frame_when_read(name: str) -> property:
     def write(sample: Sample, table: Table) -> None:
         vars(sample)[name] = table
 
-    return property(read, write)
+    return property(read, write, doc=f"The table `{name}`, as a frame.")
 
 
 for _name in ("complete", "data", "test"):
