@@ -194,7 +194,8 @@ def ctree_mi(
     2
     """
     design = _design(_numbers(X, "n x p")[None], np.asarray(y)[None], nominal, classes)
-    columns = design.predictors + design.outcomes
+    # The tree shares the imputations' values, so those must not be views of X.
+    columns = [column.own_copy() for column in design.predictors + design.outcomes]
     if (plan := SamplingPlan(cluster, survey_weights, strata)).is_given:
         parts = {
             argument: as_array(part, design.n, argument)

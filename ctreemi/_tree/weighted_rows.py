@@ -1,7 +1,8 @@
 """A calibrated tree's leaves, estimated from observed cells, which no imputer can bias."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,10 @@ class Observed(NamedTuple):
     auxiliaries: Sequence[Column]
 
 
-class _Outcome(NamedTuple):
-    place: int
-    chance: Floats  # for each row, of being observed
+class _Weights(NamedTuple):
+    positive: Records  # of a weight, a leaf and a row, for the holes on the leaf's path
+    signed: Records
+    chance: Floats  # for each row, of having the outcome
     support: Floats  # for each row, the share of it that observed values stand for
 
 
@@ -53,16 +55,15 @@ class WeightedRows:
         self._structure, self._observed, self._sampling = structure, observed, sampling
         self._members = Members(structure, sampling)
         self._sizes = structure.nodes["weight"][structure.leaves] / structure.m
-        self._path_weights: dict[float, list[Records]] = {}
 
     def sample(self, columns: Sequence[Column]) -> LeafSample:
-        return self._steadied(self._terms(self._positive_weights, columns), columns)
+        return self._steadied(self._terms(self._weights_of(columns).positive, columns), columns)
 
     def sample_for_means(self, columns: Sequence[Column]) -> LeafSample:
-        return self._steadied(self._terms(self._signed_weights, columns), columns)
+        return self._steadied(self._terms(self._weights_of(columns).signed, columns), columns)
 
     def traced(self, columns: Sequence[Column]) -> TracedSample:
-        terms = self._terms(self._positive_weights, columns)
+        terms = self._terms(self._weights_of(columns).positive, columns)
         own, members, trust = terms.sample, self._members.traced(columns), terms.trust
         observed = np.full(len(own.leaf) - len(terms.imputations), -1)
         return members._replace(
@@ -81,7 +82,7 @@ class WeightedRows:
         self, columns: Sequence[Column], quantities: Quantities, means: Floats
     ) -> Precision:
         """By the sandwich variance, which for equal weights is the usual one."""
-        terms = self._terms(self._signed_weights, columns)
+        terms = self._terms(self._weights_of(columns).signed, columns)
         m = self._structure.m
         if self._sampling is not None:
             return design_precision(
@@ -165,49 +166,37 @@ class WeightedRows:
         return aside
 
     @cached_property
-    def _chances(self) -> Chances:
-        structure, auxiliaries = self._structure, self._observed.auxiliaries
-        outcomes = [one.influence(structure.m, None)[0] for one in structure.responses]
-        outcomes += [cause for one in structure.responses for cause in one.causes_of_holes()]
-        return Chances(
+    def _weights(self) -> dict[Hashable, _Weights]:
+        """For each outcome. The models behind them are not kept, since they cannot be pickled."""
+        structure, survey = self._structure, self._sampling and self._sampling.weights
+        responses, auxiliaries = structure.responses, self._observed.auxiliaries
+        outcomes = [one.influence(structure.m, None)[0] for one in responses]
+        outcomes += [cause for one in responses for cause in one.causes_of_holes()]
+        chances = Chances(
             structure, self._predictors, outcomes, auxiliaries, self._sampling, self._aside
         )
-
-    @cached_property
-    def _outcomes(self) -> dict[Hashable, _Outcome]:
-        found = {}
-        for c, response in enumerate(self._structure.responses):
-            chance = self._chances.of_outcomes([c])
-            found[response.variable.name] = _Outcome(c, chance, self._chances.support(chance))
+        found, both = {}, zip(chances.leaf_weights(0), chances.leaf_weights(1), strict=True)
+        for c, (positive, signed) in enumerate(islice(both, len(responses))):
+            for weights in () if survey is None else (positive, signed):
+                weights["weight"] *= np.asarray(survey)[weights["row"]]
+            cancels = mostly_cancel(signed["leaf"], signed["weight"], len(self._sizes))
+            if np.count_nonzero(cancels):
+                kept = signed[~cancels[signed["leaf"]]]
+                signed = np.append(kept, positive[cancels[positive["leaf"]]])
+            chance = chances.of_outcomes([c])
+            name = responses[c].variable.name
+            found[name] = _Weights(positive, signed, chance, chances.support(chance))
         return found
 
-    def _on_paths(self, softness: float) -> list[Records]:
-        """For each outcome, records of a weight, a leaf and a row."""
-        if softness not in self._path_weights:
-            found = self._path_weights[softness] = self._chances.leaf_weights(softness)
-            if self._sampling is not None and self._sampling.weights is not None:
-                for weights in found:
-                    weights["weight"] *= self._sampling.weights[weights["row"]]
-        return self._path_weights[softness]
-
-    def _positive_weights(self, outcome: int) -> Records:
-        return self._on_paths(0)[outcome]
-
-    def _signed_weights(self, outcome: int) -> Records:
-        signed = self._on_paths(1)[outcome]
-        cancels = mostly_cancel(signed["leaf"], signed["weight"], len(self._sizes))
-        if not np.count_nonzero(cancels):
-            return signed
-        positive = self._positive_weights(outcome)
-        return np.append(signed[~cancels[signed["leaf"]]], positive[cancels[positive["leaf"]]])
+    def _weights_of(self, columns: Sequence[Column]) -> _Weights:
+        return self._weights[columns[0].variable.name]
 
     def _totals(self, leaf: Records, values: Records) -> Floats:
         return np.bincount(leaf, values, len(self._sizes)).astype(np.float64)
 
-    def _terms(self, weights_of: Callable[[int], Records], columns: Sequence[Column]) -> _Terms:
+    def _terms(self, weights: Records, columns: Sequence[Column]) -> _Terms:
         """A leaf's weights add up to its size, unless it has no observed row."""
-        place, chance, support = self._outcomes[columns[0].variable.name]
-        weights = weights_of(place)
+        *_, chance, support = self._weights_of(columns)
         observed = weights["row"].astype(np.intp)
         copies, rows, imputations = self._members.copies(columns, support < 1)
         filling = copies.weight * (1 - support[rows]) / self._structure.m

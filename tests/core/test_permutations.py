@@ -77,3 +77,12 @@ def test_p_values_vary_as_those_of_independent_permutations_do():
     found = p_values_of(np.tile(x[:, None], 1000), y + 0.5 * x, 199)
     assert 0.02 < found.mean() < 0.98
     assert found.var() == pytest.approx(found.mean() * (1 - found.mean()) / 199, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_statistic_of_zero_is_reached_by_every_order(seed):
+    """Each pair shares its outcome, so the arms' sums differ only by rounding."""
+    y = np.random.default_rng(seed).integers(4, size=20).repeat(2) * 0.1 + 1 / 3
+    arm = np.tile([0.3, 1.1], 20)[:, None]
+    tree = ctreemi.arrays.ctree(arm, y, testtype="montecarlo", nresample=999, seed=1)
+    assert tree.tests["p_value"].tolist() == [1]

@@ -208,6 +208,7 @@ cdef int count_as_large(
     cdef Py_ssize_t n_rounds = (n_cells - 1) // n_lanes + 1, turn, first_cell, i, lane
     cdef Py_ssize_t observed_cell = draw_below(&permuter.random, n_cells)
     cdef double statistics[MOST_PERMUTED_LANES]
+    cdef double bar
     cdef Permutations own
     take_permutations(permuter, n_lanes, observed_cell % n_lanes, &own)
     for turn in range(n_rounds):
@@ -216,8 +217,10 @@ cdef int count_as_large(
             permuted_statistics(permuter, &own, group + i, least, statistics)
             if not turn:
                 group[i].observed = statistics[observed_cell % n_lanes]
+            # Less what rounding leaves, even of a statistic that is 0.
+            bar = group[i].observed * (1 - 1e-8) - 1e-16
             for lane in range(min(n_lanes, n_cells - first_cell)):
-                group[i].n_as_large += statistics[lane] >= group[i].observed * (1 - 1e-8)
+                group[i].n_as_large += statistics[lane] >= bar
         shuffle_cases(permuter, own.places)
     return give_back(permuter.sample.arena, own.z)
 
