@@ -332,7 +332,7 @@ class Grove:
         known: NDArray[np.bool_],
         bags: _Bags,
         seeds: _Seeds,
-        related: NDArray[np.bool_] | None = None,
+        cells: NDArray[np.int32] | None = None,
         report: _Report = None,
     ) -> tuple[_Floats, _Floats]: ...
 

@@ -12,15 +12,15 @@ from ctreemi._base.checks import flag, number
 from ctreemi._base.limits import check_result_size
 from ctreemi._base.parallel import Progress, Report, count_workers, run_shares
 from ctreemi._base.writing import PathLike
-from ctreemi._core import kernels
 from ctreemi._data.columns import Flags, Floats, Indices
 from ctreemi._data.encoding import decode
 from ctreemi._data.survival import is_survival
 from ctreemi._data.tables import Table
+from ctreemi._forest.cells import cell_trees
 from ctreemi._forest.filling import Filler, fit_filler
-from ctreemi._forest.importance import association_p_values, importance_table
+from ctreemi._forest.importance import importance_table
 from ctreemi._forest.neighbours import Neighbours
-from ctreemi._forest.parts import DRAWS, Training, Woods, n_targets, read_rows
+from ctreemi._forest.parts import DRAWS, Training, Woods, grove_of, n_targets, read_rows
 from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
 from ctreemi._tree.responses.survival import kaplan_meier
@@ -60,8 +60,7 @@ class Forest:
         self.structure, self.n_jobs = woods, n_jobs
         self._training, self._filler, self._oob_error = training, filler, oob_error
         self._outcome = woods.outcomes[0].variable
-        levels = np.array([variable.n_nominal_levels for variable in woods.predictors], np.int32)
-        self._grove = kernels.Grove(woods.trees, levels, n_targets(self._outcome))
+        self._grove = grove_of(woods.trees, woods.predictors, n_targets(self._outcome))
 
     @property
     def ntree(self) -> int:
@@ -236,10 +235,11 @@ class Forest:
         Parameters
         ----------
         conditional : bool
-            Permute within the cells that the tree's cuts on related predictors make. This measures
-            what a predictor adds to those.
+            Permute among rows that are alike in the related predictors. This measures what a
+            predictor adds to those.
         threshold : float
-            Two predictors are related if 1 - p of their test of association exceeds this.
+            Two predictors are related if 1 - p of their test of association exceeds this. The
+            rows are divided into cells for as long as such a test, adjusted, does so too.
         progress : bool, optional
             Whether to show a bar. By default a long run on a terminal does.
 
@@ -255,12 +255,12 @@ class Forest:
         >>> sorted(forest.variable_importance(conditional=True).index[:2])
         ['Temp', 'Wind']
         """
-        rows, m, related = self._rows, self.structure.m, None
+        rows, m, cells = self._rows, self.structure.m, None
         level = 1 - number("threshold", threshold, 0, 1)
         if flag("conditional", conditional):
-            related = association_p_values(rows.observed(), self._fitted_filler) < level
+            cells = cell_trees(rows, self._fitted_filler, level, self.n_jobs, progress)
         filler = self._fitted_filler if any(x.n_imputed for x in rows.predictors) else None
-        return importance_table(self._grove, rows, m, filler, related, self.n_jobs, progress)
+        return importance_table(self._grove, rows, m, filler, cells, self.n_jobs, progress)
 
     def save(self, path: PathLike, with_rows: bool = False) -> None:
         """Write a file for `load`. docs/forests.md says what it holds.

@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from ctreemi._base.parallel import Progress, Report, run_shares, single_threaded_blas, task_seeds
+from ctreemi._base.parallel import Progress, Report, run_shares, task_seeds
 from ctreemi._core import kernels
-from ctreemi._data.columns import Flags, Floats, Indices
+from ctreemi._data.columns import Floats, Indices
 from ctreemi._forest.filling import Filler
 from ctreemi._forest.parts import DRAWS, FOLDS, Training
 
@@ -17,35 +17,35 @@ def importance_table(
     training: Training,
     m: int,
     filler: Filler | None,
-    related: Flags | None,
+    cell_trees: kernels.Grove | None,
     n_jobs: int,
     progress: bool | None,
 ) -> pd.DataFrame:
-    """`filler` is needed only if the rows have holes."""
+    """`filler` is needed only if the rows have holes. `cell_trees` make it conditional."""
     x, ntree, seen = training.observed(), grove.count, training.seen()
     holes = np.isnan(x)
     fills = np.empty((0, DRAWS)) if filler is None else filler.draw(x, training.asked)[1]
-    cells, known = np.flatnonzero(holes), np.ascontiguousarray(~holes.T)
+    places, known = np.flatnonzero(holes), np.ascontiguousarray(~holes.T)
     seeds = task_seeds(int(training.seeds[0]), ntree)  # not those that drew the bags
     by_tree = np.empty((ntree, grove.p))
     # Whole multiples of this add without rounding, so their order cannot matter.
     grain = (training.targets.var(axis=0).sum() or 1) / 2**20
 
     def permute(share: range, report: Report) -> Floats:
-        table, total = x.copy(), np.zeros(known.shape)
+        table, total, cells = x.copy(), np.zeros(known.shape), None
         for draw in share:
             trees = range(draw, ntree, DRAWS)
-            table.put(cells, fills[:, draw])
+            table.put(places, fills[:, draw])
+            if cell_trees is not None and (cells is None or len(places)):
+                cells = cell_trees.leaves(range(grove.p), table)
             by_tree[draw::DRAWS], by_row = grove.rises(
-                trees, table, training.targets, known, seen, seeds, related, report
+                trees, table, training.targets, known, seen, seeds, cells, report
             )
             total += np.rint(by_row / grain)
         return total
 
     shares = run_shares(permute, min(DRAWS, ntree), n_jobs, Progress(ntree, "Permuting", progress))
-    times_out = np.full(len(x), ntree)
-    for bits in seen:
-        times_out -= training.flags_of(bits)
+    times_out = training.times_out()
     if not times_out.any():
         raise ValueError("Importance needs out-of-bag rows, but every tree grew on all of them.")
     by_row = np.sum(shares, axis=0) / times_out.clip(1)
@@ -98,20 +98,3 @@ def _variance_from_trees(by_tree: Floats, imputations: Indices, m: int, n_folds:
     means = np.reshape([group.mean(axis=0) for group in groups], (m // n_folds, n_folds, -1))
     between = means.var(axis=0, ddof=1).mean(axis=0) - chance
     return np.asarray(chance / m + (1 + 1 / m) * between.clip(0))
-
-
-def association_p_values(x: Floats, filler: Filler) -> Floats:
-    """Of each pair of predictors: the quadratic test of their codes, in the rows that have both."""
-    known, blocks = ~np.isnan(x), []
-    with single_threaded_blas:
-        for code, values, own in zip(filler.codes, x.T, known.T, strict=True):
-            coded, count = code.applied(values) * own[:, None], max(own.sum(), 1)
-            coded[own] -= coded.sum(axis=0) / count
-            variances, axes = np.linalg.eigh(coded.T @ coded / count)
-            kept = variances > 1e-9
-            blocks.append(coded @ (axes[:, kept] / np.sqrt(variances[kept])))
-        ranks, white = np.array([block.shape[1] for block in blocks]), np.hstack(blocks)
-        owners = np.repeat(np.eye(len(ranks)), ranks, axis=0)
-        pairs = known.T.astype(np.float64) @ known
-        statistics = owners.T @ (white.T @ white) ** 2 @ owners / pairs.clip(1)
-    return np.asarray(special.chdtrc(np.outer(ranks, ranks).clip(1), statistics))

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctreemi._base.checks import ReadingWarning, listing, warn
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, descriptions_of
 from ctreemi._data.functions import new_values
@@ -72,6 +73,18 @@ class Training(NamedTuple):
         others = np.packbits(self.folds != np.arange(FOLDS)[:, None], axis=1, bitorder="little")
         return np.ascontiguousarray(others[self.imputations(FOLDS)])
 
+    def times_out(self) -> Indices:
+        """How many trees each row judges."""
+        times = np.full(len(self.units), len(self.seeds))
+        for bits in self.seen():
+            times -= self.flags_of(bits)
+        return times
+
+
+def grove_of(trees: Sequence[Sapling], predictors: Sequence[Variable], width: int) -> kernels.Grove:
+    levels = np.array([variable.n_nominal_levels for variable in predictors], np.int32)
+    return kernels.Grove(trees, levels, width)
+
 
 def imputations_of_trees(ntree: int, m: int, folds: Folds | None) -> Indices:
     """Under folds the turn shifts after each round of draws, so that a fold meets every draw."""
@@ -105,10 +118,11 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, Flags, pd.Index | rang
         )
     frame = pd.DataFrame(data, columns=names, copy=False) if is_matrix(data) else as_frame(data)
     positions, said = positions_by_name(column_names(frame)), descriptions_of(frame)
-    absent = [name for name in names if name not in positions]
-    if absent == names:
+    if not any(name in positions for name in names):
         raise ValueError(f"The table has none of the forest's predictors: {listing(names)}.")
-    if absent:
+    coded = {v: woods.predictors[v] for v in woods.skips.codings}
+    needed = woods.skips.read_for(coded.values())
+    if absent := [name for name in dict.fromkeys([*names, *needed]) if name not in positions]:
         warn(f"The table lacks {listing(absent)}, whose cells count as holes.", ReadingWarning)
 
     def column_of(variable: Variable) -> Column | None:
@@ -117,8 +131,7 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, Flags, pd.Index | rang
         array = column_array(frame, positions[name])
         return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
 
-    coded = {v: woods.predictors[v] for v in woods.skips.codings}
-    sources = read_sources(woods.skips.read_for(coded.values()), column_of, len(frame))
+    sources = read_sources(needed, column_of, len(frame))
     columns = coded_predictors(woods.skips, coded, sources)
     x = np.empty((len(frame), len(woods.predictors)))
     for v, variable in enumerate(woods.predictors):

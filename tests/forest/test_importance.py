@@ -8,7 +8,8 @@ from scipy import stats
 import ctreemi
 from ctreemi import cforest
 from ctreemi._core import kernels
-from ctreemi._forest.importance import _variance_from_trees, association_p_values
+from ctreemi._forest.cells import association_p_values
+from ctreemi._forest.importance import _variance_from_trees
 
 
 def goes_right(twig, sides, levels, x):
@@ -34,7 +35,8 @@ def test_rises_average_to_their_expectation(outcome, conditional):
     (tree,), rows, count = forest.structure.trees, forest._rows, 3000
     x, levels = rows.observed(), np.array([0, 0, 5, 0, 0, 2], np.int32)
     rng = np.random.default_rng(0)
-    known, related = rng.random((6, 240)) < 0.8, (rng.random((6, 6)) < 0.5) & conditional
+    known = rng.random((6, 240)) < 0.8
+    cells = rng.integers(30 if conditional else 1, size=(6, 240), dtype=np.int32)
     by_tree, by_row = kernels.Grove([tree] * count, levels, tree[2].shape[1]).rises(
         range(count),
         x,
@@ -42,13 +44,11 @@ def test_rises_average_to_their_expectation(outcome, conditional):
         known,
         rows.bags.repeat(count, axis=0),
         np.arange(count, dtype=np.uint64),
-        related if conditional else None,
+        cells if conditional else None,
     )
     for v in range(6):
         own = np.flatnonzero(known[v] & ~rows.in_bag(0))
-        cuts = [t for t in tree[0] if v != t["variable"] >= 0 and related[v, t["variable"]]]
-        cells = np.array([own >= 0, *(goes_right(t, tree[1], levels, x[own]) for t in cuts)])
-        takers, givers = own[np.argwhere((cells[:, None] == cells[..., None]).all(axis=0))].T
+        takers, givers = own[np.argwhere(cells[v, own, None] == cells[v, own])].T
         changed, targets = x[takers], rows.targets[takers]
         changed[:, v] = x[givers, v]
         rises = losses(tree, levels, changed, targets) - losses(tree, levels, x[takers], targets)
@@ -126,6 +126,51 @@ def test_conditioning_takes_away_what_a_proxy_borrows():
     assert given["proxy"] < 0.25 * plain["proxy"]
     assert given["b"] > 0.8 * plain["b"]
     assert forest.variable_importance(True, threshold=1)["importance"].equals(plain)
+
+
+def correlated_table(n):
+    """Ten predictors correlate by 0.5, and the proxy by 0.9 with `a`."""
+    rng = np.random.default_rng(n)
+    x = (rng.normal(size=(n, 1)) + rng.normal(size=(n, 10))) / 2**0.5
+    table = pd.DataFrame(x, columns=list("abcdefghij"))
+    table["proxy"] = 0.9 * table["a"] + 0.19**0.5 * rng.normal(size=n)
+    return table.assign(y=table["a"] + table["b"] + rng.normal(size=n))
+
+
+@pytest.mark.parametrize(("n", "holes"), [(500, 0), (5000, 0), (1000, 0.15)])
+def test_conditional_importance_keeps_its_size_as_rows_are_added(n, holes):
+    """Given the rest, b has the variance 0.55 and a 0.14. The true model would lose twice that."""
+    table = with_holes(correlated_table(n), holes, columns=["a", "proxy"])
+    forest = cforest("y ~ .", table, 60, seed=1)
+    plain, given = (forest.variable_importance(flag)["importance"] for flag in (False, True))
+    assert given.index[:2].tolist() == ["b", "a"]
+    assert given["b"] == pytest.approx(1.1, rel=0.45)
+    assert given["a"] == pytest.approx(0.28, rel=0.6)
+    assert plain["proxy"] > 0.15
+    assert given.drop(["a", "b"]).abs().max() < 0.04
+    forest.n_jobs = 2
+    assert forest.variable_importance(True)["importance"].equals(given)
+
+
+def test_a_category_that_stands_in_for_another_gets_no_credit():
+    rng, n = np.random.default_rng(0), 1500
+    kind = rng.integers(6, size=n)
+    proxy = np.where(rng.random(n) < 0.8, kind, rng.integers(6, size=n))
+    table = pd.DataFrame({"noise": rng.normal(size=n), "kind": kind, "proxy": proxy})
+    table = table.astype({"kind": "category", "proxy": "category"})
+    forest = cforest("y ~ .", table.assign(y=2 * (kind % 2) + rng.normal(size=n)), 40, seed=1)
+    plain, given = (forest.variable_importance(flag)["importance"] for flag in (False, True))
+    assert abs(given["proxy"]) < 0.2 * plain["proxy"]
+    assert given["kind"] > 0.4
+
+
+def test_a_trait_of_whole_clusters_keeps_its_conditional_importance():
+    rng, school = np.random.default_rng(0), np.arange(60).repeat(40)
+    table = pd.DataFrame(rng.normal(size=(60, 4))[school], columns=list("abcd"))
+    table = table.assign(school=school, y=table["a"] + rng.normal(size=len(school)))
+    forest = cforest("y ~ .", table, 30, cluster="school", seed=1)
+    plain, given = (forest.variable_importance(flag)["importance"] for flag in (False, True))
+    assert given["a"] > 0.7 * plain["a"]
 
 
 def test_two_categories_are_related_by_pearson_s_test():

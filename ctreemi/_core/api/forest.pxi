@@ -164,13 +164,13 @@ cdef class Grove:
 
     def rises(
         self, chosen, x, targets, known, const uint8_t[:, ::1] bags, const uint64_t[::1] seeds,
-        related=None, report=None,
+        cells=None, report=None,
     ):
         """The rise in out-of-bag squared error when each predictor is permuted: its mean in each of
         the chosen trees, as trees x predictors; and its sum over them, as predictors x rows.
 
         `x` is the table's. Only the cells that are `known`, predictors x rows, take part. With
-        `related`, predictors x predictors, they are permuted within those predictors' cells.
+        `cells`, in the same shape, they are permuted among the rows that have the same number.
         """
         cdef Workspace workspace = Workspace(report)
         cdef Plot plot
@@ -180,11 +180,12 @@ cdef class Grove:
         if len(seeds) != self.count:
             raise ValueError("Each tree needs a seed.")
         cdef const Py_ssize_t* numbers = borrow_positions(workspace, chosen, self.count)
-        own.arena, own.plot, own.width, own.related = &workspace.arena, &plot, self.width, NULL
+        own.arena, own.plot, own.width, own.n_cells = &workspace.arena, &plot, self.width, 1
         own.targets = borrow_doubles(workspace, targets, plot.n * self.width)
         own.known = <const uint8_t*>borrow(workspace, known, cnp.NPY_BOOL, plot.p * plot.n)
-        if related is not None:
-            own.related = <const uint8_t*>borrow(workspace, related, cnp.NPY_BOOL, plot.p * plot.p)
+        if cells is not None:
+            own.cells = borrow_codes(workspace, cells, plot.p * plot.n, plot.n)
+            own.n_cells = np.max(cells) + 1
         by_tree, by_row = np.zeros((len(chosen), plot.p)), np.zeros((plot.p, plot.n))
         cdef double* of_trees = <double*>cnp.PyArray_DATA(by_tree)
         cdef double* of_rows = <double*>cnp.PyArray_DATA(by_row)

@@ -17,9 +17,6 @@ cdef int add_rises(
         if tree.twigs[v].variable >= 0:
             own.used[tree.twigs[v].variable] = True
     trace_paths(own, tree)
-    if own.related != NULL:
-        own.bins = <uint64_t*>take(arena, p * own.count * sizeof(uint64_t))
-        bin_rows(own, tree)
     for v in range(p):
         of_tree[v] = 0
         if own.used[v]:
@@ -68,92 +65,19 @@ cdef int trace_paths(Shuffler* own, const Sapling* tree) except -1 nogil:
     return give_back(own.arena, leaves)
 
 
-cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
-    return next_bits(&number)
-
-
-cdef int bin_rows(Shuffler* own, const Sapling* tree) except -1 nogil:
-    cdef const Plot* plot = own.plot
-    cdef Py_ssize_t p = plot.p, v, t
-    cdef int32_t* starts = take_ints(own.arena, p + 3 + 2 * tree.n_twigs)
-    cdef int32_t* variables = starts + p + 3
-    cdef int32_t* order = variables + tree.n_twigs
-    cdef double* cuts = take_doubles(own.arena, tree.n_twigs)
-    for t in range(tree.n_twigs):
-        variables[t] = tree.twigs[t].variable if tree.twigs[t].variable >= 0 else p
-    sort_by_group(variables, tree.n_twigs, p + 1, order, starts)
-    for t in range(starts[p]):
-        cuts[t] = tree.twigs[order[t]].threshold
-    for v in range(p):
-        if own.used[v] and plot.levels[v]:
-            bin_levels(own, tree, v, cuts + starts[v], starts[v + 1] - starts[v])
-        elif own.used[v]:
-            bin_values(own, v, cuts + starts[v], starts[v + 1] - starts[v])
-    return give_back(own.arena, starts)
-
-
-cdef int bin_levels(
-    Shuffler* own, const Sapling* tree, Py_ssize_t v, const double* cuts, Py_ssize_t n_cuts
-) except -1 nogil:
-    cdef Py_ssize_t levels = own.plot.levels[v], k, at, i
-    cdef uint64_t* hashes = <uint64_t*>take_zeros(own.arena, levels)
-    for k in range(n_cuts):
-        at = <Py_ssize_t>cuts[k]
-        for i in range(levels):
-            hashes[i] += tree.sides[at + i] * hash_of(~<uint64_t>at)
-    for i in range(own.count):
-        own.bins[v * own.count + i] = hashes[<Py_ssize_t>own.plot.x[own.rows[i] * own.plot.p + v]]
-    return give_back(own.arena, hashes)
-
-
-cdef int bin_values(
-    Shuffler* own, Py_ssize_t v, const double* cuts, Py_ssize_t n_cuts
-) except -1 nogil:
-    cdef int32_t* order = take_ints(own.arena, n_cuts)
-    cdef double* in_order = take_doubles(own.arena, n_cuts)
-    cdef Py_ssize_t i, below, size, half
-    cdef double x
-    n_cuts = sort_observed(own.arena, cuts, n_cuts, order)
-    for i in range(n_cuts):
-        in_order[i] = cuts[order[i]]
-    for i in range(own.count):
-        x, below, size = own.plot.x[own.rows[i] * own.plot.p + v], 0, n_cuts + 1
-        while size > 1:
-            half = size // 2
-            below += half * (in_order[below + half - 1] < x)
-            size -= half
-        own.bins[v * own.count + i] = hash_of((<uint64_t>v << 32) + below)
-    return give_back(own.arena, order)
-
-
-cdef Py_ssize_t group_by_cell(
+cdef int group_by_cell(
     Shuffler* own, Py_ssize_t v, int32_t* places, Py_ssize_t count, int32_t* starts
 ) except -1 nogil:
-    """Reorder these places by the cells that the related predictors' cuts make, and count those."""
-    cdef Py_ssize_t p = own.plot.p, size = 4, n_cells = 0, u, i, slot
-    while size < 4 * count:
-        size *= 2
-    cdef uint64_t* keys = <uint64_t*>take_zeros(own.arena, own.count + count)
-    cdef uint64_t* cell_keys = keys + own.count
-    cdef int32_t* table = <int32_t*>memset(take_ints(own.arena, size + 2 * count), 0xFF, size * 4)
-    cdef int32_t* cells = table + size
+    """Reorder these places by the predictor's cells."""
+    cdef int32_t* cells = take_ints(own.arena, 2 * count)
     cdef int32_t* before = <int32_t*>memcpy(cells + count, places, count * sizeof(int32_t))
-    for u in range(p):
-        if u != v and own.used[u] and own.related[v * p + u]:
-            for i in range(own.count):
-                keys[i] += own.bins[u * own.count + i]
+    cdef Py_ssize_t i
     for i in range(count):
-        slot = keys[places[i]] & (size - 1)
-        while table[slot] >= 0 and cell_keys[table[slot]] != keys[places[i]]:
-            slot = (slot + 1) & (size - 1)
-        cells[i] = table[slot] = n_cells if table[slot] < 0 else table[slot]
-        cell_keys[cells[i]] = keys[places[i]]
-        n_cells += cells[i] == n_cells
-    sort_by_group(cells, count, n_cells, places, starts)
+        cells[i] = own.cells[v * own.plot.n + own.rows[places[i]]]
+    sort_by_group(cells, count, own.n_cells, places, starts)
     for i in range(count):
         places[i] = before[places[i]]
-    give_back(own.arena, keys)
-    return n_cells
+    return give_back(own.arena, cells)
 
 
 cdef int permute_predictor(
@@ -161,20 +85,20 @@ cdef int permute_predictor(
 ) except -1 nogil:
     cdef const Plot* plot = own.plot
     cdef const int32_t* first_met = own.first_met + v * own.count
-    cdef int32_t* places = take_ints(own.arena, 3 * own.count + 2)
+    cdef int32_t* places = take_ints(own.arena, 2 * own.count + own.n_cells + 2)
     cdef int32_t* leaves = places + own.count
     cdef int32_t* starts = leaves + own.count
     cdef double* values = take_doubles(own.arena, own.count)
     cdef Walker* walkers = <Walker*>take(own.arena, own.count * sizeof(Walker))
-    cdef Py_ssize_t count = 0, n_cells = 1, n_moved = 0, cell, i, other
+    cdef Py_ssize_t count = 0, n_moved = 0, cell, i, other
     cdef double rise
     for i in range(own.count):
         places[count], values[i] = i, plot.x[own.rows[i] * plot.p + v]
         count += own.known[v * plot.n + own.rows[i]] != 0
     starts[0], starts[1] = 0, count
-    if own.related != NULL:
-        n_cells = group_by_cell(own, v, places, count, starts)
-    for cell in range(n_cells):
+    if own.n_cells > 1:
+        group_by_cell(own, v, places, count, starts)
+    for cell in range(own.n_cells):
         for i in range(starts[cell] + 1, starts[cell + 1]):
             other = places[starts[cell] + draw_below(&own.random, i + 1 - starts[cell])]
             values[places[i]], values[other] = values[other], values[places[i]]

@@ -34,11 +34,11 @@ cdef struct Shuffler:
     const double* targets  # each row's, side by side
     Py_ssize_t width
     const uint8_t* known  # p x n: whether a value was observed
-    const uint8_t* related  # p x p: those on which a predictor is conditioned; or NULL
+    const int32_t* cells  # p x n: within which a predictor is permuted; unread if there is one
+    Py_ssize_t n_cells
     Random random
     int32_t* rows
     Py_ssize_t count
     int32_t* first_met  # p x count: the first twig on a row's path that reads a predictor, or -1
     uint8_t* used  # for each predictor
-    uint64_t* bins  # p x count: a hash of the side of each of the tree's cuts that a row is on
     double* losses
