@@ -57,6 +57,7 @@ include "split/cuts.pxi"
 include "split/blocked_cuts.pxi"
 include "split/subsets.pxi"
 include "split/splitter.pxi"
+include "split/stray_levels.pxi"
 include "split/subsample.pxi"
 
 include "fitted/types.pxi"

@@ -307,6 +307,12 @@ cdef int settle_cut(
     ):
         split[0] = finalist.split
         weigh_on_stack(node, split)
+        if split.rule.route != NULL and is_present(weight - split.covered, weight):
+            # The scores know no level that the node has only in rows with an imputed value.
+            centre_outcome(node.sample, node)
+            centre_variable(node.sample, node, v)
+            place_stray_levels(&selector.splitter, node, split, finalist.route)
+            weigh_on_stack(node, split)
         return True
     centre_outcome(node.sample, node)
     centre_variable(node.sample, node, v)

@@ -48,14 +48,18 @@ cdef int draw_subsample(
 
 
 cdef int find_split_on_subsample(
-    Splitter* splitter, const Node* node, Py_ssize_t v, double least, Random* random, Split* split
+    Splitter* splitter, Node* node, Py_ssize_t v, double least, Random* random, Split* split
 ) except -1 nogil:
-    """Return whether the sample's best split is admissible in the whole node too."""
+    """Return whether the sample's best split is admissible in the whole node too.
+
+    The node holds its sums for v.
+    """
     cdef const Sample* sample = node.sample
     draw_subsample(node, splitter.controls.nodesize, random, splitter.subsample)
     centre_outcome(sample, splitter.subsample)
     centre_variable(sample, splitter.subsample, v)
-    return (
-        find_split(splitter, splitter.subsample, v, least, split)
-        and is_admissible_in(node, split, least)
-    )
+    if not find_split(splitter, splitter.subsample, v, least, split):
+        return False
+    if split.rule.route != NULL:
+        place_stray_levels(splitter, node, split, splitter.route)
+    return is_admissible_in(node, split, least)
