@@ -184,6 +184,8 @@ def decode(variable: Variable, values: Floats) -> Array:
     if variable.kind == "numeric":
         return values
     if variable.kind == "duration":
+        if np.any(np.abs(values) > pd.Timedelta.max.total_seconds() - 1):  # in nanoseconds
+            return pd.array(np.round(values * 1e6).astype("timedelta64[us]"))
         return pd.to_timedelta(values, unit="s").array
     # A float holds a present-day date to a quarter of a microsecond.
     dates = pd.DatetimeIndex(np.round(values * 1e6).astype("datetime64[us]"))

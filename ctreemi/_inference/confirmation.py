@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctreemi._base.checks import proportion, whole_number
 from ctreemi._base.parallel import Seed
-from ctreemi._data.columns import Floats
+from ctreemi._data.columns import Floats, Variable
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.survival import has_late_entry
@@ -17,6 +17,7 @@ from ctreemi._data.tables import Table
 from ctreemi._inference.effects import BASELINE, MEASURES
 from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
 from ctreemi._inference.other_rows import other_rows
+from ctreemi._inference.times import difference_text, time_outcomes, with_times
 from ctreemi._tree.info import ConfirmationInfo
 from ctreemi._tree.render.methods_paragraph import REGRESSIONS, confirmation_report
 from ctreemi._tree.sampled import Sampled
@@ -41,7 +42,8 @@ class Confirmation:
     contrasts : pandas.DataFrame
         The first child less each other, for each class.
     leaves : pandas.DataFrame
-        Each leaf's estimates in these rows.
+        Each leaf's estimates in these rows. Dates and durations are as in `Tree.node_table`,
+        while their differences in `splits` and `contrasts` are in seconds.
     omnibus : pandas.DataFrame
         For each outcome, the D1 test that all leaves are alike.
     effects : pandas.DataFrame
@@ -63,6 +65,7 @@ class Confirmation:
     leaves: pd.DataFrame
     omnibus: pd.DataFrame
     effects: pd.DataFrame
+    _leaves_in_numbers: pd.DataFrame  # with dates and durations in seconds
 
     @property
     def confirmed(self) -> list[int]:
@@ -133,6 +136,8 @@ class Confirmation:
     def _contrast_text(self, split: Mapping[Any, Any]) -> str:
         model, level, is_ratio = self.tree.structure.model, split["level"], _is_ratio(split)
         contrast = "left over right" if is_ratio else "left less right"
+        if time := time_outcomes(self.tree.structure).get(split["outcome"]):
+            return f"{contrast} {_interval_text(split, time)}"
         if model is None:
             share = "" if pd.isna(level) else f" in the share of {level}"
             return f"{'hazard ratio of ' * is_ratio}{contrast}{share} {_interval_text(split)}"
@@ -149,9 +154,12 @@ def _is_ratio(row: Mapping[Any, Any]) -> bool:
     return not pd.isna(row.get("ratio"))
 
 
-def _interval_text(row: Mapping[Any, Any]) -> str:
+def _interval_text(row: Mapping[Any, Any], time: Variable | None = None) -> str:
     keys = RATIOS if _is_ratio(row) else ("estimate", "lower", "upper")
-    estimate, lower, upper = (number_text(row[key], 3) for key in keys)
+    estimate, lower, upper = (
+        number_text(row[key], 3) if time is None else difference_text(time, row[key])
+        for key in keys
+    )
     return f"{estimate} [{lower}, {upper}]"
 
 
@@ -260,18 +268,20 @@ def _assemble(tree: Tree, info: ConfirmationInfo, holdout: Holdout) -> Confirmat
     splits["confirmed"] = splits["p_adjusted"] < info.alpha
     omnibus, leaves = zip(*fixed.leaves(), strict=True)
     tests = ["outcome", "n_leaves", "statistic", "df1", "df2", "p_value", "riv"]
+    leaf_table = table(
+        [row for rows in leaves for row in rows],
+        ["node_id", "outcome", "level", "n"],
+        [*reference, *notes],
+    )
     return Confirmation(
         tree,
         info,
         splits,
         table(contrast_rows, ["node_id", "outcome", "child", "level"], []),
-        table(
-            [row for rows in leaves for row in rows],
-            ["node_id", "outcome", "level", "n"],
-            [*reference, *notes],
-        ),
+        with_times(leaf_table, tree.structure),
         pd.DataFrame(list(omnibus), columns=tests),
         table(effect_rows, ["node_id", "child", "level"], []),
+        leaf_table,
     )
 
 

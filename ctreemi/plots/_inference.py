@@ -8,6 +8,7 @@ from ctreemi._data.encoding import label
 from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.fixed_tree import RATIOS
 from ctreemi._inference.refitting import Sensitivity, Stability
+from ctreemi._inference.times import time_outcomes
 from ctreemi._tree.figures import COLOURS, FONT_SIZE, finish, literal
 from ctreemi.plots._panels import single_panel
 
@@ -53,6 +54,8 @@ def confirmation(result: Confirmation, path: PathLike | None = None) -> Any:
     axes.set(yticks=range(len(splits)), yticklabels=names, ylim=(max(len(splits), 1) - 0.5, -0.5))
     level = f"{1 - result.info.alpha:.0%}"
     contrast = "Ratio of left to right" if are_ratios else "Left less right"
+    if time_outcomes(result.tree.structure):
+        contrast += " (times in seconds)"
     axes.set_xlabel(f"{contrast}, with {level} interval; filled if confirmed", fontsize=FONT_SIZE)
     return finish(axes.figure, path)
 

@@ -227,7 +227,7 @@ def _effect_texts(own: Any, decimals: int | None) -> list[str]:
 
 
 def _confirmed_leaves(found: Confirmation, columns: Columns, decimals: int | None) -> TextTable:
-    table, info = found.leaves, found.info
+    table, info = found._leaves_in_numbers, found.info
     columns.append(("n", [cells.count(n) for n in table.drop_duplicates("node_id")["n"]]))
     for _, own in table.groupby(["outcome", "level"], sort=False, dropna=False):
         name, measure, texts = confirmed_estimates(found, own, decimals)
