@@ -75,6 +75,7 @@ class Sampling(NamedTuple):
     strata: NDArray[np.int32]  # of each cluster, from 0
     weights: Floats | None  # with a mean of 1; None if they are equal
     given: Mapping[str, str | None] = {}  # each argument's column, or None for an array
+    n_before_pooling: int | None = None  # of the strata, if those with one cluster were pooled
 
     @property
     def n_clusters(self) -> int:
@@ -179,9 +180,16 @@ def _numbered(values: Array, subject: str) -> tuple[Indices, Any]:
 def _check_counts(strata: NDArray[np.int32], labels: Any, has_clusters: bool) -> None:
     unit = "cluster" if has_clusters else "row"
     if len(labels) and (alone := np.flatnonzero(np.bincount(strata) == 1).tolist()):
+        advice = (
+            " Before either, give each cluster a label of its own, if the strata reuse labels."
+            if has_clusters
+            else ""
+        )
         raise ValueError(
             f"Each of the strata needs two {unit}s, to show how they vary, but there is only one "
-            f"in {listing(np.asarray(labels[alone]).tolist())}. Merge it with a stratum like it."
+            f"in {listing(np.asarray(labels[alone]).tolist())}. Merge such strata with others "
+            f"like them, or pass strata=False, which errs on the safe side.{advice} If "
+            "split_holdout left them so, discover_confirm pools them for you."
         )
     if len(strata) < FEWEST_CLUSTERS:
         advice = (

@@ -69,7 +69,8 @@ def split_holdout(
     fraction : float
         The share that is held out for confirmation.
     strata : column name or array, optional
-        Each is divided in that proportion.
+        Each is divided in that proportion. Two clusters go one to each part, and `ctree_mi` refuses
+        a stratum with only one: merge such strata, or use `discover_confirm`, which pools them.
     cluster : column name or array, optional
         Each stays whole.
     seed : int or Generator, optional
@@ -234,6 +235,8 @@ def _discover(
         formula, frame, seed, (*reserved, *plan.names.values()), imputed_by, **options
     )
     name_design(tree, plan)
+    if sampling is not None and (own := tree.info.sampling) is not None:
+        tree.info.sampling = own._replace(n_before_pooling=sampling.n_before_pooling)
     return tree
 
 

@@ -23,7 +23,8 @@ def read_part(plan: SamplingPlan, values_of: Callable[[Any, str], Array]) -> Sam
     if sizes.min() > 1:
         return sampling
     strata = np.where(np.isin(sampling.strata, pooled), pooled[0], sampling.strata)
-    return sampling._replace(strata=np.unique(strata, return_inverse=True)[1].astype(np.int32))
+    strata = np.unique(strata, return_inverse=True)[1].astype(np.int32)
+    return sampling._replace(strata=strata, n_before_pooling=len(sizes))
 
 
 def as_plan(sampling: Sampling | None) -> SamplingPlan:

@@ -13,11 +13,14 @@ from ctreemi._tree.leaf_rows import Merger
 class Sampled(NamedTuple):
     given: Mapping[str, str | None]  # each argument's column, or None for an array
     n_clusters: int
-    n_strata: int
+    n_strata: int  # before any pooling
+    is_pooled: bool = False  # whether the strata with a single cluster were
 
     @classmethod
     def of(cls, sampling: Sampling) -> Self:
-        return cls(dict(sampling.given), sampling.n_clusters, sampling.n_strata)
+        before = sampling.n_before_pooling
+        n_strata = before or sampling.n_strata
+        return cls(dict(sampling.given), sampling.n_clusters, n_strata, before is not None)
 
     @property
     def text(self) -> str:
@@ -28,7 +31,10 @@ class Sampled(NamedTuple):
             count = counts.get(argument)
             if count != 1:
                 words = NOUNS[argument] if count is None else f"{count:,} {NOUNS[argument]}"
-                parts.append(words if name is None else f"{words} ({name})")
+                notes = [] if name is None else [name]
+                if argument == "strata" and self.is_pooled:
+                    notes.append(f"pooled where they had only one {self.unit}")
+                parts.append(f"{words} ({'; '.join(notes)})" if notes else words)
         return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "one stratum"
 
     @property

@@ -176,7 +176,7 @@ def test_stored_files_with_a_design_open():
     assert new[0]["budget"].item() == table["budget"][1]
     for name in ("tree-3-design", "tree-3-design-rows"):
         tree = ctreemi.load(STORED / f"{name}.ctreemi")
-        assert tree.info.sampled == (DESIGN, 30, 3)
+        assert tree.info.sampled == (DESIGN, 30, 3, False)
         root = tree.prune(1).node_table()
         assert root["mean"].item() == pytest.approx(
             np.average(table["y"], weights=table["w"]), abs=0.05

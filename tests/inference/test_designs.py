@@ -71,11 +71,16 @@ def test_a_survey_with_two_clusters_in_a_stratum_is_halved(tmp_path):
     found = ctreemi.discover_confirm("y ~ .", table, 3, seed=1, **DESIGN)
     held = table[found.held_out]
     assert held.groupby("stratum")["psu"].nunique().tolist() == [1] * 12
-    assert found.tree.info.sampled == (DESIGN, 12, 1)
+    assert found.tree.info.sampled == (DESIGN, 12, 12, True)
     assert set(found.tree.tests["variable"]) == {"x"}
     assert found.confirmation.confirmed == [1]
     found.pruned.save(tmp_path / "tree.ctreemi")
-    assert ctreemi.load(tmp_path / "tree.ctreemi").info.confirmation.sampled == (DESIGN, 12, 1)
+    assert ctreemi.load(tmp_path / "tree.ctreemi").info.confirmation.sampled == (
+        DESIGN,
+        12,
+        12,
+        True,
+    )
     _, held = ctreemi.split_holdout(table, strata="stratum", cluster="psu", seed=1)
     assert held.groupby("stratum")["psu"].nunique().tolist() == [1] * 12
     plain = ctreemi.discover_confirm("y ~ x", table, 3, strata="stratum", cluster="psu", seed=1)
@@ -99,7 +104,7 @@ def test_the_bootstrap_draws_whole_clusters_within_strata():
         drawn = [tuple(values) for _, values in y]
         assert sorted(own[one] for one in drawn) == sorted(own.values())
         assert len(set(drawn)) < 24
-        assert tree.info.sampled == (DESIGN, 24, 12)
+        assert tree.info.sampled == (DESIGN, 24, 12, False)
 
 
 def test_sensitivity_keeps_the_design():
@@ -107,7 +112,7 @@ def test_sensitivity_keeps_the_design():
     found = ctreemi.sensitivity("y ~ .", table, {"y": [0.01]}, m=5, seed=1, **DESIGN)
     for tree in (found.baseline, *found.trees):
         leaves = tree.node_table()
-        assert tree.info.sampled == (DESIGN, 24, 12)
+        assert tree.info.sampled == (DESIGN, 24, 12, False)
         assert np.all(leaves["std_error"] > 1.5 * leaves["sd"] / np.sqrt(leaves["effective_n"]))
 
 

@@ -11,7 +11,7 @@ from ctreemi._tree.structure import Structure
 
 
 def pack_sampled(sampled: Sampled) -> dict[str, Any]:
-    given, n_clusters, n_strata = sampled
+    given, n_clusters, n_strata, _ = sampled
     return {"given": dict(given), "n_clusters": n_clusters, "n_strata": n_strata}
 
 
@@ -19,8 +19,9 @@ def unpack_sampled(saved: dict[str, Any]) -> Sampled:
     sampled = Sampled(saved["given"], saved["n_clusters"], saved["n_strata"])
     _expect(sampled.given and sampled.given.keys() <= set(ARGUMENTS))
     _expect(all(isinstance(name, str | None) for name in sampled.given.values()))
-    _expect(all(isinstance(count, int) and count > 0 for count in sampled[1:]))
-    return sampled
+    _expect(all(isinstance(count, int) and count > 0 for count in sampled[1:3]))
+    # Pooling is not stored, but too few clusters to go round prove it.
+    return sampled._replace(is_pooled=sampled.n_clusters < 2 * sampled.n_strata)
 
 
 def pack_design(structure: Structure, info: Info, with_rows: bool) -> dict[str, Any] | None:
@@ -57,7 +58,8 @@ def restore_design(saved: dict[str, Any], structure: Structure, info: Info) -> N
     if weights is not None:
         _expect(weights.shape == (n,) and weights.dtype == float and np.isfinite(weights).all())
         _expect(weights.min() >= 0 and weights[structure.members["row"]].all())
-    info.sampling = Sampling(clusters, strata, weights, sampled.given)
+    before = sampled.n_strata if strata.max() + 1 < sampled.n_strata else None
+    info.sampling = Sampling(clusters, strata, weights, sampled.given, before)
 
 
 def _expect(holds: object) -> None:
