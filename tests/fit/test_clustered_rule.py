@@ -230,3 +230,15 @@ def test_a_dozen_outcomes_can_be_tested():
     table = pd.DataFrame(values).add_prefix("v")
     tree = ctreemi.ctree_mi(f"{' + '.join(table.columns[:12])} ~ v12", table, 2, maxdepth=1)
     assert abs(tree.structure.nodes["threshold"][0]) < 0.05
+
+
+@pytest.mark.parametrize("minbucket", [37, 47, 61])
+def test_a_cut_below_the_root_goes_right_up_to_the_smallest_leaf(minbucket):
+    """In each half, the step sets off only the 30 rows that are highest in b."""
+    rng = np.random.default_rng(0)
+    half, b = np.arange(1000) // 500, np.tile(np.arange(500.0), 2)
+    y = 20 * half + 3 * (b >= 470) + b / 500 + 0.01 * rng.normal(size=1000)
+    table = pd.DataFrame({"half": half, "b": b + rng.random(1000) / 2, "y": y})
+    options = {"cluster": rng.integers(100, size=1000), "minbucket": minbucket, "maxdepth": 2}
+    tree = ctreemi.ctree_mi("y ~ half + b", table, 2, **options)
+    assert tree.node_table()["effective_n"].tolist() == [500 - minbucket, minbucket] * 2

@@ -277,7 +277,7 @@ cdef int prepare_finalist(
     else:
         # Its share stays that of its test: variances between and within clusters do not compare.
         finalist.has_cut = cut_in_clusters(
-            own.cutter, &own.locale, v, outlook, contest.node, least, &finalist.split
+            own.cutter, &own.locale, v, outlook, contest.node, weight, least, &finalist.split
         )
     if finalist.has_cut and levels:
         finalist.route = reserve_ints(own.evidence.arena, finalist.route, levels)

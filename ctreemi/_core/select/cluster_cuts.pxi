@@ -3,9 +3,12 @@
 
 cdef int cut_in_clusters(
     ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
-    double least, Split* split,
+    double weight, double least, Split* split,
 ) except -1 nogil:
-    """Return whether there is one that gives each child `least` of the stack's copies."""
+    """Return whether there is one that gives each child `least` of the stack's `weight` of copies.
+
+    The stack's own sums are not up to date.
+    """
     if own.columns[v].levels:
         return cut_levels_in_clusters(own, locale, v, outlook, stack, least, split)
     # As a rule the best of all cuts will do, and no value need be sorted.
@@ -13,11 +16,11 @@ cdef int cut_in_clusters(
     split.score = ANY_SCORE
     if not find_split(&own.splitter, own.node, v, DUST, split):
         return False
-    if divides_sure_rows(locale, split, least / stack.sums[0]) and (
+    if divides_sure_rows(locale, split, least / weight) and (
         divides_clusters(locale, split) and is_admissible_in(stack, split, least)
     ):
         return True
-    return cut_between_limits(own, locale, v, outlook, stack, least, split)
+    return cut_between_limits(own, locale, v, outlook, stack, weight, least, split)
 
 
 cdef bint divides_sure_rows(const Locale* locale, const Split* split, double share) noexcept nogil:
@@ -32,7 +35,7 @@ cdef bint divides_sure_rows(const Locale* locale, const Split* split, double sha
 
 cdef int cut_between_limits(
     ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, const Node* stack,
-    double least, Split* split,
+    double weight, double least, Split* split,
 ) except -1 nogil:
     """The limits draw in until the children will do."""
     cdef Arena* arena = own.sample.arena
@@ -47,7 +50,7 @@ cdef int cut_between_limits(
     cdef Py_ssize_t first = past_one_cluster(locale, order, count, 1)
     cdef Py_ssize_t last = count - 1 - past_one_cluster(locale, order + count - 1, count, -1)
     # Imputed rows will make up the rest, as a rule.
-    cdef Py_ssize_t needed = max(<Py_ssize_t>(least * count / stack.sums[0]), 1)
+    cdef Py_ssize_t needed = max(<Py_ssize_t>(min(least, weight) * count / weight), 1)
     cdef double low, high
     cdef bint found = False
     own.columns[v].values = clamped
