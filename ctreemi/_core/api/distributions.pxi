@@ -23,10 +23,8 @@ def first_bits(seeds):
     """The first number of each seed's stream, which serves as its hash."""
     result = np.array(seeds, np.uint64, order="C")
     cdef uint64_t[::1] numbers = result.reshape(-1)
-    cdef uint64_t state
     cdef Py_ssize_t i
     with nogil:
         for i in range(numbers.shape[0]):
-            state = numbers[i]
-            numbers[i] = next_bits(&state)
+            numbers[i] = hash_of(numbers[i])
     return result

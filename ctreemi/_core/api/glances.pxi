@@ -12,16 +12,10 @@ def codes_as_floats(codes):
     return result
 
 
-cdef Py_ssize_t count_nan_in(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t count = 0, i
-    for i in range(n):
-        count += values[i] != values[i]
-    return count
-
-
 def count_nan(array):
     cdef cnp.ndarray held = cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
-    return count_nan_in(<const double*>cnp.PyArray_DATA(held), cnp.PyArray_SIZE(held))
+    cdef Py_ssize_t n = cnp.PyArray_SIZE(held)
+    return n - count_numbers(<const double*>cnp.PyArray_DATA(held), n)
 
 
 def glance_at(array, Py_ssize_t n_levels):

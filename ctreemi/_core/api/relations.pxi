@@ -73,7 +73,7 @@ def largest_inflation(correlations):
     cdef double* lower = reserve_doubles(arena, NULL, p * p)
     cdef double* x = <double*>allocate_zeroed(arena, p * sizeof(double))
     cdef double largest = 0
-    if count_nan_in(given, p * p):
+    if count_numbers(given, p * p) < p * p:
         return NAN
     copy_values(lower, given, p * p)
     if factor_independent(arena, lower, p, x, reserve_ints(arena, NULL, p)) < p:

@@ -8,6 +8,10 @@ cdef inline uint64_t next_bits(void* state) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
+cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
+    return next_bits(&number)
+
+
 cdef inline uint32_t next_half_bits(void* state) noexcept nogil:
     return next_bits(state) >> 32
 
@@ -34,5 +38,5 @@ cdef inline Py_ssize_t draw_below(Random* random, Py_ssize_t count) noexcept nog
 
 cdef inline int32_t first_below(uint64_t seed, uint32_t count) noexcept nogil:
     """A stream's first `draw_below`, in whole numbers, which compilers can vectorise."""
-    cdef uint64_t bits = next_bits(&seed)
+    cdef uint64_t bits = hash_of(seed)
     return ((bits >> 32) * count + ((bits & 0xFFFFFFFFULL) * count >> 32)) >> 32

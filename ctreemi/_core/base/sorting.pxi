@@ -2,6 +2,7 @@
 
 cdef enum:
     INSERTION_SORT_LIMIT = 16
+    FARTHEST_MOVE = 7  # in keys that are nearly sorted
     RANKED_AT_ONCE = 32
     MOST_SORTED_AS_FEW = 64  # a multiple of that, and at most 128
 
@@ -129,31 +130,34 @@ cdef Py_ssize_t sort_observed(
     return size
 
 
-cdef enum:
-    FARTHEST_MOVE = 7
+cdef inline void place_nearly_sorted(
+    const floating* keys, Py_ssize_t count, int32_t* places
+) noexcept nogil:
+    """Only keys within FARTHEST_MOVE of each other are out of order, and as many infinities lie
+    beyond each end. Each moves by the number of those, which takes no branch to find.
+    """
+    cdef Py_ssize_t i, gap
+    cdef int32_t place
+    for i in range(count):
+        place = <int32_t>i
+        for gap in range(1, FARTHEST_MOVE + 1):
+            place += <int32_t>(keys[i + gap] < keys[i]) - <int32_t>(keys[i - gap] > keys[i])
+        places[i] = place
 
 
 cdef int finish_sort(
     Arena* arena, int32_t* order, Py_ssize_t count, const double* values
 ) except -1 nogil:
-    """Only items within FARTHEST_MOVE of each other are out of order. Each moves by the number of
-    those, which takes no branch to find.
-    """
     cdef double* room = take_doubles(arena, count + 2 * FARTHEST_MOVE)
     cdef double* keys = room + FARTHEST_MOVE
     cdef int32_t* items = take_ints(arena, 2 * count)
-    cdef int32_t* moves = items + count
-    cdef Py_ssize_t i, gap
-    cdef int64_t move
+    cdef int32_t* places = items + count
+    cdef Py_ssize_t i
     fill_with(room, -INFINITY, FARTHEST_MOVE)
     fill_with(keys + count, INFINITY, FARTHEST_MOVE)
     for i in range(count):
         items[i], keys[i] = order[i], values[order[i]]
+    place_nearly_sorted(keys, count, places)
     for i in range(count):
-        move = 0
-        for gap in range(1, FARTHEST_MOVE + 1):
-            move += <int64_t>(keys[i + gap] < keys[i]) - <int64_t>(keys[i - gap] > keys[i])
-        moves[i] = move
-    for i in range(count):
-        order[i + moves[i]] = items[i]
+        order[places[i]] = items[i]
     return give_back(arena, room)

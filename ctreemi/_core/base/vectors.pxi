@@ -53,6 +53,14 @@ cdef inline int32_t* count_up(int32_t* numbers, Py_ssize_t count) noexcept nogil
     return numbers
 
 
+cdef inline Py_ssize_t count_numbers(const double* values, Py_ssize_t n) noexcept nogil:
+    """Those that are not NaN."""
+    cdef Py_ssize_t count = 0, i
+    for i in range(n):
+        count += values[i] == values[i]
+    return count
+
+
 cdef inline void gather_rows(
     const floating* source, const int32_t* rows, Py_ssize_t n, floating* out
 ) noexcept nogil:

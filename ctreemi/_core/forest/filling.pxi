@@ -104,10 +104,6 @@ cdef int settle_pattern(
     return note_work(arena, size * size * size // 4)
 
 
-cdef inline uint64_t hash_of(uint64_t number) noexcept nogil:
-    return next_bits(&number)
-
-
 cdef inline void draw_steps(
     uint64_t key, uint64_t v, Py_ssize_t n_draws, int32_t* steps
 ) noexcept nogil:

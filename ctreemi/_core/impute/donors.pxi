@@ -5,7 +5,7 @@
 # Single precision is enough: a recipient's drawn coefficients move it by far more than that.
 
 cdef enum:
-    SMALL_BUCKET = 8
+    SMALL_BUCKET = FARTHEST_MOVE + 1
     LOOK_UPS_AT_ONCE = 256
     DONORS_IN_CACHE = 20000
 
@@ -122,19 +122,6 @@ cdef int deal_again(Arena* arena, Donor* dealt, Py_ssize_t count) except -1 nogi
     return give_back(arena, keys)
 
 
-cdef inline void place_in_buckets(
-    const float* keys, Py_ssize_t count, int32_t* places
-) noexcept nogil:
-    """Each key's place in their order, if it is less than SMALL_BUCKET from there."""
-    cdef Py_ssize_t i, step
-    cdef int32_t place
-    for i in range(count):
-        place = <int32_t>i
-        for step in range(1, SMALL_BUCKET):
-            place += <int32_t>(keys[i + step] < keys[i]) - <int32_t>(keys[i - step] > keys[i])
-        places[i] = place
-
-
 cdef int sort_donors(
     Arena* arena, Model* model, const float* predictions, const int32_t* rows, Py_ssize_t count,
     Py_ssize_t pool, Donors* donors,
@@ -156,7 +143,7 @@ cdef int sort_donors(
     deal_donors(arena, keys, rows, count, donors.buckets, dealt)
     cdef int32_t* places = take_ints(arena, count)
     list_keys(dealt, count, keys)
-    place_in_buckets(keys, count, places)
+    place_nearly_sorted(keys, count, places)
     for i in range(count):
         in_order[places[i]] = dealt[i]
     list_keys(in_order, count, keys)

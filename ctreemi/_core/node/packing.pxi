@@ -61,7 +61,7 @@ cdef Py_ssize_t pack_values(
     cdef const double* cells[ENTRIES_IN_CACHE]
     cdef Column source = column[0]
     cdef const Entry* pick
-    cdef Py_ssize_t n_holes = 0, start = 0, count, i
+    cdef Py_ssize_t start = 0, count, i
     while start < n:
         count = min(n - start, ENTRIES_IN_CACHE)
         for i in range(count):  # apart from the reading, so that the cache misses overlap
@@ -75,9 +75,7 @@ cdef Py_ssize_t pack_values(
         for i in range(count):
             values[start + i] = cells[i][0]
         start += count
-    for i in range(n):
-        n_holes += values[i] != values[i]
-    return n_holes
+    return n - count_numbers(values, n)
 
 
 cdef Py_ssize_t pack_fills(

@@ -81,14 +81,6 @@ cdef inline Py_ssize_t total_width(const Evidence* evidence) noexcept nogil:
     return evidence.width
 
 
-cdef inline int64_t count_numbers(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef int64_t count = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        count += values[i] == values[i]
-    return count
-
-
 cdef int order_outcomes(Evidence* evidence) except -1 nogil:
     cdef Arena* arena = evidence.arena
     cdef Py_ssize_t count = evidence.n_outcomes, c, i
