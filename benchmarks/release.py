@@ -49,8 +49,15 @@ def jobs() -> None:
         row(name, duration(old), duration(new), f"{old / new:.2f}x")
 
 
+def on_one_core(path: Path) -> pd.DataFrame:
+    """pandas 3.1 reads a large file in threads, unless it is given one that is open."""
+    with path.open("rb") as file:
+        return pd.read_csv(file)
+
+
 def reading() -> None:
-    heading("`read_table` on a clean CSV", ["Table", "`read_csv`", "`read_table`", "Ratio"])
+    header = ["Table", "`read_table`", "`read_csv`, on one core", "Ratio", "On all cores", "Ratio"]
+    heading("`read_table` on a clean CSV", header)
     sizes = [(1000, 10), (30_000, 10), (1_000_000, 10)]
     tables = {f"n {n:,}": with_holes(complete_table(n, p)) for n, p in sizes}
     tables |= {name: CASES[name].table() for name in ("p 2,000", "text")}
@@ -58,8 +65,10 @@ def reading() -> None:
         path = Path(folder, "table.csv")
         for name, table in tables.items():
             table.to_csv(path, index=False, float_format="%.5f")
-            peer, own = (seconds(partial(read, path)) for read in (pd.read_csv, ctreemi.read_table))
-            row(name, duration(peer), duration(own), f"{peer / own:.2f}x")
+            own = seconds(partial(ctreemi.read_table, path))
+            peers = [seconds(partial(read, path)) for read in (on_one_core, pd.read_csv)]
+            cells = (cell for peer in peers for cell in (duration(peer), f"{peer / own:.2f}x"))
+            row(name, duration(own), *cells)
 
 
 if __name__ == "__main__":
