@@ -131,4 +131,4 @@ class Structure(NamedTuple):
         if split["route"] < 0:
             return np.where(holes, -1, values > split["threshold"])
         codes = np.where(holes, -1, values).astype(np.intp)
-        return np.append(self.level_children(split), -1).astype(np.intp)[codes]
+        return np.append(self.level_children(split).astype(np.intp), -1)[codes]
