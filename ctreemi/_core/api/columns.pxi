@@ -30,7 +30,7 @@ cdef int read_column(
     column.n_imputed = count
     if count:
         column.slots = index_slots(workspace, column, n, rows)
-        column.fills = borrow_doubles(workspace, fills, count * m)
+        column.fills = borrow_imputed(workspace, fills, count, m)
         imputed = take_census(column.fills, count * m, column.levels)
         column.fills_complete = imputed.holes == 0
         census.huge += imputed.huge
@@ -38,6 +38,19 @@ cdef int read_column(
         census.nonzero += imputed.nonzero
         census.bad_codes += imputed.bad_codes
     return refuse_extremes(census, variable.name)
+
+
+cdef const double* borrow_imputed(
+    Workspace workspace, object fills, Py_ssize_t count, Py_ssize_t m
+) except NULL:
+    """With few imputations, zeros go before the first row's, which is read with what precedes it."""
+    cdef const double* given = borrow_doubles(workspace, fills, count * m)
+    if m >= FILLS_AT_ONCE:
+        return given
+    cdef double* padded = reserve_doubles(&workspace.arena, NULL, FILLS_AT_ONCE + count * m)
+    fill_zero(padded, FILLS_AT_ONCE)
+    copy_values(padded + FILLS_AT_ONCE, given, count * m)
+    return padded + FILLS_AT_ONCE
 
 
 cdef int32_t* index_slots(

@@ -37,7 +37,7 @@ def compact(copies, Py_ssize_t n, known_holes=None):
             kept[rows[i]] = NAN
             for j in range(m):
                 filled[i * m + j] = columns[j][rows[i]]
-    return values, export(rows, count, np.intp), fills
+    return values, export(rows, count, np.dtype(np.intp)), fills
 
 
 def unstrided(list arrays):

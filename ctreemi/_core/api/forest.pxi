@@ -53,7 +53,7 @@ cdef class Planter(TreeGrower):
                 take_sapling(arena, grower.fitted, self.predictors.columns, cells, width, &tree)
             trees.append((
                 export(tree.twigs, tree.n_twigs, TWIG),
-                export(tree.sides, tree.n_sides, np.uint8),
+                export(tree.sides, tree.n_sides, np.dtype(np.uint8)),
                 export(tree.values, tree.n_leaves * width, FLOAT64).reshape(-1, width),
             ))
             give_back(arena, tree.twigs)

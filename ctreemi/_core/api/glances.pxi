@@ -13,7 +13,7 @@ def codes_as_floats(codes):
 
 
 def count_nan(array):
-    cdef cnp.ndarray held = cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef cnp.ndarray held = contiguous(array, cnp.NPY_FLOAT64)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(held)
     return n - count_numbers(<const double*>cnp.PyArray_DATA(held), n)
 
@@ -22,7 +22,7 @@ def glance_at(array, Py_ssize_t n_levels):
     """Return the rows of its holes; its first value, or NaN; whether any other differs from that;
     whether any is infinite; and a list with the size of each level.
     """
-    cdef cnp.ndarray held = cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef cnp.ndarray held = contiguous(array, cnp.NPY_FLOAT64)
     cdef const double* values = <const double*>cnp.PyArray_DATA(held)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(held), n_holes = 0, n_equal = 0, n_infinite = 0, i = 0
     cdef double first = NAN

@@ -109,7 +109,7 @@ cdef class TreeGrower:
     cdef object export_tree(self, const Grower* grower):
         cdef Fitted* fitted = grower.fitted
         cdef Py_ssize_t p = self.predictors.count, width = 3 + fitted.n_notes, i
-        cdef cnp.ndarray tests = np.empty((fitted.n_tested_nodes, p), self.kind.test_dtype)
+        cdef cnp.ndarray tests = new_array(self.kind.test_dtype, 2, [fitted.n_tested_nodes, p])
         cdef double* cells = <double*>cnp.PyArray_DATA(tests)
         for i in range(fitted.n_tested_nodes * p):
             memcpy(cells + i * width, fitted.tests + i, sizeof(Test))

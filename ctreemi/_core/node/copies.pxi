@@ -4,11 +4,15 @@
 # arithmetic. So loops run over a *span* of imputations, each in a lane of a vector, and give no
 # weight to those outside the mask.
 
-cdef enum:
-    PACKED_SPAN_STEP = 4
-
-
-cdef double NO_FILLS[64]  # zeros
+cdef double ZERO_FILLS[FILLS_AT_ONCE + 64]
+cdef const double* NO_FILLS = ZERO_FILLS + <int>FILLS_AT_ONCE
+# Each bit of a mask of FILLS_AT_ONCE, as 0 or 1.
+cdef double[16][4] BITS_OF_MASK = [
+    [0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [1, 1, 0, 0],
+    [0, 0, 1, 0], [1, 0, 1, 0], [0, 1, 1, 0], [1, 1, 1, 0],
+    [0, 0, 0, 1], [1, 0, 0, 1], [0, 1, 0, 1], [1, 1, 0, 1],
+    [0, 0, 1, 1], [1, 0, 1, 1], [0, 1, 1, 1], [1, 1, 1, 1],
+]
 
 
 cdef inline const double* either(
@@ -26,7 +30,7 @@ cdef inline Py_ssize_t span_of(const Table* table, const Entry* entry) noexcept 
     """
     if table.sources == NULL:
         return min(table.m - entry.first, 64)
-    return (highest_bit(entry.mask) // PACKED_SPAN_STEP + 1) * PACKED_SPAN_STEP
+    return (highest_bit(entry.mask) // FILLS_AT_ONCE + 1) * FILLS_AT_ONCE
 
 
 cdef inline bint reads_in_lanes(const Sample* sample, const Column* column) noexcept nogil:
@@ -49,13 +53,13 @@ cdef Py_ssize_t locate_cells(
     cdef const Entry* entries = node.entries
     cdef const Entry* entry
     cdef ImputedCell* cell = cells
-    cdef const double* h = &NO_FILLS[0]
+    cdef const double* h = NO_FILLS
     cdef double origin = node.origin[0]
     cdef Py_ssize_t i
     for i in range(n_chosen):
         entry = entries + chosen[i]
         if outcome.slots != NULL:
-            h = either(outcome.slots[entry.row] >= 0, fills_of(&outcome, entry), &NO_FILLS[0])
+            h = either(outcome.slots[entry.row] >= 0, fills_of(&outcome, entry), NO_FILLS)
         cell.x, cell.h = fills_of(&predictor, entry), h
         cell.constant = replace_nan(outcome.values[entry.row], 0) - origin
         cell.weight, cell.mask, cell.span = entry.weight, entry.mask, span_of(&table, entry)
@@ -66,30 +70,41 @@ cdef Py_ssize_t locate_cells(
     return cell - cells
 
 
-cdef void sum_cells_in_lanes(
-    const ImputedCell* cells, Py_ssize_t count, Py_ssize_t m, double shift, double* sums
+cdef inline void add_four_copies(
+    const ImputedCell* cell, Py_ssize_t first, uint64_t mask, double shift, Py_ssize_t part,
+    Doubles* sums,
 ) noexcept nogil:
-    """Add [w x, w x^2, w x h], with x taken about `shift`."""
-    cdef double total[64]
-    cdef double squares[64]
-    cdef double cross[64]
-    cdef Py_ssize_t n_lanes = min((m + LANES - 1) // LANES * LANES, 64), j
+    cdef Doubles x = side_by_side(cell.x + first)[part] - shift
+    cdef Doubles weighted = x * (side_by_side(BITS_OF_MASK[mask & 15])[part] * cell.weight)
+    sums[0] += weighted
+    sums[1] += weighted * x
+    sums[2] += weighted * (side_by_side(cell.h + first)[part] + cell.constant)
+
+
+cdef void sum_cells_in_lanes(
+    const ImputedCell* cells, Py_ssize_t count, double shift, double* sums
+) noexcept nogil:
+    """Add [w x, w x^2, w x h], with x taken about `shift`.
+
+    The last four of a span end with it, and give no weight to the fills that they read again.
+    """
+    cdef double lanes[3][FILLS_AT_ONCE]
+    cdef Doubles running[3]
     cdef ImputedCell cell
-    cdef double x, weighted
-    for j in range(n_lanes // LANES):
-        fill_zero(total + j * LANES, LANES)
-        fill_zero(squares + j * LANES, LANES)
-        fill_zero(cross + j * LANES, LANES)
-    for cell in cells[:count]:
-        for j in range(cell.span):
-            x = cell.x[j] - shift
-            weighted = x * (cell.weight if cell.mask >> j & 1 else 0.0)
-            total[j] += weighted
-            squares[j] += weighted * x
-            cross[j] += weighted * (cell.h[j] + cell.constant)
-    sums[0] += total_of(total, n_lanes)
-    sums[1] += total_of(squares, n_lanes)
-    sums[2] += total_of(cross, n_lanes)
+    cdef Py_ssize_t n_parts = FILLS_AT_ONCE // doubles_at_once(), part, first, last, k
+    for part in range(n_parts):
+        for k in range(3):
+            memset(running + k, 0, sizeof(Doubles))
+        for cell in cells[:count]:
+            first, last = 0, cell.span - FILLS_AT_ONCE
+            while first < last:
+                add_four_copies(&cell, first, cell.mask >> first, shift, part, running)
+                first += FILLS_AT_ONCE
+            add_four_copies(&cell, last, cell.mask >> first << (first - last), shift, part, running)
+        for k in range(3):
+            (<Doubles*>lanes[k])[part] = running[k]
+    for k in range(3):
+        sums[k] += (lanes[k][0] + lanes[k][2]) + (lanes[k][1] + lanes[k][3])
 
 
 cdef void sum_cells_by_level(

@@ -117,41 +117,52 @@ cdef void sum_moments(const Sample* sample, Node* node) noexcept nogil:
         node.outcome_reach[k] = node.sums[sample.product_at[k * sample.q + k]]
 
 
-cdef inline bint has_plain_numbers(const Sample* sample) noexcept nogil:
-    """Whether each component of h is a column, and the same in every imputation."""
-    cdef Py_ssize_t c
-    for c in range(sample.influence.n_columns):
-        if sample.influence.columns[c].slots != NULL:
-            return False
-    return sample.q == sample.influence.n_columns
-
-
-cdef void set_plain_moments(Width* width, const Sample* sample, Node* node) noexcept nogil:
-    """Their products then lie in order, as lay_out_moments lists them."""
+cdef inline bint set_plain_moments(
+    Width* width, const Sample* sample, Node* node, Py_ssize_t e
+) noexcept nogil:
+    """For an h whose components are columns; their products lie in order, as lay_out_moments lists
+    them. Return False if a value was imputed, so that set_moments is needed after all.
+    """
     cdef const Column* columns = sample.influence.columns
-    cdef Py_ssize_t q = n_components(width, sample), e, a, b
-    cdef double* moments = node.moments
-    cdef double* products
-    cdef double weight, h
-    for e in range(node.count):
-        weight = moments[0] = node.entries[e].weight * count_bits(node.entries[e].mask)
-        products = moments + 1 + q
-        for a in range(q):
-            h = columns[a].values[node.entries[e].row] - node.origin[a]
-            moments[1 + a] = weight * h
-            for b in range(a + 1):
-                products[b] = h * moments[1 + b]
-            products += a + 1
-        moments = products
+    cdef Py_ssize_t q = n_components(width, sample), row = node.entries[e].row, a, b
+    cdef double* moments = node.moments + e * n_moments(width, sample)
+    cdef double* products = moments + 1 + q
+    cdef double weight = node.entries[e].weight * count_bits(node.entries[e].mask), h
+    cdef bint is_observed = True
+    moments[0] = weight
+    for a in range(q):
+        h = columns[a].values[row] - node.origin[a]
+        is_observed &= h == h
+        moments[1 + a] = weight * h
+        for b in range(a + 1):
+            products[b] = h * moments[1 + b]
+        products += a + 1
+    return is_observed
+
+
+cdef void set_moments_of(
+    Width* width, const Sample* sample, Node* node, int32_t* chosen, Py_ssize_t count
+) noexcept nogil:
+    """Those with an observed outcome go first, with no branch. `chosen` is overwritten."""
+    cdef Py_ssize_t n_left = 0, e
+    if sample.q == sample.influence.n_columns:
+        for e in chosen[:count]:
+            chosen[n_left] = e
+            n_left += not set_plain_moments(width, sample, node, e)
+        count = n_left
+    for e in chosen[:count]:
+        set_moments(width, sample, node, e)
 
 
 cdef void set_every_moment(Width* width, const Sample* sample, Node* node) noexcept nogil:
-    cdef Py_ssize_t e
-    if has_plain_numbers(sample):
-        set_plain_moments(width, sample, node)
-    else:
-        for e in range(node.count):
-            set_moments(width, sample, node, e)
+    cdef int32_t chosen[ENTRIES_IN_CACHE]
+    cdef Py_ssize_t block, start, count, i
+    for block in range(count_blocks(node)):
+        start = block * ENTRIES_IN_CACHE
+        count = min(node.count - start, ENTRIES_IN_CACHE)
+        for i in range(count):
+            chosen[i] = start + i
+        set_moments_of(width, sample, node, chosen, count)
 
 
 cdef inline void take_moments(const Sample* sample, Node* node) noexcept nogil:

@@ -6,6 +6,7 @@
 
 cdef enum:
     CELLS_IN_CACHE = 100000
+    PACKED_CELLS_IN_CACHE = 1000000  # a pack wastes few of the cells that it brings in
     PACKING_RATIO = 6  # of the cells at hand to the node's
     PLAIN_PACKING_RATIO = 50  # with nothing imputed, only the cache has anything to gain
     MOST_PACKED_CELLS = 4000000
@@ -34,7 +35,8 @@ cdef inline bint is_worth_packing(const Node* node, double copies) noexcept nogi
         node.count + table.share_imputed * copies
     )
     cdef double ratio = PACKING_RATIO if table.share_imputed else PLAIN_PACKING_RATIO
-    return table.n_cells > CELLS_IN_CACHE and cells < min(table.n_cells / ratio, MOST_PACKED_CELLS)
+    cdef double at_hand = CELLS_IN_CACHE if table.sources == NULL else PACKED_CELLS_IN_CACHE
+    return table.n_cells > at_hand and cells < min(table.n_cells / ratio, MOST_PACKED_CELLS)
 
 
 cdef Py_ssize_t pick_rows(const Node* node, Entry* picks) noexcept nogil:
@@ -103,8 +105,8 @@ cdef Py_ssize_t pack_fills(
                 fills[n_fills] = source[lowest_bit(rest)]
                 rest &= rest - 1
                 n_fills += 1
-        fill_zero(fills + n_fills, PACKED_SPAN_STEP)  # a span may reach past the last row's
-        n_fills += PACKED_SPAN_STEP
+        fill_zero(fills + n_fills, FILLS_AT_ONCE)  # a span may reach past the last row's
+        n_fills += FILLS_AT_ONCE
     give_back(sample.arena, aside)
     return n_fills
 
@@ -129,7 +131,7 @@ cdef int pack_columns(
         column = pack.columns + c
         column[0] = whole.table.predictors[c] if c < p else whole.influence.columns[c - p]
         pack.cells = reserve_doubles(
-            whole.arena, pack.cells, filled + n + (copies + PACKED_SPAN_STEP if n_several else 0)
+            whole.arena, pack.cells, filled + n + (copies + FILLS_AT_ONCE if n_several else 0)
         )
         n_holes = pack_values(column, picks, n, pack.cells + filled)
         column.n_imputed = pack_fills(

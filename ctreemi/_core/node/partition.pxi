@@ -56,7 +56,7 @@ cdef Py_ssize_t move_copies(
     Each entry is written to both sides, and counted where it has copies, so that there is no
     branch to mispredict.
     """
-    cdef int32_t divided[ENTRIES_IN_CACHE][2]  # their places in the child, and in the node
+    cdef int32_t divided[2][ENTRIES_IN_CACHE]  # their places in the child, and in the node
     cdef Py_ssize_t size = n_moments(width, node.sample), moved = child.count, n_divided = 0, i
     cdef Entry* entries = node.entries
     cdef Entry* taken = child.entries
@@ -74,13 +74,12 @@ cdef Py_ssize_t move_copies(
             moved += moving[i - start] & 1
             kept += ~moving[i - start] & 1
             continue
-        divided[n_divided][0], divided[n_divided][1] = moved, kept
+        divided[0][n_divided], divided[1][n_divided] = moved, kept
         n_divided += min(going, staying) != 0
         moved += going != 0
         kept += staying != 0
-    for i in range(n_divided):
-        set_moments(width, node.sample, child, divided[i][0])
-        set_moments(width, node.sample, node, divided[i][1])
+    set_moments_of(width, node.sample, child, divided[0], n_divided)
+    set_moments_of(width, node.sample, node, divided[1], n_divided)
     child.count = moved
     return kept
 

@@ -86,7 +86,7 @@ cdef void sum_located(
     if column.levels:
         sum_cells_by_level(cells, count, sums)
     elif count:
-        sum_cells_in_lanes(cells, count, sample.table.m, node.shift[v], sums)
+        sum_cells_in_lanes(cells, count, node.shift[v], sums)
 
 
 cdef void sum_unobserved(

@@ -1,5 +1,9 @@
 # The data of a fit. Nothing here changes once it is made, so trees and threads can share it.
 
+cdef enum:
+    FILLS_AT_ONCE = 4  # so many may be read, ending with any row's last
+
+
 cdef struct Column:
     # M imputations in compact form: an observed cell is stored once, and an imputed one M times.
     const double* values  # one for each row; NaN where the cell is imputed or missing
