@@ -95,25 +95,34 @@ def step_table(seed: int, n: int, treated: float | None) -> pd.DataFrame:
 
 def estimates(runs: int = 150) -> None:
     header = ["Leaves", "Holes in", "They depend on", "Share of the gap kept", "Covered"]
-    heading(f"confirm's leaves in {runs} tables of 1,000 rows, with 30% holes", header)
-    means = ctreemi.ctree("y ~ .", step_table(runs, 50_000, None), maxdepth=1)
-    effects = ctreemi.ctree("y ~ arm | .", step_table(runs, 50_000, 0.5), parm="arm", maxdepth=1)
-    for name, columns, cause in [
-        ("Means", ["y"], "x2"),
-        ("Means, imputed beforehand", ["y"], "x2"),
-        ("Effects", ["y"], "x2"),
-        ("Effects", ["arm"], "y"),
-        ("Effects", ["y", "arm", "x1"], "x2"),
+    title = (
+        f"confirm's leaves in {runs} tables of 1,000 rows, with 30% holes (and the pooled columns)"
+    )
+    heading(title, header)
+    for name, formula, columns, cause in [
+        ("Means", "y ~ .", ["y"], "x2"),
+        ("Means, imputed beforehand", "y ~ .", ["y"], "x2"),
+        ("Means, imputed beforehand; the tree lacks x2", "y ~ x1", ["y"], "x2"),
+        ("Effects", "y ~ arm | .", ["y"], "x2"),
+        ("Effects", "y ~ arm | .", ["arm"], "y"),
+        ("Effects", "y ~ arm | .", ["y", "arm", "x1"], "x2"),
     ]:
-        tree, found = effects if name == "Effects" else means, []
+        treated, parm = (0.5, "arm") if name == "Effects" else (None, None)
+        tree = ctreemi.ctree(formula, step_table(runs, 50_000, treated), parm=parm, maxdepth=1)
+        found = []
         for seed in range(runs):
-            table = step_table(seed, 1000, 0.5 if tree is effects else None)
+            table = step_table(seed, 1000, treated)
             table = ctreemi.ampute(table, 0.3, "mar", columns=columns, causes=[cause], seed=seed)
             data = ctreemi.impute(table, 5, seed=seed) if "beforehand" in name else table
             leaves = ctreemi.confirm(tree, data, 5, seed=seed).leaves
-            covered = (leaves["lower"] < [-1, 1]) & (leaves["upper"] > [-1, 1])
-            found.append([np.ptp(leaves["estimate"]) / 2, covered.mean()])
-        row(name, ", ".join(columns), cause, *(f"{x:.2f}" for x in np.mean(found, axis=0)))
+            found.append([gap_and_coverage(leaves, way) for way in ("", "_pooled")])
+        texts = (f"{ours:.2f} ({pooled:.2f})" for ours, pooled in np.mean(found, axis=0).T)
+        row(name, ", ".join(columns), cause, *texts)
+
+
+def gap_and_coverage(leaves: pd.DataFrame, way: str) -> tuple[float, float]:
+    covered = (leaves[f"lower{way}"] < [-1, 1]) & (leaves[f"upper{way}"] > [-1, 1])
+    return np.ptp(leaves[f"estimate{way}"]) / 2, covered.mean()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Rubin's rules, and the D1 test."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,6 +113,20 @@ def wilson_interval(share: float, n: float, level: float = 0.95) -> tuple[float,
     return max(centre - margin, 0), min(centre + margin, 1)
 
 
+def share_interval(share: float, margin: float, n: float, level: float) -> tuple[float, float]:
+    """Wilson's, for as many independent rows as would have this margin of error, but at most n.
+
+    A share of 0 or 1 tells nothing of that number, and keeps at least its margin.
+    """
+    spread = share * (1 - share)
+    if spread < NEGLIGIBLE_VARIANCE:
+        share = float(round(share))
+        lower, upper = wilson_interval(share, n, level)
+        return max(min(lower, share - margin), 0), min(max(upper, share + margin), 1)
+    variance = (margin / special.ndtri((1 + level) / 2)) ** 2
+    return wilson_interval(share, spread / max(variance, spread / n), level)
+
+
 def suggested_m(fmi: float) -> int:
     """Enough imputations that a standard error would vary by 5% on imputing again
     (von Hippel 2020), and at least five.
@@ -159,7 +173,7 @@ class Pooled:
 
     def __repr__(self) -> str:
         shown = self.table[["estimate", "std_error", "lower", "upper", "df", "p_value", "fmi"]]
-        return f"Pooled over {self.m} imputations, with {self.level:.0%} intervals\n{shown}"
+        return f"Pooled over {self.m} imputations, with {100 * self.level:g}% intervals\n{shown}"
 
 
 def pool(
@@ -194,7 +208,7 @@ def pool(
     --------
     >>> pooled = ctreemi.pool([1.0, 1.2, 0.8], [0.04, 0.05, 0.04])
     """
-    each = _by_imputation(estimates)
+    each = _by_imputation(estimates, "estimates")
     if covariances is None:
         if not all(hasattr(fit, "params") and hasattr(fit, "cov_params") for fit in each):
             raise ValueError("covariances is needed, unless the estimates are statsmodels results.")
@@ -202,7 +216,7 @@ def pool(
         if df_complete is None and fits:
             df_complete = min(fit.df for fit in fits)
         each, covariances = [fit.estimates for fit in fits], [fit.covariance for fit in fits]
-    spreads = _by_imputation(covariances)
+    spreads = _by_imputation(covariances, "covariances")
     if len(each) < 2 or len(spreads) != len(each):
         raise ValueError(
             "estimates and covariances need one entry for each of 2 or more imputations."
@@ -228,7 +242,12 @@ def pool(
     return Pooled(values, np.array(matrices), names, df, proportion("level", level))
 
 
-def _by_imputation(given: Any) -> list[Any]:
+def _by_imputation(given: Any, argument: str) -> list[Any]:
+    if isinstance(given, Mapping):
+        raise TypeError(
+            f"{argument} must be a list with an entry for each imputation, and not a mapping, "
+            "whose keys could be either the imputations or the terms."
+        )
     return [row for _, row in given.iterrows()] if isinstance(given, pd.DataFrame) else list(given)
 
 

@@ -15,7 +15,7 @@ from ctreemi._data.sampling import SamplingPlan
 from ctreemi._data.survival import has_late_entry
 from ctreemi._data.tables import Table
 from ctreemi._inference.effects import BASELINE, MEASURES
-from ctreemi._inference.fixed_tree import ESTIMATES, RATIOS, FixedTree, Holdout, Row
+from ctreemi._inference.fixed_tree import ESTIMATES, POOLED, RATIOS, FixedTree, Holdout, Row
 from ctreemi._inference.other_rows import other_rows
 from ctreemi._inference.times import difference_text, time_outcomes, with_times
 from ctreemi._tree.info import ConfirmationInfo
@@ -29,7 +29,9 @@ from ctreemi._tree.value_text import number_text, p_text
 class Confirmation:
     """What other rows say of a tree. Get one from `confirm`.
 
-    Intervals are at the level 1 - alpha.
+    Intervals are at the level 1 - alpha. Estimates rest on the observed rows, weighted for their
+    holes, unless the imputations had a `delta`. Beside them, `estimate_pooled`, `std_error_pooled`,
+    `lower_pooled` and `upper_pooled` are of the imputations as they are, by Rubin's rules alone.
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class Confirmation:
     omnibus: pd.DataFrame
     effects: pd.DataFrame
     _leaves_in_numbers: pd.DataFrame  # with dates and durations in seconds
+    _share_outcomes: set[Hashable]  # classes, and numbers that are all 0 or 1
 
     @property
     def confirmed(self) -> list[int]:
@@ -199,10 +202,13 @@ def confirm(
         The rows' design. By default they are the tree's own columns, or else the imputations';
         False says that these rows have none.
     fixed : column name or array, optional
-        Rows are compared only within its groups.
+        Rows are compared only within its groups. A tree that had `blocks` or `center_by` needs
+        them here, and finds the column of `center_by` itself; False compares across them.
     min_node : int
         A child with fewer rows makes its split untestable.
-    auxiliary, imputation, seed, n_jobs
+    auxiliary : column name or list of them
+        As for `ctree_mi`. By default, those with which the tree imputed its own table.
+    imputation, seed, n_jobs
         As for `ctree_mi`.
 
     Returns
@@ -250,7 +256,7 @@ def _assemble(tree: Tree, info: ConfirmationInfo, holdout: Holdout) -> Confirmat
         return float(abs(contrast["estimate"]) / unit)
 
     def table(rows: list[Row], keys: list[str], further: list[str]) -> pd.DataFrame:
-        found = pd.DataFrame(rows, columns=[*keys, *ESTIMATES, *ratios, *further])
+        found = pd.DataFrame(rows, columns=[*keys, *ESTIMATES, *ratios, *further, *POOLED])
         return (
             found.assign(note=[row.get("note") or "" for row in rows]) if "note" in found else found
         )
@@ -282,6 +288,7 @@ def _assemble(tree: Tree, info: ConfirmationInfo, holdout: Holdout) -> Confirmat
         pd.DataFrame(list(omnibus), columns=tests),
         table(effect_rows, ["node_id", "child", "level"], []),
         leaf_table,
+        fixed.share_outcomes,
     )
 
 

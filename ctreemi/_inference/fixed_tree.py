@@ -1,6 +1,6 @@
 """A fixed tree's leaves and splits, estimated on other rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._base.limits import MOST_CELLS, at_most
-from ctreemi._base.pooling import rubin_table
+from ctreemi._base.pooling import rubin_table, share_interval
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.domains import renumbered
@@ -37,6 +37,8 @@ from ctreemi._tree.structure import Structure
 Row = dict[str, Any]
 ESTIMATES = ("estimate", "std_error", "lower", "upper", "df", "fmi")
 RATIOS = ("ratio", "ratio_lower", "ratio_upper")
+# By Rubin's rules alone, each with its name among the ESTIMATES.
+POOLED = {f"{name}_pooled": name for name in ("estimate", "std_error", "lower", "upper")}
 _MOST_LINKED = 2_000  # estimates with a full covariance, whose test takes time in their cube
 
 
@@ -52,7 +54,8 @@ class Holdout(NamedTuple):
     m: int
     given: list[Column]  # the outcomes as the formula has them
     model: NodeModel | None  # the tree's, on these rows
-    believes_imputations: bool  # or else the estimates rest on weighted observed rows
+    is_shifted: bool  # so the holes are not at random, and observed rows cannot stand for them
+    helpers: Sequence[Column] = ()  # the imputer's other columns, which may explain the holes
 
     @property
     def h(self) -> list[Column]:
@@ -89,7 +92,8 @@ class Holdout(NamedTuple):
             self.m,
             [column.on_rows(rows) for column in self.given],
             self.model and self.model.with_columns([x.on_rows(rows) for x in self.model.columns]),
-            self.believes_imputations,
+            self.is_shifted,
+            [column.on_rows(rows) for column in self.helpers],
         )
 
     def sampling_of(self, rows: Any) -> Sampling | None:
@@ -102,7 +106,7 @@ class Holdout(NamedTuple):
         """Whether imputed cells would dilute the estimates, and observed rows stand for them."""
         paths = [self.predictors[v] for v in structure.split_predictors]
         diluting = [*self.h, *tested_and_others(self.model)[0], *paths]
-        return not self.believes_imputations and any(column.n_imputed for column in diluting)
+        return not self.is_shifted and any(column.n_imputed for column in diluting)
 
     def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
         h, (tested, others) = self.h, tested_and_others(self.model)
@@ -116,7 +120,7 @@ class Holdout(NamedTuple):
             self.predictors,
             needed,
             causes,
-            self.auxiliaries,
+            [*self.auxiliaries, *self.helpers],
             self.sampling,
             aside,
             nodes,
@@ -201,6 +205,55 @@ class Groups(NamedTuple):
         return [in_imputation(0)] * m
 
 
+class Means(NamedTuple):
+    """In each imputation. They are one list where no weights are needed."""
+
+    pooled: list[GroupMeans]  # of the imputations as they are
+    weighted: list[GroupMeans]
+
+
+class Comparison(NamedTuple):
+    """One outcome in some subtrees: as imputed, and with the weights of the observed rows."""
+
+    groups: Groups
+    values: Outcome | PseudoValues
+    weighted: Groups  # `groups` itself, where no weights are needed
+    weighted_values: Outcome | PseudoValues
+
+    @property
+    def fits(self) -> PseudoValues | None:
+        """A model's. A subtree is usable only if it is so both ways."""
+        plain, weighted = self.values, self.weighted_values
+        if isinstance(plain, Outcome) or isinstance(weighted, Outcome):
+            return None
+        return weighted._replace(usable=plain.usable & weighted.usable)
+
+    def only(self, kept: Flags) -> "Comparison":
+        groups = self.groups.only(kept)
+        weighted = groups if self.weighted is self.groups else self.weighted.only(kept)
+        values, weighted_values = (
+            one if isinstance(one, Outcome) else one._replace(most_df=one.most_df[kept])
+            for one in (self.values, self.weighted_values)
+        )
+        return Comparison(groups, values, weighted, weighted_values)
+
+    def means(self, estimate: Callable[..., GroupMeans]) -> Means:
+        pooled = self.groups.means(self.values, estimate)
+        if self.weighted is self.groups:
+            return Means(pooled, pooled)
+        return Means(pooled, self.weighted.means(self.weighted_values, estimate))
+
+
+def _both_ways(rows_of: Callable[[list[GroupMeans]], list[Row]], found: Means) -> list[Row]:
+    """The weighted estimates, with the pooled ones beside them."""
+    weighted = rows_of(found.weighted)
+    pooled = weighted if found.pooled is found.weighted else rows_of(found.pooled)
+    return [
+        row | {column: other[name] for column, name in POOLED.items()}
+        for row, other in zip(weighted, pooled, strict=True)
+    ]
+
+
 class SplitRows(NamedTuple):
     tests: Row
     contrasts: list[Row]
@@ -216,6 +269,9 @@ class FixedTree:
             else [Effects(data.model, data.given, data.sampling, min_node)]
         )
         self._refuse_too_many_estimates()
+        self.share_outcomes = {
+            one.name for one in self._outcomes if isinstance(one, Outcome) and one.are_shares
+        }
         self._has_hazards, self._observed_cases = data.has_hazards, {}
         if data.is_weighted(structure):
             self._observed_cases = {
@@ -275,21 +331,20 @@ class FixedTree:
         children: list[int],
         scores: kernels.SplitScores | None,
     ) -> SplitRows:
-        data, values, effects = self._data, groups.values_of(outcome), []
-        weighted = self._weighted(outcome, groups, children)
-        shown = values if weighted is groups else weighted.values_of(outcome)
-        if isinstance(values, PseudoValues) and isinstance(shown, PseudoValues):
-            notes = zip(children, shown.notes, strict=True)
+        data, compared, effects = self._data, self._compared(outcome, groups, children), []
+        if (fits := compared.fits) is not None:
+            notes = zip(children, fits.notes, strict=True)
             row["note"] = "; ".join(f"in node {child + 1}, {note}" for child, note in notes if note)
-            if not np.all(values.usable & shown.usable):
+            if not fits.usable.all():
                 return SplitRows(row | {"testable": False}, [], [])
-            each = self._estimates(outcome, weighted.means(shown, group_means), children)
+        found = compared.means(data.estimator_for(groups.rows))
+        if fits is not None:
+            unadjusted = found if data.fixed is None else compared.means(group_means)
             effects = [
                 {"node_id": children[0], "child": child + 1, "level": level} | one
-                for (child, level), one in each.items()
+                for (child, level), one in self._estimates(outcome, unadjusted, children).items()
             ]
-        found = groups.means(values, data.estimator_for(groups.rows))
-        row["p_pooled"] = test_equal_means(each_once(GroupMeans.widened, found)).p_value
+        row["p_pooled"] = test_equal_means(each_once(GroupMeans.widened, found.pooled)).p_value
         row["p_observed"] = 1.0
         if scores is not None:
             row["p_observed"] = observed_p_value(
@@ -299,11 +354,9 @@ class FixedTree:
                 data.sampling_of(scores.rows),
                 data.estimator_for(scores.rows),
             )
-        if weighted is not groups:
-            found = weighted.means(shown, data.estimator_for(groups.rows))
         contrasts = self._contrasts(outcome, found, children)
         for k, contrast in enumerate(contrasts if self._has_hazards else (), 1):
-            contrast |= self._hazard_ratio(weighted, 0, k, data.fixed)
+            contrast |= self._hazard_ratio(compared.weighted, 0, k, data.fixed)
         return SplitRows(row, contrasts, effects)
 
     def leaves(self) -> Iterator[tuple[Row, list[Row]]]:
@@ -323,42 +376,49 @@ class FixedTree:
             }
             tested = leaves[testable].tolist()
             if tested:
-                groups = self._groups(tested, every_row)
-                values = groups.values_of(outcome)
-                weighted = self._weighted(outcome, groups, tested)
-                shown = values if weighted is groups else weighted.values_of(outcome)
-                if isinstance(values, PseudoValues) and isinstance(shown, PseudoValues):
-                    notes = dict(zip(tested, shown.notes, strict=True))
+                compared = self._compared(outcome, self._groups(tested, every_row), tested)
+                if (fits := compared.fits) is not None:
+                    notes = dict(zip(tested, fits.notes, strict=True))
                     for (leaf, _), row in rows.items():
                         row["note"] = notes.get(leaf)
-                    usable = values.usable & shown.usable
-                    tested = np.compress(usable, tested).tolist()
-                    groups, weighted = groups.only(usable), weighted.only(usable)
-                    values, shown = (x._replace(most_df=x.most_df[usable]) for x in (values, shown))
+                    tested = np.compress(fits.usable, tested).tolist()
+                    compared = compared.only(fits.usable)
             omnibus: Row = {"outcome": outcome.name, "n_leaves": len(tested)}
             if tested:
-                found = weighted.means(shown, group_means)
-                for key, pooled in self._estimates(outcome, found, tested).items():
-                    rows[key] |= pooled
+                found = compared.means(group_means)
+                for key, estimates in self._estimates(outcome, found, tested).items():
+                    rows[key] |= estimates
+                    if outcome.name in self.share_outcomes:
+                        rows[key] |= self._share_bounds(rows[key])
                 if self._has_hazards:
-                    for leaf, ratio in self._against_largest(weighted, tested, sizes[testable]):
+                    ratios = self._against_largest(compared.weighted, tested, sizes[testable])
+                    for leaf, ratio in ratios:
                         rows[leaf, outcome.levels[0]] |= ratio
             if len(tested) > 1:
-                if self._data.fixed is not None or self._observed_cases:
-                    found = groups.means(values, self._data.estimator_for(every_row))
-                omnibus |= test_equal_means(found)._asdict()
+                pooled = found.pooled
+                if self._data.fixed is not None:
+                    adjusted = self._data.estimator_for(every_row)
+                    pooled = compared.groups.means(compared.values, adjusted)
+                omnibus |= test_equal_means(pooled)._asdict()
             yield omnibus, list(rows.values())
 
     def _estimates(
-        self, outcome: Outcome | Effects, found: list[GroupMeans], nodes: list[int]
+        self, outcome: Outcome | Effects, found: Means, nodes: list[int]
     ) -> dict[tuple[int, Any], Row]:
-        df = np.repeat(np.mean([one.df for one in found], axis=0), len(outcome.levels))
+        def rows_of(means: list[GroupMeans]) -> list[Row]:
+            df = np.repeat(np.mean([one.df for one in means], axis=0), len(outcome.levels))
+            return self._pool([one.means for one in means], means, Covariance.variances, df)
+
         keys = [(node, level) for node in nodes for level in outcome.levels]
-        estimates = self._pool([one.means for one in found], found, Covariance.variances, df)
-        if isinstance(outcome, Outcome) and outcome.are_shares:
-            for row in estimates:
-                row["lower"], row["upper"] = max(row["lower"], 0.0), min(row["upper"], 1.0)
-        return dict(zip(keys, estimates, strict=True))
+        return dict(zip(keys, _both_ways(rows_of, found), strict=True))
+
+    def _share_bounds(self, leaf: Row) -> Row:
+        bounds = {}
+        for way in ("", "_pooled"):
+            share, margin = leaf[f"estimate{way}"], leaf[f"upper{way}"] - leaf[f"estimate{way}"]
+            interval = share_interval(share, margin, leaf["n"], self._level)
+            bounds[f"lower{way}"], bounds[f"upper{way}"] = interval
+        return bounds
 
     def _against_largest(
         self, groups: Groups, leaves: list[int], sizes: Floats
@@ -382,10 +442,16 @@ class FixedTree:
         design = data.sampling or (single_rows(data.n) if self._observed_cases else None)
         return hazard_ratio(data.given, groups.rows, sides[0], cases, design, fixed, self._level)
 
-    def _weighted(self, outcome: Outcome | Effects, groups: Groups, subtrees: list[int]) -> Groups:
-        """For the estimates. The pooled tests take the imputations as they are."""
+    def _compared(
+        self, outcome: Outcome | Effects, groups: Groups, subtrees: list[int]
+    ) -> Comparison:
+        values = groups.values_of(outcome)
         if not self._observed_cases:
-            return groups
+            return Comparison(groups, values, groups, values)
+        weighted = self._weighted(outcome, groups, subtrees)
+        return Comparison(groups, values, weighted, weighted.values_of(outcome))
+
+    def _weighted(self, outcome: Outcome | Effects, groups: Groups, subtrees: list[int]) -> Groups:
         observed, weights = self._observed_cases[outcome], np.ones(groups.number.shape)
         if groups.weights is not None:
             weights *= groups.weights
@@ -419,14 +485,16 @@ class FixedTree:
         return counts.mean(axis=0), testable
 
     def _contrasts(
-        self, outcome: Outcome | Effects, found: list[GroupMeans], children: list[int]
+        self, outcome: Outcome | Effects, found: Means, children: list[int]
     ) -> list[Row]:
+        def rows_of(means: list[GroupMeans]) -> list[Row]:
+            gaps = [differences(one.means) for one in means]
+            return self._pool(gaps, means, Covariance.variances_of_differences, welch_df(means))
+
         keys = [(child + 1, level) for child in children[1:] for level in outcome.levels]
-        gaps = [differences(one.means) for one in found]
-        pooled = self._pool(gaps, found, Covariance.variances_of_differences, welch_df(found))
         return [
             {"node_id": children[0], "outcome": outcome.name, "child": child, "level": level} | one
-            for (child, level), one in zip(keys, pooled, strict=True)
+            for (child, level), one in zip(keys, _both_ways(rows_of, found), strict=True)
         ]
 
     def _pool(
@@ -442,7 +510,7 @@ class FixedTree:
             variances = [variances_of(one.covariance) for one in each_once(change, found)]
             return rubin_table(flat, np.maximum(variances, 0).reshape(flat.shape), df, self._level)
 
-        table = pooled(GroupMeans.widened)
+        table = pooled(GroupMeans.for_intervals)
         if self._data.sampling is not None:
             table["std_error"] = pooled(GroupMeans.by_design)["std_error"]
         rows = [{name: table[name][i] for name in ESTIMATES} for i in range(flat.shape[1])]

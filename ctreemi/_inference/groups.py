@@ -25,9 +25,10 @@ class GroupMeans(NamedTuple):
     df: Floats  # of each group's variance
     most_df: float = math.inf  # of a comparison, whose groups may share their clusters
     inflation: Floats | None = None  # by which each group's variance falls short, under a design
+    interval_blocks: Floats | None = None  # if they differ; only their diagonals count
 
     def widened(self) -> "GroupMeans":
-        """For tests and intervals."""
+        """For tests."""
         if self.inflation is None:
             return self
         blocks, shared = self.covariance
@@ -36,6 +37,15 @@ class GroupMeans(NamedTuple):
             shared * scale if isinstance(shared, np.ndarray) else shared.multiply(scale).tocsr()
         )
         return self._replace(covariance=Covariance(blocks, shared), inflation=None)
+
+    def for_intervals(self) -> "GroupMeans":
+        """A test may borrow the variances of all classes where a group lacks one, since it
+        supposes that the groups are alike. An interval borrows only that class's.
+        """
+        if self.interval_blocks is None:
+            return self.widened()
+        covariance = self.covariance._replace(blocks=self.interval_blocks)
+        return self._replace(covariance=covariance).widened()
 
     def by_design(self) -> "GroupMeans":
         """For the standard errors that are shown: under a design, nothing is borrowed."""
@@ -76,12 +86,14 @@ def group_means(
     stand_ins = overall * inverse_size[:, None, None]
     flat = (blocks < 1e-12 * stand_ins).diagonal(axis1=1, axis2=2)
     borrowed = flat.any(axis=1) | common
+    if sampling is not None:
+        blocks[:] = 0  # the design's sources of error take their place
+    for_intervals = np.where(flat[:, :, None], stand_ins, blocks) if flat.any() else None
     blocks[borrowed] = stand_ins[borrowed]
     df = np.where(borrowed, (1 / inverse_size).sum(), 1 / inverse_size) - 1
     if sampling is None:
         covariance = Covariance(blocks, np.empty((0, means.size)))
-        return GroupMeans(means, covariance, np.maximum(df, 0.1))
-    blocks[~borrowed] = 0
+        return GroupMeans(means, covariance, np.maximum(df, 0.1), interval_blocks=for_intervals)
     each = Domains(group.take(used), n_groups, sampling.clusters.take(used), share, sampling)
     totals = np.array([each.totals(one) for one in scores])
     clusters, number = renumbered(each.cluster, sampling.n_clusters)
@@ -89,7 +101,7 @@ def group_means(
     shared = sources_of_error(by_cluster, clusters, sampling)
     inflation = each.inflation(np.sum(totals**2, axis=0))
     most_df = float(Domains(0 * number, 1, each.cluster, each.totals(share), sampling).df[0])
-    return GroupMeans(means, Covariance(blocks, shared), each.df, most_df, inflation)
+    return GroupMeans(means, Covariance(blocks, shared), each.df, most_df, inflation, for_intervals)
 
 
 def _cluster_totals(cluster: Indices, group: Indices, scores: Floats, n_groups: int) -> Any:

@@ -139,7 +139,8 @@ def discover_confirm(
     auxiliary, imputation, seed, n_jobs
         As for `ctree_mi`.
     **control
-        Further keywords for the tree, such as `maxdepth` or `parm`.
+        Further keywords for the tree, such as `maxdepth` or `parm`. The groups of `blocks` or
+        `center_by` are the confirmation's `fixed`.
 
     Returns
     -------
@@ -181,8 +182,13 @@ def discover_confirm(
         "imputation": imputation,
         "n_jobs": n_jobs,
     }
-    if control.get("blocks") is not None and not reserved_name(control["blocks"]):
-        control["blocks"] = column_or_array(frame, control["blocks"], "blocks")[~held_out]
+    grouping: dict[str, Any] = {}
+    for name in ("center_by", "blocks"):
+        if (groups := control.get(name)) is not None:
+            if not reserved_name(groups):
+                labels = column_or_array(frame, groups, name)
+                control[name], groups = labels[~held_out], labels[held_out]
+            grouping = {} if within else {"fixed": groups}
     options = {"method": method, **shared, **control}
     tree = _discover(
         formula, frame[~held_out], plan.of_rows(~held_out), within, growing, reserved, options
@@ -191,6 +197,7 @@ def discover_confirm(
         tree,
         frame[held_out],
         **plan.of_rows(held_out)._asdict(),
+        **grouping,
         min_node=min_node,
         seed=confirming,
         **shared,

@@ -1,13 +1,16 @@
 """Reading the rows on which a tree is confirmed, in the terms of that tree."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ctreemi._base.checks import in_command_line, option
 from ctreemi._base.parallel import Seed
+from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, describe, descriptions_of
 from ctreemi._data.design import ImputedColumns, imputations_or_table, reserved_name
@@ -59,7 +62,7 @@ def other_rows(
     seed: Seed,
     n_jobs: int,
 ) -> OtherRows:
-    """Imputed, if need be. Where `plan` is silent, the design is the tree's or the imputations'."""
+    """Imputed, if need be. What is not given is the tree's; a design may be the imputations'."""
     if not isinstance(tree, Tree):
         raise TypeError(f"tree must be a fitted Tree, not {type(tree).__name__}.")
     structure, source, auxiliary = tree.structure, imputations_or_table(data), as_names(auxiliary)
@@ -67,6 +70,8 @@ def other_rows(
     if isinstance(source, pd.DataFrame):
         present, n = list(column_names(source)), len(source)
         values_of = partial(column_or_array, source)
+    elif imputation:
+        raise ValueError("imputation holds settings for imputing, but data is already imputed.")
     else:
         given = ImputedColumns(source, m)
         present, n, values_of = list(given.names), given.n, given.labels
@@ -79,8 +84,9 @@ def other_rows(
         plan = plan.or_else(source.origin.design, "imputations'", present)
     plan = plan.without_declined()
     sampling = read_part(plan, values_of)
+    fixed = _groups_to_fix(tree, fixed, present)
+    auxiliary = auxiliary or tuple(x for x in tree.info.origin.auxiliary if x in map(str, present))
     levels = None if fixed is None else label_numbers(values_of(fixed, "fixed"), "fixed")
-    is_raw = isinstance(source, pd.DataFrame)
     if isinstance(source, pd.DataFrame):
         outcomes = [outcome.variable for outcome in structure.outcomes]
         source, variables = ready_to_impute(source, structure, predictors)
@@ -105,9 +111,7 @@ def other_rows(
             structure.model,
         )
     columns = ImputedColumns(source, m)
-    # Finished imputations, and shifted ones, may say what the user knows of the holes.
-    believed = bool(columns.origin.shifts) or not (is_raw or structure.model)
-    holdout = read_holdout(structure, columns, predictors, auxiliary, sampling, levels, believed)
+    holdout = _read_holdout(structure, columns, predictors, auxiliary, sampling, levels)
     columns.warn_of_holes()
     used = [*holdout.needed, *holdout.predictors.values()]
     if holdout.m < 2 and any(column.n_imputed for column in used):
@@ -115,6 +119,20 @@ def other_rows(
     if not columns.origin.holes_known:
         refuse_hidden_holes(used, "confirm")
     return OtherRows(holdout, columns.origin, partial(_cluster_labels, plan, values_of))
+
+
+def _groups_to_fix(tree: Tree, given: Any, names: Sequence[Hashable]) -> Any:
+    """Across the groups within which a tree was grown, a contrast can even change its sign."""
+    if given is not None:
+        return None if given is False else given
+    centred_by = tree.info.options.get("center_by")
+    if not tree.info.blocked and (centred_by is None or centred_by in map(str, names)):
+        return centred_by
+    raise ValueError(
+        f"The tree compared rows only within the groups of its "
+        f"{'blocks' if tree.info.blocked else 'center_by'}. Give these rows' own in "
+        f"{option('fixed')}{'' if in_command_line.get() else ', or False to compare across them'}."
+    )
 
 
 def label_numbers(labels: Array, argument: str) -> Indices:
@@ -170,14 +188,13 @@ def ready_to_impute(
     return describe(frame, said), variables
 
 
-def read_holdout(
+def _read_holdout(
     structure: Structure,
     columns: ImputedColumns,
     predictors: list[int],
     auxiliary: Sequence[str],
     sampling: Sampling | None,
     fixed: Indices | None,
-    believed: bool,
 ) -> Holdout:
     """Without the rows to which an outcome does not apply."""
     n, m = columns.n, columns.m
@@ -202,6 +219,7 @@ def read_holdout(
         auxiliaries = explaining_holes(
             auxiliaries, sources, [*outcomes, *terms, *placed_by.values()]
         )
+    kept = None
     if skipped:
         kept, _ = where_outcomes_apply(skipped, n, m)
         if not (n := int(kept.sum())):
@@ -215,7 +233,31 @@ def read_holdout(
     weights = None if sampling is None or sampling.weights is None else np.tile(sampling.weights, m)
     h = [(one, column) for one in responses_of(outcomes) for column in one.influence(m, weights)]
     model = structure.model and _on_other_rows(structure.model, terms)
-    return Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model, believed)
+    is_shifted = bool(columns.origin.shifts)
+    holdout = Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model, is_shifted)
+    if not holdout.is_weighted(structure):
+        return holdout
+    helpers = _helpers(columns, [*outcomes, *terms, *placed_by.values(), *auxiliaries], sampling)
+    return holdout._replace(helpers=[x if kept is None else in_rows(x, kept) for x in helpers])
+
+
+def _helpers(
+    columns: ImputedColumns, taken: Sequence[Column], sampling: Sampling | None
+) -> Iterator[Column]:
+    """The observed cells of the other columns that the imputer may have used.
+
+    It allowed for holes that depend on these, so the weights that take its place must do so too.
+    """
+    origin = columns.origin
+    passed_over = {str(column.variable.column_name) for column in taken}
+    passed_over.update(map(str, origin.unused), origin.design_columns)
+    passed_over.update(filter(None, sampling.given.values() if sampling else ()))
+    for name in sorted(set(map(str, columns.names)) - passed_over):
+        with contextlib.suppress(ValueError):  # a column that nobody asked for may hold anything
+            if column := columns.if_present(name):
+                observed = Column(column.variable, column.values)
+                kernels.Columns([observed], columns.n, 1)  # which refuses inf
+                yield observed
 
 
 def _on_other_rows(model: NodeModel, columns: list[Column]) -> NodeModel:

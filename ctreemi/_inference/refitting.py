@@ -1,7 +1,7 @@
 """How much a tree depends on its imputations, on its sample, and on the holes being at random."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from ctreemi._base.checks import one_of, whole_number
 from ctreemi._base.parallel import Seed, task_seeds
+from ctreemi._data.columns import Indices
 from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS, SamplingPlan, read_sampling
-from ctreemi._data.tables import Table, as_frame, column_or_array
+from ctreemi._data.tables import Table, as_array, as_frame, as_names, column_or_array
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._fit.independence import warn_of_ignored_design
 from ctreemi._inference.parts import name_design, resampled
@@ -80,7 +81,8 @@ def stability(
     formula : str
         As for `ctree_mi`.
     data : table or Imputations
-        The raw table. Of imputations, the original is imputed again.
+        The raw table. Of imputations, the original is imputed again: with their design and any
+        `auxiliary` columns of the fit that made them, but by the settings in `imputation`.
     replicates : int
         How many trees.
     resample : str
@@ -106,16 +108,16 @@ def stability(
     >>> float(stable.variables["chosen"]["Temp"])
     1.0
     """
-    frame, options = _raw(data), _with_design_of(data, options)
+    frame, helpers, options = _raw(data), _helpers_of(data), _with_origin_of(data, options)
     bootstrap = one_of("resample", resample, ("imputations", "bootstrap")) == "bootstrap"
     first, *seeds = task_seeds(seed, 1 + whole_number("replicates", replicates, 2, _MOST_REFITS))
-    reference = fit_raw(formula, frame, int(first), **options)[1][0]
+    reference = fit_raw(formula, frame, int(first), helpers, **options)[1][0]
     trees = []
     for own in map(int, seeds):
         if bootstrap:
-            trees.append(_on_a_bootstrap_sample(formula, frame, own, options))
+            trees.append(_on_a_bootstrap_sample(formula, frame, own, helpers, options))
         else:
-            trees.append(fit_raw(formula, frame, own, **options)[0])
+            trees.append(fit_raw(formula, frame, own, helpers, **options)[0])
     partitions = [tree.apply(reference) for tree in trees]
     agreement = np.eye(len(trees))
     for i, j in itertools.combinations(range(len(trees)), 2):
@@ -124,7 +126,7 @@ def stability(
 
 
 def _on_a_bootstrap_sample(
-    formula: str, frame: pd.DataFrame, seed: int, options: dict[str, Any]
+    formula: str, frame: pd.DataFrame, seed: int, helpers: tuple[str, ...], options: dict[str, Any]
 ) -> Tree:
     rng, plan = np.random.default_rng([seed, 1]), _plan_in(options).without_declined()
     if (sampling := read_sampling(plan, partial(column_or_array, frame))) is None:
@@ -132,12 +134,27 @@ def _on_a_bootstrap_sample(
     else:
         rows, drawn = resampled(sampling, rng)
     options = options | {name: part for name, part in drawn._asdict().items() if part is not None}
-    for name in ("blocks", "center_by"):
-        if not pd.api.types.is_scalar(options.get(name)):
-            options[name] = column_or_array(frame, options[name], name)[rows]
-    tree, _ = fit_raw(formula, frame.iloc[rows], seed, tuple(plan.names.values()), **options)
+    options |= _arrays_at(rows, frame, options, ("blocks", "center_by"))
+    if settings := dict(options.get("imputation") or {}):
+        settings |= _arrays_at(rows, frame, settings, ARGUMENTS)
+        if (where := settings.get("where")) is not None:
+            settings["where"] = _arrays_at(rows, frame, where, where.keys())
+        options["imputation"] = settings
+    reserved = (*helpers, *plan.names.values())
+    tree, _ = fit_raw(formula, frame.iloc[rows], seed, reserved, **options)
     name_design(tree, plan)
     return tree
+
+
+def _arrays_at(
+    rows: Indices, frame: pd.DataFrame, options: Mapping[str, Any], names: Iterable[str]
+) -> dict[str, Any]:
+    """Of the named options, those that have a value for each row of the frame."""
+    return {
+        name: as_array(options[name], len(frame), name)[rows]
+        for name in names
+        if not pd.api.types.is_scalar(options.get(name))
+    }
 
 
 def _selection_table(trees: Sequence[Tree]) -> pd.DataFrame:
@@ -205,13 +222,14 @@ def sensitivity(
     formula : str
         As for `ctree_mi`.
     data : table or Imputations
-        The raw table. Of imputations, the original is imputed again.
+        The raw table. Of imputations, the original is imputed again: with their design and any
+        `auxiliary` columns of the fit that made them, but by the settings in `imputation`.
     delta : dict
         By column, a list of shifts, each as in `impute`.
     seed : int or Generator, optional
         Makes the result repeatable.
     imputation : dict, optional
-        Further keywords for `impute`.
+        Further keywords for `impute`. Its own `delta` for other columns holds in every fit.
     **options
         `method` ("calibrated" or "stacked") and the keywords of `ctree_mi`.
 
@@ -235,15 +253,15 @@ def sensitivity(
         raise ValueError("delta must map columns to lists of shifts, such as {'y': [-1, 0, 1]}.")
     if np.prod([len(shifts) for shifts in delta.values()], dtype=float) > _MOST_REFITS:
         raise ValueError(f"delta has more than {_MOST_REFITS:,} combinations of shifts.")
-    options = _with_design_of(data, options | {"imputation": imputation})
-    imputation = options.pop("imputation")
-    baseline, imputations = fit_raw(formula, frame, common, imputation=imputation, **options)
+    options = _with_origin_of(data, options | {"imputation": imputation})
+    settings = dict(options.pop("imputation") or {})
+    grow = partial(fit_raw, formula, frame, common, _helpers_of(data), **options)
+    baseline, imputations = grow(imputation=settings)
     reference, shape = imputations[0], baseline.structure.own_variables.tolist()
     partition, trees, rows = baseline.apply(reference), [], []
     for shifts in itertools.product(*delta.values()):
         point = dict(zip(delta, shifts, strict=True))
-        settings = {**(imputation or {}), "delta": point}
-        tree, _ = fit_raw(formula, frame, common, imputation=settings, **options)
+        tree, _ = grow(imputation=settings | {"delta": {**(settings.get("delta") or {}), **point}})
         structure, edges = tree.structure, edge_conditions(tree.structure)
         trees.append(tree)
         rows.append(
@@ -262,9 +280,14 @@ def _plan_in(options: Mapping[str, Any]) -> SamplingPlan:
     return SamplingPlan(*map(options.get, ARGUMENTS))
 
 
-def _with_design_of(data: Table, options: dict[str, Any]) -> dict[str, Any]:
-    """The imputer keeps the design of any imputations, and the tree takes what it can of it."""
-    if not isinstance(data, Imputations) or not (design := data.origin.design):
+def _with_origin_of(data: Table, options: dict[str, Any]) -> dict[str, Any]:
+    """Imputations keep their auxiliary columns and design. The tree takes what it can of that."""
+    if not isinstance(data, Imputations):
+        return options
+    options = options | {
+        "auxiliary": as_names(options.get("auxiliary", ())) or data.origin.auxiliary
+    }
+    if not (design := data.origin.design):
         return options
     plan = _plan_in(options)
     if options.get("method") != "stacked":
@@ -275,6 +298,11 @@ def _with_design_of(data: Table, options: dict[str, Any]) -> dict[str, Any]:
     taken = plan.without_declined()._asdict()
     rest = {argument: name for argument, name in design.items() if taken[argument] is None}
     return options | plan._asdict() | {"imputation": rest | dict(options.get("imputation") or {})}
+
+
+def _helpers_of(data: Table) -> tuple[str, ...]:
+    """The columns that only helped to impute, which `.` leaves out."""
+    return data.origin.helpers if isinstance(data, Imputations) else ()
 
 
 def _raw(data: Table) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ctreemi._data.columns import Variable
 from ctreemi._data.encoding import decode
+from ctreemi._inference.fixed_tree import POOLED
 from ctreemi._tree.responses.numeric import Numeric
 from ctreemi._tree.structure import Structure
 from ctreemi._tree.value_text import value_text
@@ -26,11 +27,11 @@ def with_times(leaves: pd.DataFrame, structure: Structure) -> pd.DataFrame:
     if not (times := time_outcomes(structure)):
         return leaves
     shown = leaves.copy()
-    for key in ("estimate", "std_error", "lower", "upper"):
+    for key in (*POOLED.values(), *POOLED):
         parts = []
         for name, own in leaves[key].groupby(leaves["outcome"], sort=False):
             variable = times.get(name, Variable(name))
-            if key == "std_error" and name in times:
+            if key.startswith("std_error") and name in times:
                 variable = variable._replace(kind="duration")
             parts.append(pd.Series(decode(variable, own.to_numpy(np.float64)), own.index))
         is_mixed = len({part.dtype for part in parts}) > 1

@@ -95,7 +95,7 @@ def confirm_within(
     """
     alpha, min_node = proportion("alpha", alpha), whole_number("min_node", min_node, 2)
     plan = SamplingPlan(cluster, survey_weights, strata)
-    rows = other_rows(tree, data, m, plan, None, auxiliary, imputation, seed, n_jobs)
+    rows = other_rows(tree, data, m, plan, False, auxiliary, imputation, seed, n_jobs)
     holdout, sampling = rows.holdout, rows.holdout.sampling
     if sampling is None or not sampling.has_clusters:
         raise ValueError("confirm_within needs cluster, since the tree has none of its own.")

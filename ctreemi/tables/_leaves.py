@@ -33,6 +33,7 @@ _BASELINES = {
     "cox": "observed over expected events",
 }
 _AVERAGE = "n is the average number of rows over the imputations."
+WEIGHTED = "Estimates rest on the observed values, with inverse probability weights."
 
 
 def leaves(result: Result, decimals: int | None = None) -> TextTable:
@@ -235,6 +236,8 @@ def _confirmed_leaves(found: Confirmation, columns: Columns, decimals: int | Non
     notes = [f"Sizes and estimates are from {info.n:,} rows that did not grow the tree."]
     if info.m > 1:
         notes.append(_AVERAGE)
+    if info.is_weighted:
+        notes.append(WEIGHTED)
     if "reference" in table and table["reference"].notna().any():
         notes.append(f"Hazard ratios are against node {table['reference'].max():.0f}.")
     if info.sampled is not None:
@@ -265,11 +268,13 @@ def confirmed_estimates(
         return name, measure, _intervals(cells.ratio, *(own[key] for key in RATIOS))
     estimates = own["estimate"], own["lower"], own["upper"]
     is_contrast = "n" not in own
-    if structure.model is None and isinstance(level, str):
-        labels = {label(one): level_of(variable, one) for one in variable.levels}
-        name += f": {labels.get(level, level)}"
-        shares = (x if is_contrast else x.clip(0, 1) for x in estimates)
-        return name, "% points" if is_contrast else "%", _intervals(cells.percent, *shares)
+    if outcome in found._share_outcomes:
+        if not variable.is_categorical:
+            name += f": {level_of(variable, 1)}"
+        elif isinstance(level, str):  # an untestable split has none
+            labels = {label(one): level_of(variable, one) for one in variable.levels}
+            name += f": {labels.get(level, level)}"
+        return name, "% points" if is_contrast else "%", _intervals(cells.percent, *estimates)
     spread = own["upper"] - own["estimate"]
     of_values, of_differences = cells.value_formats(variable, spread, own["estimate"], decimals)
     is_mean = measure == "mean" and not is_contrast

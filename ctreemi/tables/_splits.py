@@ -4,7 +4,7 @@ from ctreemi._inference.confirmation import Confirmation
 from ctreemi._inference.holdout import Discovery
 from ctreemi._inference.within import WithinConfirmation
 from ctreemi.tables import _cells as cells
-from ctreemi.tables._leaves import confirmed_estimates, node_notes
+from ctreemi.tables._leaves import WEIGHTED, confirmed_estimates, node_notes
 from ctreemi.tables._results import parts_of
 from ctreemi.tables._text_table import TextTable
 from ctreemi.tables._wording import edge_texts
@@ -55,7 +55,8 @@ def splits(result: Confirmation | Discovery, decimals: int | None = None) -> Tex
         f"A contrast is the first side {contrast}.",
         "Where a split has several, the clearest is shown.",
         "p is the larger of two: the pooled test's, and that of a test on observed values, with "
-        "Holm's adjustment over the splits. Intervals go with the first, and are not adjusted.",
+        "Holm's adjustment over the splits. Intervals are not adjusted.",
+        *([WEIGHTED] if found.info.is_weighted else []),
         *node_notes(table),
     ]
     if not table["testable"].all():

@@ -138,3 +138,14 @@ def test_a_mixed_model_s_variance_is_that_of_the_analysis_of_variance(clustered)
     table = ctreemi.pool([fit] * 2).table[["estimate", "std_error"]]
     assert_allclose(table.loc["group Var"], [(between - within) / 5, error], rtol=1e-4)
     assert_allclose(table.loc["Intercept"], [clustered["y"].mean(), np.sqrt(between / 60)], 1e-4)
+
+
+def test_a_mapping_s_keys_are_not_taken_for_estimates():
+    with pytest.raises(TypeError, match="estimates must be a list"):
+        ctreemi.pool({1: 10.0, 2: 12.0}, [0.4, 0.5])
+    with pytest.raises(TypeError, match="covariances must be a list"):
+        ctreemi.pool([10.0, 12.0], {1: 0.4, 2: 0.5})
+
+
+def test_the_level_prints_in_full():
+    assert "97.5% intervals" in repr(ctreemi.pool([1.0, 2.0], [0.4, 0.5], level=0.975))

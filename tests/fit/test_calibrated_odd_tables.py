@@ -95,7 +95,8 @@ def exercise(seed, path):
         pruned = tree.prune(tree.splits["node_id"].iloc[-1])
         check_tables(pruned)
         assert_allclose(*(one.node_table()["effective_n"].sum() for one in (pruned, tree)))
-        confirmation = ctreemi.confirm(tree, imputations, auxiliary=control.get("auxiliary", ()))
+        auxiliary, blocks = control.get("auxiliary", ()), control.get("blocks")
+        confirmation = ctreemi.confirm(tree, imputations, auxiliary=auxiliary, fixed=blocks)
         assert "nan" not in str(confirmation)
     return tree.n_leaves
 

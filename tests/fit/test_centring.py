@@ -53,7 +53,8 @@ def test_two_levels_count_as_0_and_1_in_new_rows_too(tmp_path):
     expected = stacked("y ~ .", [by_hand(frame, "y") for frame in numbers])
     assert_same(tree, expected)
     pd.testing.assert_frame_equal(
-        ctreemi.confirm(tree, words[0]).splits, ctreemi.confirm(expected, numbers[0]).splits
+        ctreemi.confirm(tree, words[0]).splits,
+        ctreemi.confirm(expected, numbers[0], fixed="site").splits,
     )
 
 

@@ -31,8 +31,9 @@ def test_pooled_numbers_agree_with_r(kind):
     tree = ctreemi.ctree("y ~ .", grid.assign(y=(grid["age"] > 50) * (5 + grid["score"])))
     cluster = np.arange(1, 81) % 16 if kind == "clustered" else None
     found = ctreemi.confirm(tree, pd.read_csv(RECORDED / "imputed.csv"), cluster=cluster)
-    assert_allclose(found.leaves[["estimate", "std_error"]], expected["leaves"])
-    assert_allclose(found.splits[["estimate", "std_error"]].iloc[0], expected["root"])
+    pooled = ["estimate_pooled", "std_error_pooled"]
+    assert_allclose(found.leaves[pooled], expected["leaves"])
+    assert_allclose(found.splits[pooled].iloc[0], expected["root"])
     assert_allclose(found.omnibus[["statistic", "riv"]].iloc[0], expected["omnibus"])
     assert_allclose(
         found.splits["p_adjusted"], multipletests(found.splits["p_value"], method="holm")[1]

@@ -70,6 +70,6 @@ def test_each_split_and_leaf_is_estimated_from_its_own_rows():
 
     splits = found.splits.merge(tree.splits[["node_id", "children"]]).query("testable")
     assert len(splits) > 40
-    assert_allclose(splits["estimate"], [mean(a) - mean(b) for a, b in splits["children"]])
+    assert_allclose(splits["estimate_pooled"], [mean(a) - mean(b) for a, b in splits["children"]])
     tested = found.leaves.dropna(subset="estimate")
-    assert_allclose(tested["estimate"], [mean(leaf) for leaf in tested["node_id"]])
+    assert_allclose(tested["estimate_pooled"], [mean(leaf) for leaf in tested["node_id"]])

@@ -22,7 +22,7 @@ def test_a_share_s_interval_is_wilson_s():
     expected = proportion_confint([1, 59], [30, 60], method="wilson")
     assert_allclose(leaves[["lower", "upper"]].T, expected, atol=0.005)
     confirmed = ctreemi.confirm(ctreemi.ctree("y ~ x", table * 1, maxdepth=1), [table * 1]).leaves
-    assert (confirmed["lower"].min(), confirmed["upper"].max()) == (0, 1)
+    assert_allclose(confirmed[["lower", "upper"]].T, expected, atol=0.015)
 
 
 def effects_by_side(table, cut):
@@ -48,10 +48,6 @@ def test_confirmed_means_are_those_before_deletion():
     found = ctreemi.confirm(tree, holed, 3, seed=1, imputation={"method": "norm"})
     assert_allclose(found.leaves["estimate"], tree.node_table()["mean"], atol=0.07)
     assert "inverse probability weights" in found.report()
-    # Finished imputations are pooled as they are, and so are shifted ones.
-    given = ctreemi.impute(holed, 3, seed=1)
-    pooled = np.mean([one["y"].groupby(tree.apply(one)).mean() for one in given], axis=0)
-    assert_allclose(ctreemi.confirm(tree, given).leaves["estimate"], pooled)
     shifted = ctreemi.confirm(tree, holed, 3, seed=1, imputation={"delta": {"y": 5}})
     assert np.all(shifted.leaves["estimate"] > found.leaves["estimate"] + 1)
 
