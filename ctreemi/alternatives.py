@@ -21,6 +21,7 @@ from ctreemi._base.checks import (
     whole_number,
 )
 from ctreemi._data.columns import Column, Floats
+from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.encoding import encode_table, with_cells
 from ctreemi._data.tables import (
     Table,
@@ -267,13 +268,18 @@ def _fill_constant(frame: pd.DataFrame, value: Any) -> pd.DataFrame:
         values = dict.fromkeys(frame.columns[frame.isna().any()], value)
     result = frame.copy()
     for name, constant in values.items():
-        column = frame[name]
-        if isinstance(column.dtype, pd.CategoricalDtype) and constant not in column.cat.categories:
-            column = column.cat.add_categories([constant])
+        column: Any = frame[name]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            if constant not in column.cat.categories:
+                column = column.cat.add_categories([constant])
+        elif column.dtype.kind == "O" and not isinstance(constant, str):
+            column = column.astype(object)  # among text, any value is one more label
+        cells = column.array.copy()
         try:
-            result[name] = column.fillna(constant)
+            cells[pd.isna(cells)] = constant  # `fillna` would turn numbers or dates into objects
         except (TypeError, ValueError):
             raise ValueError(f"Column {name!r} cannot hold the value {constant!r}.") from None
+        result[name] = pd.Series(cells, frame.index, dtype=column.dtype)
     return result
 
 
@@ -313,4 +319,4 @@ def _filled(
             left.append(column.variable.name)
     if left:
         warn(f"These columns keep their holes: {listing(left)}.", IncompleteWarning)
-    return frame_of_arrays(arrays, frame.columns, frame.index)
+    return describe(frame_of_arrays(arrays, frame.columns, frame.index), descriptions_of(frame))

@@ -5,6 +5,7 @@ from samples import mixed_table, with_holes
 
 import ctreemi
 from ctreemi import alternatives
+from ctreemi._data.description import Description, describe, descriptions_of
 
 TABLE = pd.DataFrame(
     {
@@ -53,3 +54,16 @@ def test_models_recover_what_other_columns_determine(fill):
     filled = fill(with_holes(full, columns=["twice", "o", "same"]))
     assert np.corrcoef(filled["twice"], full["twice"])[0, 1] > 0.99
     assert (filled[["o", "same"]] == full[["o", "same"]]).mean().min() > 0.98
+
+
+@pytest.mark.parametrize(("values", "constant"), [([1.0, 2.0], "none"), (["2020-01-01"] * 2, 0)])
+def test_a_constant_cannot_turn_numbers_or_dates_into_objects(values, constant):
+    column = pd.Series(values, dtype=float if constant else "datetime64[s]").reindex(range(3))
+    with pytest.raises(ValueError, match="'a' cannot hold"):
+        alternatives.fill({"a": column}, "constant", constant)
+
+
+@pytest.mark.parametrize("fill", [alternatives.fill, alternatives.fill_by_neighbours])
+def test_a_filled_table_keeps_its_labels(fill):
+    said = {"Ozone": Description(label="Ozone, ppb")}
+    assert descriptions_of(fill(describe(ctreemi.datasets.airquality(), said))) == said

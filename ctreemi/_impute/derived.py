@@ -103,9 +103,10 @@ class Formula:
         if name not in _OF_ONE and name not in _OF_SEVERAL:
             advice = f" The functions are {', '.join(sorted([*_OF_ONE, *_OF_SEVERAL]))}."
             raise self._error(f"there is no function {listing([name])}", call.start, advice)
-        if count != 1 if name in _OF_ONE else count < 2:
-            wanted = "one argument" if name in _OF_ONE else "two arguments or more"
-            raise self._error(f"{name} takes {wanted}", call.start)
+        if name in _OF_ONE and count != 1:
+            raise self._error(f"{name} takes one argument", call.start)
+        if name in _OF_SEVERAL and count < 2:
+            raise self._error(f"{name} takes two arguments or more", call.start)
         for argument in call.arguments:
             self._compile(argument)
         if name in _OF_ONE:

@@ -48,9 +48,8 @@ def _found(frame: pd.DataFrame, targets: Collection[int], exempt: Collection[int
     columns = {}
     for i, name in enumerate(column_names(frame)):
         if i in holed or i not in exempt:
-            with contextlib.suppress(
-                ValueError
-            ):  # a column that nobody asked for may hold anything
+            # A column that nobody asked for may hold anything.
+            with contextlib.suppress(ValueError):
                 columns[i] = encode_column(frame, i, name)
     places = [k for k, i in enumerate(columns) if i in holed]
     unread = [k for k, i in enumerate(columns) if i in exempt]

@@ -9,6 +9,7 @@ from ctreemi._base.pooling import rubin_table, suggested_m
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.encoding import label
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.skips import find_skipped, with_gates
 from ctreemi._impute.result import ChainedImputations, Run
 
 _QUANTILES = {"min": 0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1}
@@ -98,6 +99,7 @@ def distributions(imputations: Imputations) -> pd.DataFrame:
     """Each column's observed values beside its imputed ones: moments and quantiles, or shares.
 
     They differ for good reason if the holes depend on other columns. Look for the implausible.
+    Dates and durations are in seconds. Cells that do not apply are left out.
 
     Parameters
     ----------
@@ -164,7 +166,11 @@ def _runs_of(imputations: Imputations) -> list[tuple[str, Run]]:
 
 
 def imputed_columns(imputations: Imputations) -> Iterator[tuple[Column, Floats, Floats]]:
-    for column in imputations.columns:
+    """Each with its observed values and its fills, without the cells that do not apply."""
+    named = {str(column.variable.name): column for column in imputations.columns}
+    for name, column in named.items():
+        if column.n_imputed and (sources := with_gates(column, named.get)):
+            column = find_skipped(name, sources).column
         observed = column.values[~np.isnan(column.values)]
         if column.fills is not None and len(observed):
             fills = column.fills[~np.isnan(column.fills).any(axis=1)]

@@ -79,3 +79,17 @@ def test_without_predictors_the_missing_information_is_the_missing_share():
     found = diagnostics.missing_information(ctreemi.impute({"y": y}, 2000, 1, seed=1)).loc["y"]
     assert found["fmi"] == pytest.approx(0.4, abs=0.02)
     assert 30 <= found["suggested_m"] <= 37
+
+
+@pytest.mark.parametrize("condition", ["smoker == 1", "cigs != 97"])
+def test_a_code_for_does_not_apply_is_no_observed_value(condition):
+    rng = np.random.default_rng(0)
+    smoker = np.arange(300) % 2
+    table = pd.DataFrame({"smoker": smoker, "cigs": np.where(smoker, rng.poisson(10, 300), 97.0)})
+    table.loc[:59, "cigs"] = np.nan
+    imputations = ctreemi.impute(table, 5, only_if={"cigs": condition}, seed=1)
+    found = diagnostics.distributions(imputations).set_index("statistic")
+    assert found["observed"]["mean"] == pytest.approx(table["cigs"][smoker == 1].mean())
+    assert found["imputed"]["max"] < 97
+    share = diagnostics.missing_information(imputations)["share_imputed"]["cigs"]
+    assert share == pytest.approx(0.2, abs=0.02)
