@@ -109,18 +109,19 @@ cdef void average_levels(
 
 cdef double* take_ridges(
     Arena* arena, const double* between, Py_ssize_t width, Py_ssize_t n_means,
-    const Estimates* estimates, double explained, double least,
+    const double* seen, Py_ssize_t count, double explained, double least,
 ) except NULL nogil:
     """The prior precisions of the coefficients of the means, which end each row of `between`.
     Where clusters are few, the means together are expected to have `explained` so much variance.
+    Only the clusters that are `seen` count.
     """
     cdef double* ridges = take_zeros(arena, n_means)
     cdef double* totals = take_zeros(arena, n_means)
     cdef const double* means
     cdef Py_ssize_t j, k
     cdef double n_seen = 0
-    for j in range(estimates.count):
-        if estimates.precisions[j] > 0:
+    for j in range(count):
+        if seen[j] > 0:
             means, n_seen = between + (j + 1) * width - n_means, n_seen + 1
             for k in range(n_means):
                 totals[k] += means[k]

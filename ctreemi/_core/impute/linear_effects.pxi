@@ -57,7 +57,7 @@ cdef int take_mixed(
     cdef double variance = max(gram[0] / n - (gram[1] / n) ** 2, 1e-12)
     cdef double explained = max(squares / n_seen - (total / n_seen) ** 2, 0) + 0.01 * variance
     mixed.ridges = take_ridges(
-        chain.arena, between, width, n_means, &mixed.estimates, explained, 0.25 / variance
+        chain.arena, between, width, n_means, sizes, count, explained, 0.25 / variance
     )
     return 0
 

@@ -8,6 +8,8 @@
 cdef enum:
     FIRST_REFINEMENTS = 3
     REFINEMENTS_OF_NEW = 8
+    TRIALS_AT_ONCE = 256
+    CLUSTERS_AT_ONCE = 128
 
 
 cdef double LONGEST_OFFSET_STEP = 1.5  # of Newton's method, in log odds
@@ -27,34 +29,64 @@ cdef struct Belief:
     double* expected
 
 
+cdef struct Between:
+    # What the regressions of all vectors' offsets on the clusters' means share.
+    double* means  # clusters x terms
+    double* ridges
+
+
+cdef inline void add_trial_block(
+    const double* odds, const int32_t* clusters, Py_ssize_t count, const double* middles,
+    const double* spreads, double* scores, double* precisions,
+) noexcept nogil:
+    """In three passes, so that the one with the divisions is vectorised."""
+    cdef double first[TRIALS_AT_ONCE]
+    cdef double second[TRIALS_AT_ONCE]
+    cdef double low, middle, high
+    cdef Py_ssize_t i
+    for i in range(count):
+        first[i], second[i] = middles[clusters[i]], spreads[clusters[i]]
+    for i in range(count):
+        low = odds[i] / (odds[i] + first[i] * second[i])
+        middle = odds[i] / (odds[i] + first[i])
+        high = odds[i] * second[i] / (odds[i] * second[i] + first[i])
+        first[i] = low + 4 * middle + high
+        second[i] = low * (1 - low) + 4 * middle * (1 - middle) + high * (1 - high) + 1e-9
+    for i in range(count):
+        scores[clusters[i]] -= first[i]
+        precisions[clusters[i]] += second[i]
+
+
 cdef int weigh_trials(
     Arena* arena, const Trials* trials, const Belief* belief, double variance, Estimates* estimates
 ) except -1 nogil:
     """Estimate each offset, by Gauss-Hermite quadrature on three points."""
-    cdef double* factors = take_doubles(arena, 3 * trials.n_clusters)
+    cdef Py_ssize_t count = trials.n_clusters, start = 0, j
+    cdef double* middles = take_doubles(arena, count)
+    cdef double* spreads = take_doubles(arena, count)
     cdef double* scores = estimates.values
     cdef double* precisions = estimates.precisions
-    cdef Py_ssize_t i, j
-    cdef double low, middle, high, pull, limit
-    for j in range(trials.n_clusters):
-        middle, high = bounded_exp(-belief.centres[j]), bounded_exp(sqrt(3) * belief.widths[j])
-        factors[3 * j], factors[3 * j + 1] = middle * high, middle
-        factors[3 * j + 2] = middle / high
-        scores[j], precisions[j] = 6 * trials.successes[j], 0
-    for i in range(trials.count):
-        j = trials.clusters[i]
-        low = trials.odds[i] / (trials.odds[i] + factors[3 * j])
-        middle = trials.odds[i] / (trials.odds[i] + factors[3 * j + 1])
-        high = trials.odds[i] / (trials.odds[i] + factors[3 * j + 2])
-        scores[j] -= low + 4 * middle + high
-        precisions[j] += low * (1 - low) + 4 * middle * (1 - middle) + high * (1 - high) + 1e-9
-    for j in range(trials.n_clusters):
-        precisions[j] /= 6
-        pull = (belief.centres[j] - belief.expected[j]) / variance
-        limit = LONGEST_OFFSET_STEP * (precisions[j] + 1 / variance)
-        middle = min(max(scores[j] / 6, pull - limit), pull + limit)
-        scores[j] = belief.centres[j] + middle / precisions[j] if precisions[j] else 0
-    give_back(arena, factors)
+    cdef Belief own = belief[0]
+    cdef double prior = 1 / variance, longest = LONGEST_OFFSET_STEP, score, pull, limit
+    for j in range(count):
+        middles[j] = bounded_exp(-own.centres[j])
+        spreads[j] = bounded_exp(sqrt(3) * own.widths[j])
+    fill_zero(scores, count)
+    fill_zero(precisions, count)
+    add_scaled(scores, 6, trials.successes, count)
+    while start < trials.count:
+        add_trial_block(
+            trials.odds + start, trials.clusters + start, min(trials.count - start, TRIALS_AT_ONCE),
+            middles, spreads, scores, precisions,
+        )
+        start += TRIALS_AT_ONCE
+    for j in range(count):
+        precisions[j] *= 1.0 / 6
+        pull, limit = (own.centres[j] - own.expected[j]) * prior, longest * (precisions[j] + prior)
+        score = min(max(scores[j] * (1.0 / 6), pull - limit), pull + limit)
+        score = own.centres[j] + score / max(precisions[j], 1e-100)
+        scores[j] = score if precisions[j] > 0 else 0
+    give_back(arena, middles)
     return note_work(arena, 10 * trials.count)
 
 
@@ -69,55 +101,67 @@ cdef void update_belief(const Estimates* estimates, double variance, Belief* bel
         belief.centres[j] += belief.expected[j]
 
 
+cdef int cross_between(
+    Arena* arena, const double* means, Py_ssize_t n_means, const Estimates* estimates,
+    double variance, double* crossed,
+) except -1 nogil:
+    """Add the weighted products of the estimates and the means to a lower triangle."""
+    cdef Py_ssize_t width = 1 + n_means, start = 0, count, j, t
+    cdef double* block = take_doubles(arena, width * CLUSTERS_AT_ONCE)
+    cdef double roots[CLUSTERS_AT_ONCE]
+    cdef const double* precisions
+    while start < estimates.count:
+        count = min(estimates.count - start, CLUSTERS_AT_ONCE)
+        precisions = estimates.precisions + start
+        if count < CLUSTERS_AT_ONCE:
+            fill_zero(block, width * CLUSTERS_AT_ONCE)
+        for j in range(count):
+            roots[j] = sqrt(precisions[j] / (1 + precisions[j] * variance))
+            block[j] = roots[j] * estimates.values[start + j]
+        for t in range(n_means):
+            for j in range(count):
+                block[(1 + t) * CLUSTERS_AT_ONCE + j] = roots[j] * means[(start + j) * n_means + t]
+        add_cross_product(block, CLUSTERS_AT_ONCE, padded(count), width, crossed, width)
+        start += CLUSTERS_AT_ONCE
+    return give_back(arena, block)
+
+
 cdef int draw_prior(
-    Chain* chain, Model* model, Py_ssize_t k, double* between, Estimates* estimates,
+    Chain* chain, Model* model, Py_ssize_t k, const Between* between, Estimates* estimates,
     double* expected,
 ) except -1 nogil:
-    """Draw vector k's regression of the estimates on the means, and leave their residuals.
-    `between` has a place for each cluster's estimate, and then its means.
-    """
+    """Draw vector k's regression of the estimates on the means, and leave their residuals."""
     cdef Effects* effects = model.effects
-    cdef Py_ssize_t n_means = effects.n_means, width = 1 + n_means, count = estimates.count, j, t
+    cdef Py_ssize_t n_means = effects.n_means, width = 1 + n_means, j, t
     cdef double* crossed = take_zeros(chain.arena, width * width)
-    cdef double* weighted = take_zeros(chain.arena, count * width)
     cdef double* scratch = take_doubles(chain.arena, n_means)
     cdef double* slopes = effects.slopes + k * n_means
-    cdef double weight
-    for j in range(count):
-        between[j * width] = estimates.values[j]
-        weight = estimates.precisions[j] / (1 + estimates.precisions[j] * effects.variances[k])
-        add_scaled(weighted + j * width, weight, between + j * width, width)
-    multiply_add[double](
-        b"N", b"T", 1, weighted, width, between, width, crossed, width, width, width, count
-    )
-    cdef double* ridges = take_ridges(chain.arena, between, width, n_means, estimates, 4, 0.1)
+    cross_between(chain.arena, between.means, n_means, estimates, effects.variances[k], crossed)
     for t in range(n_means):
-        crossed[(1 + t) * width + 1 + t] += ridges[t]
+        crossed[(1 + t) * width + 1 + t] += between.ridges[t]
     draw_from_equations(chain, crossed, n_means, 1, scratch, slopes)
-    for j in range(count):
-        expected[j] = dot(between + j * width + 1, slopes, n_means)
+    for j in range(estimates.count):
+        expected[j] = dot(between.means + j * n_means, slopes, n_means)
         estimates.values[j] -= expected[j]
     effects.variances[k] = draw_variance(&chain.random, estimates, effects.variances[k])
     return give_back(chain.arena, crossed)
 
 
 cdef int redraw_offsets(
-    Chain* chain, Model* model, const Completed* table, const Trials* trials, Py_ssize_t k,
-    uint64_t stream, double* offsets,
+    Chain* chain, Model* model, const Completed* table, const Trials* trials,
+    const Between* between, Py_ssize_t k, uint64_t stream, double* offsets,
 ) except -1 nogil:
     """Of vector k. The chain's own table draws their prior too; new clusters only take it."""
     cdef Effects* effects = model.effects
-    cdef Py_ssize_t count = trials.n_clusters, width = 1 + effects.n_means, j
-    cdef double* between = take_doubles(chain.arena, count * width)
+    cdef Py_ssize_t count = trials.n_clusters, j
+    cdef double* values = take_doubles(chain.arena, count)
     cdef Estimates estimates = Estimates(
-        count=count, values=take_doubles(chain.arena, count),
-        precisions=take_doubles(chain.arena, count), squares_within=0, n_rows=0,
-        highest_log_variance=4,
+        count=count, values=values, precisions=take_doubles(chain.arena, count), squares_within=0,
+        n_rows=0, highest_log_variance=4,
     )
     cdef Belief belief
     if table.rows.known == NULL:
         belief = belief_of(effects, k, count)
-        list_means(chain, effects, table, between + 1, width)
         for _ in range(1 if model.fitted else FIRST_REFINEMENTS):
             weigh_trials(chain.arena, trials, &belief, effects.variances[k], &estimates)
             draw_prior(chain, model, k, between, &estimates, belief.expected)
@@ -132,7 +176,7 @@ cdef int redraw_offsets(
             update_belief(&estimates, effects.variances[k], &belief)
     for j in range(count):
         offsets[j] = belief.centres[j] + belief.widths[j] * noise_of_cluster(table, stream, j)
-    return give_back(chain.arena, between)
+    return give_back(chain.arena, values)
 
 
 cdef inline Belief belief_of(const Effects* effects, Py_ssize_t k, Py_ssize_t count) noexcept nogil:
@@ -178,6 +222,35 @@ cdef int add_odds(
     return give_back(arena, factors)
 
 
+cdef int take_between(
+    Chain* chain, const Model* model, const Completed* table, Between* between
+) except -1 nogil:
+    cdef const Rows* rows = table.rows
+    cdef Py_ssize_t n_means = model.effects.n_means, i
+    cdef double* is_seen = take_zeros(chain.arena, rows.n_clusters)
+    for i in range(model.target.n_observed):
+        is_seen[rows.clusters[model.target.rows[i]]] = 1
+    between.means = take_doubles(chain.arena, rows.n_clusters * n_means)
+    list_means(chain, model.effects, table, between.means, n_means)
+    between.ridges = take_ridges(
+        chain.arena, between.means, n_means, n_means, is_seen, rows.n_clusters, 4, 0.1
+    )
+    return 0
+
+
+cdef void list_level_trials(
+    const Rows* rows, const Field* target, double level, const double* odds, const double* others,
+    Trials* trials,
+) noexcept nogil:
+    """Of one level against the `others`."""
+    cdef Trials own = trials[0]  # whose count can then stay in a register
+    cdef Py_ssize_t i, row
+    for i in range(target.n_observed):
+        row = target.rows[i]
+        add_trial(&own, rows.clusters[row], odds[row] / others[row], target.values[row] == level)
+    trials.count = own.count
+
+
 cdef int redraw_logistic_effects(
     Chain* chain, Model* model, const Completed* table, uint64_t stream, double* offsets
 ) except -1 nogil:
@@ -186,13 +259,16 @@ cdef int redraw_logistic_effects(
     cdef const Rows* rows = table.rows
     cdef const Field* target = rows.fields + model.step.target
     cdef Py_ssize_t n = rows.n, count = rows.n_clusters, vectors = model.effects.n_vectors
-    cdef Py_ssize_t k, i, row
+    cdef Py_ssize_t k, i
     cdef double* odds = take_doubles(arena, n * vectors)
     cdef double* others = take_doubles(arena, n)  # the odds of the other levels together
     cdef Trials trials = Trials(
         count=0, n_clusters=count, clusters=take_ints(arena, 2 * n),
         odds=take_doubles(arena, 2 * n), successes=take_doubles(arena, count),
     )
+    cdef Between between
+    if rows.known == NULL:
+        take_between(chain, model, table, &between)
     fill_with(others, 1, n)
     for k in range(vectors):
         predict_table(chain, model, table, model.coefficients + k * model.n_terms, odds + k * n)
@@ -209,11 +285,8 @@ cdef int redraw_logistic_effects(
         if model.effects.family == CUMULATIVE:
             list_ordered_trials(arena, model, rows, odds, &trials)
         else:
-            for i in range(target.n_observed):
-                row = target.rows[i]
-                add_trial(
-                    &trials, rows.clusters[row], odds[k * n + row] / others[row],
-                    target.values[row] == k + 1,
-                )
-        redraw_offsets(chain, model, table, &trials, k, next_bits(&stream), offsets + k * count)
+            list_level_trials(rows, target, k + 1, odds + k * n, others, &trials)
+        redraw_offsets(
+            chain, model, table, &trials, &between, k, next_bits(&stream), offsets + k * count
+        )
     return give_back(arena, odds)
