@@ -1,21 +1,21 @@
 """A fixed tree's leaves and splits, estimated on other rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctreemi._base.limits import MOST_CELLS, at_most
 from ctreemi._base.pooling import rubin_table, share_interval
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.domains import renumbered
 from ctreemi._data.node_model import NodeModel, kernel_model
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._data.survival import has_late_entry, is_survival
-from ctreemi._inference.effects import Effects, PseudoValues, cases_of
+from ctreemi._inference.comparisons import Comparison, Groups, Means, Outcome
+from ctreemi._inference.effects import Effects, cases_of
 from ctreemi._inference.equal_means import Covariance, differences
 from ctreemi._inference.fixed_effects import adjusted_means, comparable
 from ctreemi._inference.groups import (
@@ -31,7 +31,6 @@ from ctreemi._tree.chances import ObservedCases, follow_splits, tested_and_other
 from ctreemi._tree.prediction.placement import place_imputed
 from ctreemi._tree.regressions import Cases
 from ctreemi._tree.responses.base import Response
-from ctreemi._tree.responses.two_values import is_zero_or_one
 from ctreemi._tree.structure import Structure
 
 Row = dict[str, Any]
@@ -102,11 +101,24 @@ class Holdout(NamedTuple):
     def estimator_for(self, rows: Any) -> Callable[..., GroupMeans]:
         return group_means if self.fixed is None else partial(adjusted_means, self.fixed[rows])
 
-    def is_weighted(self, structure: Structure) -> bool:
-        """Whether imputed cells would dilute the estimates, and observed rows stand for them."""
+    def diluting(self, structure: Structure) -> list[Column]:
+        """The columns whose imputed cells would dilute the estimates."""
         paths = [self.predictors[v] for v in structure.split_predictors]
-        diluting = [*self.h, *tested_and_others(self.model)[0], *paths]
-        return not self.is_shifted and any(column.n_imputed for column in diluting)
+        return [*self.h, *tested_and_others(self.model)[0], *paths]
+
+    def is_weighted(self, structure: Structure) -> bool:
+        """Whether observed rows must stand for the others."""
+        return not self.is_shifted and any(one.n_imputed for one in self.diluting(structure))
+
+    def with_helpers(self, structure: Structure, columns: Iterable[Column]) -> "Holdout":
+        """One that is constant in the observed rows only marks the holes, as an indicator does."""
+        observed = ~np.isnan(np.sum([one.values for one in self.diluting(structure)], axis=0))
+
+        def varies(column: Column) -> bool:
+            values = column.values[observed & ~np.isnan(column.values)]
+            return bool(np.any(values != values[:1]))
+
+        return self._replace(helpers=list(filter(varies, columns)))
 
     def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
         h, (tested, others) = self.h, tested_and_others(self.model)
@@ -139,109 +151,6 @@ class Holdout(NamedTuple):
         model, marker = kernel_model(self.model.with_columns(terms), given, self.n, 1)
         units = self.sampling or single_rows(self.n)
         return follow_splits(structure, self.predictors, [marker], self.auxiliaries, units, model)
-
-
-class Outcome:
-    """One column of a response's h, in each imputation."""
-
-    def __init__(self, response: Response, column: Column, m: int) -> None:
-        self.name, self.levels = column.variable.name, response.compared_levels()
-        self._response, self._values = response, column.copies(m)
-        self.are_shares = self.levels != [None] or is_zero_or_one(column)
-
-    def varies(self, rows: Indices) -> bool:
-        """Whether the imputations differ in these rows."""
-        values = self._values.take(rows, axis=1)
-        return bool(np.any(np.abs(values - values[0]) > 0))
-
-    def h(self, imputation: int, rows: NDArray[np.integer]) -> Floats:
-        return self._response.compared(self._values[imputation].take(rows))
-
-    def observed(self, scores: kernels.SplitScores) -> Floats:
-        return self.h(0, scores.rows)
-
-
-class Groups(NamedTuple):
-    """Some rows, divided among subtrees."""
-
-    rows: Indices
-    number: Indices  # m x rows: which subtree holds the row, or -1
-    n_groups: int
-    sampling: Sampling | None
-    weights: Floats | None  # m x rows
-
-    def positions(self) -> list[Indices]:
-        """For each subtree, where in `rows` are those that it holds in some imputation."""
-        n = len(self.rows)
-        is_new = self.number != self.number[0]
-        is_new[0] = True
-        codes = (self.number * n + np.arange(n)).compress((is_new & (self.number >= 0)).ravel())
-        cells, _ = renumbered(codes, self.n_groups * n)
-        bounds = np.searchsorted(cells, np.arange(1, self.n_groups) * n)
-        return [own - group * n for group, own in enumerate(np.split(cells, bounds))]
-
-    def only(self, kept: Flags) -> "Groups":
-        places = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
-        return self._replace(number=places[self.number], n_groups=int(kept.sum()))
-
-    def values_of(self, outcome: Outcome | Effects) -> Outcome | PseudoValues:
-        if isinstance(outcome, Outcome):
-            return outcome
-        return outcome.in_groups(self.rows, self.number, self.n_groups, self.weights)
-
-    def means(
-        self, outcome: Outcome | PseudoValues, estimate: Callable[..., GroupMeans]
-    ) -> list[GroupMeans]:
-        def in_imputation(j: int) -> GroupMeans:
-            h, weights = outcome.h(j, self.rows), None if self.weights is None else self.weights[j]
-            found = estimate(self.number[j], h, self.n_groups, self.sampling, weights)
-            if isinstance(outcome, Outcome):
-                return found
-            return found._replace(df=np.minimum(found.df, outcome.most_df))
-
-        m = len(self.number)
-        if outcome.varies(self.rows) or np.any(self.number != self.number[0]):
-            return [in_imputation(j) for j in range(m)]
-        return [in_imputation(0)] * m
-
-
-class Means(NamedTuple):
-    """In each imputation. They are one list where no weights are needed."""
-
-    pooled: list[GroupMeans]  # of the imputations as they are
-    weighted: list[GroupMeans]
-
-
-class Comparison(NamedTuple):
-    """One outcome in some subtrees: as imputed, and with the weights of the observed rows."""
-
-    groups: Groups
-    values: Outcome | PseudoValues
-    weighted: Groups  # `groups` itself, where no weights are needed
-    weighted_values: Outcome | PseudoValues
-
-    @property
-    def fits(self) -> PseudoValues | None:
-        """A model's. A subtree is usable only if it is so both ways."""
-        plain, weighted = self.values, self.weighted_values
-        if isinstance(plain, Outcome) or isinstance(weighted, Outcome):
-            return None
-        return weighted._replace(usable=plain.usable & weighted.usable)
-
-    def only(self, kept: Flags) -> "Comparison":
-        groups = self.groups.only(kept)
-        weighted = groups if self.weighted is self.groups else self.weighted.only(kept)
-        values, weighted_values = (
-            one if isinstance(one, Outcome) else one._replace(most_df=one.most_df[kept])
-            for one in (self.values, self.weighted_values)
-        )
-        return Comparison(groups, values, weighted, weighted_values)
-
-    def means(self, estimate: Callable[..., GroupMeans]) -> Means:
-        pooled = self.groups.means(self.values, estimate)
-        if self.weighted is self.groups:
-            return Means(pooled, pooled)
-        return Means(pooled, self.weighted.means(self.weighted_values, estimate))
 
 
 def _both_ways(rows_of: Callable[[list[GroupMeans]], list[Row]], found: Means) -> list[Row]:

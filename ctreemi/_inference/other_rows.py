@@ -128,10 +128,11 @@ def _groups_to_fix(tree: Tree, given: Any, names: Sequence[Hashable]) -> Any:
     centred_by = tree.info.options.get("center_by")
     if not tree.info.blocked and (centred_by is None or centred_by in map(str, names)):
         return centred_by
+    control = "blocks" if tree.info.blocked else "center_by"
+    declining = "" if in_command_line.get() else ", or False to compare across them"
     raise ValueError(
-        f"The tree compared rows only within the groups of its "
-        f"{'blocks' if tree.info.blocked else 'center_by'}. Give these rows' own in "
-        f"{option('fixed')}{'' if in_command_line.get() else ', or False to compare across them'}."
+        f"The tree compared rows only within the groups of its {control}. Give these rows' own in "
+        f"{option('fixed')}{declining}."
     )
 
 
@@ -238,7 +239,9 @@ def _read_holdout(
     if not holdout.is_weighted(structure):
         return holdout
     helpers = _helpers(columns, [*outcomes, *terms, *placed_by.values(), *auxiliaries], sampling)
-    return holdout._replace(helpers=[x if kept is None else in_rows(x, kept) for x in helpers])
+    return holdout.with_helpers(
+        structure, (x if kept is None else in_rows(x, kept) for x in helpers)
+    )
 
 
 def _helpers(

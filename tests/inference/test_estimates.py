@@ -38,7 +38,10 @@ def pooled_by_hand(tree, imputations):
     [
         IMPUTED,
         IMPUTED.to_long(),
-        [one.assign(odd=np.inf, note=[[]] * len(one)) for one in IMPUTED],
+        [
+            one.assign(odd=np.inf, note=[[]] * len(one), lacks_y=HOLED["y"].isna())
+            for one in IMPUTED
+        ],
     ],
     ids=["imputations", "a stack", "tables with odd columns"],
 )
