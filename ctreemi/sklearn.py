@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._base.checks import one_of, require
+from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.formula import quoted
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import as_array, as_frame, default_names
@@ -44,7 +45,7 @@ class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
             validation.validate_data(self, X, reset=reset, skip_check_array=True)
         else:
             X = validation.validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        default = [f"x{i}" for i in range(self.n_features_in_)]
+        default = default_names(self.n_features_in_)
         return as_frame(X).set_axis(list(getattr(self, "feature_names_in_", default)), axis=1)
 
     def _seed(self) -> int:
@@ -68,10 +69,11 @@ class _TakesHoles(base.BaseEstimator):  # type: ignore[misc]
 def _formula_and_table(frame: pd.DataFrame, y: Any) -> tuple[str, pd.DataFrame]:
     validation.check_consistent_length(frame, y)
     name = "y"
-    while name in frame:
+    descriptions = descriptions_of(frame)  # which may still describe a column that was dropped
+    while name in frame or name in descriptions:
         name += "_"
     table = pd.concat([frame.reset_index(drop=True), pd.Series(y, name=name)], axis=1)
-    return f"{quoted(name)} ~ .", table
+    return f"{quoted(name)} ~ .", describe(table, descriptions)
 
 
 class _CTree(_TakesHoles):
@@ -135,7 +137,7 @@ class _CTree(_TakesHoles):
 
         Returns
         -------
-        pandas.Series
+        numpy.ndarray
             Each row's leaf id, as `Tree.apply` gives it.
 
         Examples

@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict,
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from ctreemi._data.description import Description, describe
 from ctreemi.sklearn import CTreeClassifier, CTreeRegressor, MICEImputer
 
 TABLE = mixed_table(0, 500, ["y", "k"])
@@ -133,3 +134,15 @@ def test_a_pandas_frame_keeps_its_dtypes_in_either_output():
     filled = MICEImputer(random_state=0).set_output(transform="polars").fit_transform(X)
     assert filled.schema == pl.from_pandas(X).schema
     assert filled.equals(pl.from_pandas(expected))
+
+
+def test_an_estimator_keeps_the_conditions_of_its_columns():
+    rng = np.random.default_rng(1)
+    smokes = rng.random(300) < 0.5
+    cigs = np.where(smokes, rng.integers(1, 31, 300), np.nan)
+    table = pd.DataFrame({"smokes": 1 * smokes, "cigs": cigs, "y": 5.0 * (cigs <= 20) + smokes})
+    said = {"cigs": Description(only_if="smokes == 1"), "y": Description(only_if="smokes == 0")}
+    X = describe(table, said).drop(columns="y")
+    tree = CTreeRegressor("ctree").fit(X, table["y"]).tree_
+    assert tree.info.n_skipped == 0  # what X says of a dropped column is not about the target
+    assert "does not apply" in str(tree)
