@@ -52,7 +52,7 @@ def confirmation(result: Confirmation, path: PathLike | None = None) -> Any:
     if are_ratios:
         _log_axis(axes)
     axes.set(yticks=range(len(splits)), yticklabels=names, ylim=(max(len(splits), 1) - 0.5, -0.5))
-    level = f"{1 - result.info.alpha:.0%}"
+    level = f"{100 * (1 - result.info.alpha):g}%"
     contrast = "Ratio of left to right" if are_ratios else "Left less right"
     if time_outcomes(result.tree.structure):
         contrast += " (times in seconds)"

@@ -46,14 +46,16 @@ def study(
     rows = summary[summary["measure"] == measure]
     if rows.empty or rows.duplicated([x, "method", *([] if panels is None else [panels])]).any():
         raise ValueError(f"summary needs one row of {measure!r} for each method, x and panel.")
-    groups = list(rows.groupby(panels, sort=False)) if panels else [("", rows)]
+    groups = list(rows.groupby(panels, sort=False, dropna=False)) if panels else [("", rows)]
     figure, frames = panel_grid([f"{panels} {level}" if panels else "" for level, _ in groups])
     methods = rows["method"].unique().tolist()
+    is_numeric = pd.api.types.is_numeric_dtype(rows[x]) and not rows[x].hasnans
     for axes, (_, own) in zip(frames, groups, strict=False):
         for k, method in enumerate(methods):
             line = own[own["method"] == method].sort_values(x)
             style = {"color": COLOURS[k % 8], "marker": "osD^vPX*"[k % 8], "ms": 4, "lw": 1}
-            axes.errorbar(line[x], line["mean"], 2 * line["mcse"], label=literal(method), **style)
+            places = line[x] if is_numeric else [literal(level, 24, 99) for level in line[x]]
+            axes.errorbar(places, line["mean"], 2 * line["mcse"], label=literal(method), **style)
         axes.sharey(frames[0])
         axes.set_xlabel(literal(x), fontsize=FONT_SIZE)
     frames[0].set_ylabel(literal(measure), fontsize=FONT_SIZE)

@@ -1,6 +1,7 @@
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 from samples import mixed_table, with_holes
 
 import ctreemi
@@ -55,3 +56,17 @@ def test_the_report_stands_alone_and_keeps_labels_as_text(tmp_path):
         assert NAME in page.text
     assert [source[:5] for source in report.sources if source[0] != "#"] == ["data:"]
     assert "chained equations" in report.text
+
+
+def test_a_study_plot_keeps_every_level_as_text(tmp_path):
+    levels = {"price": ["$\\x$", "free"] * 2, "kind": ["a", "a", None, None]}
+    summary = pd.DataFrame(levels | {"measure": "ari", "method": "m", "mean": 0.5, "mcse": 0.1})
+    figure = plots.study(summary, "ari", "price", "kind", tmp_path / "study.png")
+    assert len(figure.axes) == 2
+    assert [one.get_text() for one in figure.axes[1].get_xticklabels()] == [r"\$\x\$", "free"]
+
+
+def test_a_confirmations_plot_names_its_exact_level():
+    air = ctreemi.datasets.airquality().dropna()
+    found = ctreemi.confirm(ctreemi.ctree("Ozone ~ .", air[::2]), air[1::2], alpha=0.001)
+    assert "99.9% interval" in plots.confirmation(found).axes[0].get_xlabel()
