@@ -12,7 +12,7 @@ from ctreemi._data.columns import Column, Flags, Floats, Indices
 from ctreemi._data.sampling import Sampling
 from ctreemi._tree.design_precision import design_precision
 from ctreemi._tree.leaf_rows import LeafSample, Merger, Precision, Quantities, TracedSample
-from ctreemi._tree.regressions import Cases
+from ctreemi._tree.regressions import Cases, values_of
 from ctreemi._tree.sampled import LeafCoverage
 from ctreemi._tree.structure import Records, Structure
 
@@ -154,7 +154,7 @@ class Members:
     def _at(self, copies: _Copies, columns: Sequence[Column]) -> LeafSample:
         members = self._structure.members
         leaf, rows = self._leaves()[copies.member], members["row"][copies.member]
-        values = np.array([_values_at(column, rows, copies.imputation) for column in columns])
+        values = np.array([values_of(column, rows, copies.imputation) for column in columns])
         return LeafSample(leaf, self._weights[copies.member], values)
 
     def _compact(self, column: Column) -> LeafSample:
@@ -167,7 +167,7 @@ class Members:
         observed = ~np.isnan(value)
         imputed = members.compress(~observed)
         member, imputation = _copies_of(imputed)
-        fills = _values_at(column, imputed["row"][member], imputation)
+        fills = values_of(column, imputed["row"][member], imputation)
         return LeafSample(
             np.append(leaf[observed], leaf[~observed][member]),
             np.append(weight[observed], self._weights[~observed][member]),
@@ -194,17 +194,8 @@ def values_in(structure: Structure, node: int, column: Column) -> Floats:
     members = structure.members[record["members_start"] : record["members_stop"]]
     is_imputed = np.isin(members["row"], [] if column.rows is None else column.rows)
     member, imputation = _copies_of(members[is_imputed])
-    fills = _values_at(column, members["row"][is_imputed][member], imputation)
+    fills = values_of(column, members["row"][is_imputed][member], imputation)
     return np.append(column.values[members["row"][~is_imputed]], fills)
-
-
-def _values_at(column: Column, rows: Indices, imputations: Indices) -> Floats:
-    """A column in some copies of members, each of which has it observed or imputed."""
-    values = column.values[rows]
-    if column.rows is not None and column.fills is not None:
-        holes = np.isnan(values)
-        values[holes] = column.fills[np.searchsorted(column.rows, rows[holes]), imputations[holes]]
-    return values
 
 
 def _copies_of(members: Records) -> _Copies:

@@ -130,11 +130,13 @@ def design_covariance(totals: Totals, sampling: Sampling) -> Floats:
     return np.asarray(products - sums * (factors / sizes) @ sums.T)
 
 
-def values_of(column: Column, rows: Indices, imputation: int) -> Floats:
+def values_of(column: Column, rows: Indices, imputation: int | Indices) -> Floats:
+    """Of rows that have it observed or imputed, in one imputation or each in its own."""
     values = column.values[rows]
     if column.rows is not None and column.fills is not None:
         holes = np.flatnonzero(np.isnan(values))
-        values[holes] = column.fills[np.searchsorted(column.rows, rows[holes]), imputation]
+        which = imputation[holes] if isinstance(imputation, np.ndarray) else imputation
+        values[holes] = column.fills[np.searchsorted(column.rows, rows[holes]), which]
     return values
 
 
