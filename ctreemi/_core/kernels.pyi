@@ -113,6 +113,32 @@ def find_leaves(structure: Any, values: dict[int, _Floats], n: int) -> NDArray[A
 def find_leaves(
     structure: Any, values: dict[int, _Floats], n: int, use_defaults: bool
 ) -> NDArray[Any] | None: ...
+
+N_SIDE_TERMS: int
+
+class RowSharer:
+    def __init__(
+        self,
+        structure: Any,
+        models: dict[int, Any],
+        sizes: _Floats,
+        values: dict[int, _Floats],
+        n: int,
+    ) -> None: ...
+    def parts(
+        self,
+        rows: NDArray[np.intp],
+        twins: Sequence[int] = (),
+        donors: NDArray[np.intp] | None = None,
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], _Floats]: ...
+    def cells_read(self) -> NDArray[np.bool_]: ...
+
+def standardise_terms(
+    cells: _Floats, levels: NDArray[np.intp], centres: _Floats, scales: _Floats
+) -> None: ...
+def average_of_parts(
+    rows: NDArray[np.intp], leaves: NDArray[np.intp], shares: _Floats, by_leaf: _Floats, n: int
+) -> _Floats: ...
 def compact(
     copies: Sequence[NDArray[Any]] | NDArray[Any],
     n: int,

@@ -21,7 +21,7 @@ from ctreemi._forest.filling import Filler, fit_filler
 from ctreemi._forest.importance import importance_table
 from ctreemi._forest.neighbours import Neighbours
 from ctreemi._forest.parts import DRAWS, Training, Woods, grove_of, n_targets, read_rows
-from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles
+from ctreemi._tree.prediction.predictions import NO_CLASSES, labelled, read_quantiles, read_times
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Curve
 from ctreemi._tree.responses.survival import kaplan_meier
 
@@ -195,9 +195,7 @@ class Forest:
         (153, 2)
         """
         self._need_survival()
-        grid = np.atleast_1d(np.asarray(times, np.float64))
-        if grid.ndim != 1 or np.isnan(grid).any():
-            raise ValueError("times must be a list of numbers.")
+        grid = read_times(times)
         found, labels = self._from_curves(data, lambda curve: curve.at(grid), len(grid))
         return pd.DataFrame(found, labels, grid)
 

@@ -1,6 +1,7 @@
 """What a forest keeps: its trees, the meaning of their columns, and the training rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,11 +11,10 @@ from numpy.typing import NDArray
 from ctreemi._base.checks import ReadingWarning, listing, warn
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
-from ctreemi._data.description import NO_DESCRIPTION, descriptions_of
-from ctreemi._data.functions import new_values
-from ctreemi._data.skips import Skips, coded_predictors, gate_names, read_sources
+from ctreemi._data.description import descriptions_of
+from ctreemi._data.skips import Skips, coded_predictors, gate_names
 from ctreemi._data.tables import Table, as_frame, column_array, column_names, positions_by_name
-from ctreemi._tree.prediction.placement import is_matrix
+from ctreemi._tree.prediction.placement import column_reader, is_matrix, read_conditions
 
 Sapling: TypeAlias = tuple[NDArray[Any], NDArray[np.uint8], Floats]  # twigs, sides, leaves' means
 Folds: TypeAlias = NDArray[np.uint8]  # each row's: see `folds.py`
@@ -117,21 +117,14 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, Flags, pd.Index | rang
             f"shape {data.shape}."
         )
     frame = pd.DataFrame(data, columns=names, copy=False) if is_matrix(data) else as_frame(data)
-    positions, said = positions_by_name(column_names(frame)), descriptions_of(frame)
+    positions = positions_by_name(column_names(frame))
     if not any(name in positions for name in names):
         raise ValueError(f"The table has none of the forest's predictors: {listing(names)}.")
     coded = {v: woods.predictors[v] for v in woods.skips.codings}
-    needed = woods.skips.read_for(coded.values())
-    if absent := [name for name in dict.fromkeys([*names, *needed]) if name not in positions]:
+    column_of = column_reader(positions, partial(column_array, frame), descriptions_of(frame))
+    sources = read_conditions(woods.skips, coded, column_of, len(frame), "The forest")
+    if absent := [name for name in names if name not in positions]:
         warn(f"The table lacks {listing(absent)}, whose cells count as holes.", ReadingWarning)
-
-    def column_of(variable: Variable) -> Column | None:
-        if (name := str(variable.column_name)) not in positions:
-            return None
-        array = column_array(frame, positions[name])
-        return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
-
-    sources = read_sources(needed, column_of, len(frame))
     columns = coded_predictors(woods.skips, coded, sources)
     x = np.empty((len(frame), len(woods.predictors)))
     for v, variable in enumerate(woods.predictors):

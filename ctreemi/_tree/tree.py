@@ -210,7 +210,7 @@ class Tree:
             predictor, in order.
         imputer : Imputations, optional
             Imputations of the training table. The result is then averaged over imputations of the
-            new rows, made without their outcome.
+            new rows, made without their outcome. A class or a median is that of the mixed leaves.
 
         Returns
         -------
@@ -334,8 +334,9 @@ class Tree:
     ) -> "pd.Series[float]":
         """How much shuffling each predictor raises the squared error.
 
-        The error is the Brier score for classes, and that of the log-rank scores for survival.
-        In a model tree it is that of the model's predictions. Its terms are not shuffled.
+        The error is the Brier score for classes, and that of the levels' positions for ordered
+        ones, or of the log-rank scores for survival. In a model tree it is that of the model's
+        predictions. Its terms are not shuffled. Under `center_by`, the outcome is centred first.
 
         Parameters
         ----------
@@ -347,6 +348,7 @@ class Tree:
             Makes the shuffles repeatable.
         survey_weights : column name or array, optional
             Those of `data`. By default the tree's own column, if it had one; False for none.
+            Counts of cases go here too.
 
         Returns
         -------

@@ -207,8 +207,10 @@ def test_skipped_questions(is_ordered, tmp_path):
     assert forest.predict()[:31][smokes[:31]].mean() == pytest.approx(4.5, abs=0.7)
     unknown = forest.predict(table[:1].assign(smokes=np.nan))[0]
     assert unknown == pytest.approx(table["y"].mean(), abs=0.7)
-    with pytest.warns(ctreemi.ReadingWarning, match="lacks 'smokes', whose cells count as holes"):
-        assert forest.predict(table[:1][["cigs"]])[0] == unknown
+    with pytest.raises(ValueError, match="The forest needs 'smokes' for the rows without"):
+        forest.predict(table[["cigs"]])
+    answered = table.dropna(subset="cigs")
+    assert forest.predict(answered[["cigs"]]).equals(forest.predict(answered))
     forest.save(tmp_path / "forest.ctreemi", with_rows=True)
     loaded = ctreemi.load(tmp_path / "forest.ctreemi")
     assert loaded.predict(table).equals(forest.predict(table))

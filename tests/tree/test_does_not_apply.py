@@ -195,7 +195,29 @@ def assert_places_new_rows(tree):
     shares = tree.leaf_probabilities(new)[heavy].sum(axis=1)
     assert shares[0] == 0
     assert shares[1] == shares[2] > 0.6
-    assert tree.leaf_probabilities(new[["cigs", "age"]])[heavy].sum(axis=1)[0] == shares[2]
+
+
+def test_a_skip_never_passes_for_a_hole_for_lack_of_its_condition():
+    tree, full = guided_tree()
+    lacking, answered = full.drop(columns="smoker"), full["cigs"].notna()
+    for call in (tree.predict, tree.apply, tree.variable_importance):
+        with pytest.raises(ValueError, match="needs 'smoker' for the rows without an answer"):
+            call(lacking)
+    assert tree.predict(lacking[answered]).equals(tree.predict(full)[answered])
+    exec(tree.to_python(), namespace := {})
+    assert namespace["leaf_of"]({"cigs": 20}) == 3
+    with pytest.raises(KeyError, match="smoker"):
+        namespace["leaf_of"]({"cigs": None})
+
+
+def test_a_guide_reads_a_column_that_lacks_its_condition():
+    full = survey(effect=np.zeros_like)
+    full["age"] += np.nan_to_num(full["cigs"]) / 12
+    full["y"] += 9 * (full["age"] > 1)
+    tree = stacked("y ~ cigs + age", imputed(full), maxdepth=1)
+    assert tree.splits["variable"].tolist() == ["age"]
+    light, unknown, heavy = tree.predict({"age": [np.nan] * 3, "cigs": [1, np.nan, 30]})
+    assert light < unknown < heavy
 
 
 @pytest.mark.parametrize("with_rows", [False, True])

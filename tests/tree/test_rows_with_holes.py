@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import ctreemi
+from ctreemi._core import kernels
 from ctreemi._data.columns import Variable
 from ctreemi._tree.prediction.side_models import fit_side_model
 from ctreemi._tree.prediction.stand_ins import find_stand_ins
+from ctreemi._tree.responses.mixtures import Mixture
 from ctreemi.cli import main
 
 
@@ -73,12 +75,99 @@ def test_chances_follow_bayes_rule_for_each_pattern_of_holes():
     model = fit_side_model([Variable("x")] * 3, dict(enumerate(x.T)), sides, 3, len(sides))
     patterns = np.array(list(np.ndindex(2, 2, 2)), bool)
     rows = np.where(patterns, [1.2, -0.4, 0.3], np.nan)
-    found = model.chances(dict(enumerate(rows.T)), 8, sizes).T
+    three_ways = pd.DataFrame({"y": sides, "side": sides.astype(str), "a": 0, "b": 0, "c": 0})[:200]
+    stump = ctreemi.ctree("y ~ a + b + c + side", three_ways, multiway=True).structure
+    values = dict(enumerate([*rows.T, np.full(8, np.nan)]))
+    sharer = kernels.RowSharer(stump, {0: model}, np.append(1, sizes), values, 8)
+    found = Mixture(*sharer.parts(np.arange(8)), 8).average(np.eye(3))
     np.testing.assert_allclose(found[0], sizes)
     for row, has, chances in list(zip(rows, patterns, found, strict=True))[1:]:
         own = spread[np.ix_(has, has)]
         joint = sizes * [stats.multivariate_normal.pdf(row[has], mean[has], own) for mean in means]
         np.testing.assert_allclose(chances, joint / joint.sum(), atol=0.015)
+
+
+def plain_shares(tree, row, node=0):
+    """One row's share in each leaf, by Bayes's rule at each split that cannot place it."""
+    structure = tree.structure
+    if not (children := list(structure.children(node))):
+        return (structure.leaves == node).astype(float)
+    (side,) = structure.sides_of(node, row[[structure.nodes["variable"][node]]])
+    if side >= 0:
+        return plain_shares(tree, row, children[side])
+    (variables, levels, centres, scales), means, covariance = tree.router.guides[node].model
+    cells, has = row[variables], ~np.isnan(row[variables])
+    scores = (np.where(levels < 0, cells, cells == levels) - centres) / scales
+    gaps = np.where(levels < 0, scores.clip(-3, 3), scores)[has, None] - means[has]
+    distances = np.sum(gaps * np.linalg.solve(covariance[np.ix_(has, has)], gaps), axis=0)
+    chances = special.softmax(np.log(structure.nodes["weight"][children]) - distances / 2)
+    return chances @ [plain_shares(tree, row, child) for child in children]
+
+
+@pytest.mark.parametrize("control", [{}, {"multiway": True}])
+def test_a_rows_shares_are_the_products_of_its_chances(control):
+    tree = FITS["stacked"](FORMULA, IMPUTED, **control)
+    new = NEW.assign(echo=NEW["echo"] * 3)  # many lie beyond a term's reach
+    codes = new.assign(kind=new["kind"].map({"p": 0, "q": 1, "r": 2})).to_numpy(float)
+    expected = [plain_shares(tree, row) for row in codes[::10]]
+    found = tree.leaf_probabilities(new)[::10]
+    np.testing.assert_allclose(found, expected, atol=4e-4)  # the least shares are dropped
+    assert (found > 0).sum(axis=1).max() > 4
+
+
+@pytest.mark.parametrize("rows", ["with holes", "complete", "weighted"])
+def test_importance_is_the_rise_in_the_error_of_predict(rows, monkeypatch):
+    monkeypatch.setattr("ctreemi._tree.prediction.importance._ROWS_AT_ONCE", 1100)
+    tree = FITS["stacked"](FORMULA, IMPUTED)
+    new, rng = NEW.dropna() if rows == "complete" else NEW, np.random.default_rng(5)
+    n, weights = len(new), 1 + new["y"].to_numpy() ** 2 if rows == "weighted" else None
+
+    def error(table):
+        return np.average((tree.predict(table) - new["y"]) ** 2, weights=weights)
+
+    orders = [
+        rng.permutation(n) if weights is None else rng.choice(n, n, p=weights / weights.sum())
+        for _ in range(2)
+    ]
+    found = tree.variable_importance(new, 2, np.random.default_rng(5), survey_weights=weights)
+    for name, rise in found.items():
+        shuffled = [new.assign(**{name: new[name].to_numpy()[order]}) for order in orders]
+        assert rise == pytest.approx(np.mean(list(map(error, shuffled))) - error(new), abs=1e-9)
+
+
+def test_the_sharer_refuses_what_lies_outside_its_arrays():
+    router = FITS["stacked"](FORMULA, IMPUTED).router
+    values = dict.fromkeys(range(4), np.zeros(3))
+    sharer, rows = router.sharer(values, 3), np.arange(3)
+    for call in [
+        lambda: sharer.parts(rows + 1),
+        lambda: sharer.parts(rows, [4], rows),
+        lambda: sharer.parts(rows, [0], rows - 1),
+        lambda: sharer.parts(rows, [0], rows[:2]),
+        lambda: router.sharer(values, 4),
+        lambda: router.sharer(values | {2: np.full(3, 3.0)}, 3),
+        lambda: Mixture(rows, rows, np.ones(3), 3).average(np.eye(2)),
+    ]:
+        with pytest.raises(ValueError, match=r"is not below|donor|should have|levels|no row"):
+            call()
+
+
+def test_a_centred_trees_importance_is_of_the_centred_outcome():
+    site = np.digitize(IMPUTED[0]["a"] + IMPUTED[0]["b"], [-0.3, 0.3])
+    frames = [one.assign(site=site, y=one["y"] - 20 * site) for one in IMPUTED.first(3)]
+    tree, raw = FITS["stacked"]("y ~ a + b", frames, center_by="site"), frames[0]
+    centred = raw.assign(y=raw["y"] - raw.groupby("site")["y"].transform("mean"))
+    expected = tree.variable_importance(centred.drop(columns="site"), 2, seed=1)
+    assert expected["a"] > 1
+    pd.testing.assert_series_equal(tree.variable_importance(raw, 2, seed=1), expected)
+    with pytest.raises(ValueError, match="or add the column 'site'"):
+        tree.variable_importance(raw.drop(columns="site"))
+
+
+def test_an_array_is_imputed_under_the_trees_own_names():
+    imputed = ctreemi.impute(TRAIN.drop(columns="kind"), 2, seed=1)
+    tree, new = ctreemi.ctree_mi("y ~ b + echo + a", imputed), NEW[:50][["b", "echo", "a"]]
+    np.testing.assert_array_equal(tree.predict(new.to_numpy(), imputed), tree.predict(new, imputed))
 
 
 @pytest.mark.parametrize("default", [0, 1])
@@ -218,11 +307,15 @@ def test_classes_and_survival_come_from_the_mixed_distribution():
     classes = ctreemi.ctree_mi("high ~ a + b + echo", rows, m=5, seed=1)
     assert classes.predict(NEW).tolist() == classes.predict_proba(NEW).idxmax(axis=1).tolist()
     lives = ctreemi.ctree_mi("Surv(time, event) ~ a + b + echo", rows, m=5, seed=1)
-    times = np.sort(rows["time"])
-    halved = lives.predict_survival(NEW, times).to_numpy() <= 0.5 + 1e-12
-    medians = np.where(halved.any(axis=1), times[halved.argmax(axis=1)], np.inf)
-    assert 0 < np.isinf(medians).mean() < 0.5
-    np.testing.assert_array_equal(lives.predict(NEW), medians)
+    shared = ctreemi.ctree("Surv(time, event) ~ a + b + echo", rows, missing="distribute")
+    times, new = np.sort(rows["time"]), NEW[:300]
+    for tree, imputer in [(lives, None), (lives, IMPUTED), (shared, None)]:
+        halved = tree.predict_survival(new, times, imputer).to_numpy() <= 0.5 + 1e-12
+        medians = np.where(halved.any(axis=1), times[halved.argmax(axis=1)], np.inf)
+        assert 0 < np.isinf(medians).mean() < 0.5
+        np.testing.assert_array_equal(tree.predict(new, imputer), medians)
+    with pytest.raises(ValueError, match="times must be a list of numbers"):
+        lives.predict_survival(new, [1, np.nan])
 
 
 def test_the_command_line_predicts_as_the_tree_does(tmp_path, capsys):

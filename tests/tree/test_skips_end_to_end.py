@@ -58,6 +58,11 @@ def test_a_filler_is_no_answer_to_a_tree(code, by, tmp_path):
     assert tree.node_table()["mean"][0] == pytest.approx(smokers["cigs"].mean(), abs=0.4)
     assert tree.info.n_skipped / 5 == pytest.approx(len(truth) - len(smokers), abs=15)
 
+    tree = ctreemi.ctree_mi("cigs ~ x", data, 5, imputation=options, seed=1)
+    found = tree.variable_importance(truth, seed=1)
+    assert found.equals(tree.variable_importance(smokers, seed=1))
+    assert found["x"] > 1
+
 
 @pytest.mark.parametrize("condition", ["cigs != 97", "smoker == 1"])
 def test_a_code_is_not_more_than_zero(condition):

@@ -61,6 +61,15 @@ cdef int read_tree(
     return plain
 
 
+cdef int check_new_values(
+    const double* values, Py_ssize_t n, Py_ssize_t levels, object variable
+) except -1:
+    """Unlike a training column, a few new rows may well be tiny throughout."""
+    cdef Census census = take_census(values, n, levels)
+    census.nonzero = 0
+    return refuse_extremes(census, variable.name)
+
+
 def find_leaves(structure, dict values, Py_ssize_t n, bint use_defaults=True):
     """Return each row's leaf, counted from 0; or, if some split has surrogates or no one default
     child, a PLACED record for each leaf that a row reaches. `values` maps a predictor's number to
@@ -85,9 +94,8 @@ def find_leaves(structure, dict values, Py_ssize_t n, bint use_defaults=True):
                     continue
                 if not load_block(source, start, count):
                     with gil:
-                        refuse_extremes(
-                            take_census(source.block, count, source.levels),
-                            structure.predictors[v].name,
+                        check_new_values(
+                            source.block, count, source.levels, structure.predictors[v]
                         )
                 walk.columns[v].values = source.block - start
             if plain:

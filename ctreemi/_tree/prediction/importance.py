@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,33 +10,78 @@ import pandas as pd
 
 from ctreemi._base.checks import whole_number
 from ctreemi._base.parallel import Seed, generator
-from ctreemi._data.columns import Floats, Variable
+from ctreemi._data.columns import Floats, Indices, Variable
+from ctreemi._data.description import descriptions_of
 from ctreemi._data.encoding import encode_column
 from ctreemi._data.functions import matched
 from ctreemi._data.sampling import SamplingPlan, read_sampling
-from ctreemi._data.skips import Skips, find_skipped, gate_names, read_sources
+from ctreemi._data.skips import Skips, find_skipped, read_sources
 from ctreemi._data.tables import (
     Table,
     as_frame,
+    column_array,
     column_names,
     column_or_array,
     find_column,
     positions_by_name,
 )
-from ctreemi._tree.info import Info
+from ctreemi._tree.info import UNNAMED_GROUPS, Info
 from ctreemi._tree.members import Members
-from ctreemi._tree.prediction.by_model import mixture_of
-from ctreemi._tree.prediction.placement import average_over_leaves, read_rows, read_terms
+from ctreemi._tree.prediction.by_model import ModelledRows, with_terms
+from ctreemi._tree.prediction.placement import (
+    Reached,
+    as_mixture,
+    average_over_leaves,
+    column_reader,
+    reach,
+    read_rows,
+    read_terms,
+)
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import Response
 from ctreemi._tree.responses.leaf_models import LeafModels
+from ctreemi._tree.responses.mixtures import Mixture
 from ctreemi._tree.responses.survival import kaplan_meier
 from ctreemi._tree.structure import Structure
 
 _MOST_PERMUTATIONS = 10_000
+_ROWS_AT_ONCE = 8192  # whose cells stay in the cache while each predictor takes its turn
 
-# From the leaves that the rows reach, each row's squared errors.
-_Losses: TypeAlias = Callable[[Any], Floats]
+# From some rows and the leaves that they reach, each one's squared error.
+_Losses: TypeAlias = Callable[[Indices, Reached], Floats]
+
+
+class _Placed:
+    """All the rows go down the tree after each shuffle, as a policy may read a row's position."""
+
+    def __init__(self, structure: Structure, values: dict[int, Floats], n: int) -> None:
+        self._structure, self._values = structure, values
+        self.blocks = [np.arange(n)]
+
+    def reached(self, rows: Indices) -> Reached:
+        return reach(self._structure, self._values, len(rows))
+
+    def shuffled(self, rows: Indices, twins: list[int], donors: Indices) -> tuple[Indices, Reached]:
+        values = self._values | {v: self._values[v].take(donors) for v in twins}
+        return rows, reach(self._structure, values, len(rows))
+
+
+class _Shared:
+    """A row goes down again only if it gets another value in a cell that a split or guide read."""
+
+    def __init__(self, router: Router, values: dict[int, Floats], n: int) -> None:
+        self._sharer, self._values = router.sharer(values, n), values
+        self._reads = self._sharer.cells_read()
+        self.blocks = np.split(np.arange(n), range(_ROWS_AT_ONCE, n, _ROWS_AT_ONCE))
+
+    def reached(self, rows: Indices) -> Reached:
+        return Mixture(*self._sharer.parts(rows), len(rows))
+
+    def shuffled(self, rows: Indices, twins: list[int], donors: Indices) -> tuple[Indices, Reached]:
+        block, bits = slice(rows[0], rows[-1] + 1), self._values[twins[0]].view(np.int64)
+        may_move = self._reads[twins, block].any(axis=0) & (bits[block] != bits.take(donors[block]))
+        rows = rows.compress(may_move)
+        return rows, Mixture(*self._sharer.parts(rows, twins, donors.take(rows)), len(rows))
 
 
 def permutation_importance(
@@ -54,6 +100,8 @@ def permutation_importance(
     given = np.array(
         [_values_in(frame, outcome.variable, structure.skips) for outcome in structure.outcomes]
     )
+    if (groups := info.options.get("center_by")) is not None:
+        given = _centred(given, frame, groups)
     known = ~np.isnan(given).any(axis=0)
     survey = _survey_weights(info, frame, survey_weights)
     if survey is not None:
@@ -69,47 +117,54 @@ def permutation_importance(
         terms = [values[known] for values in read_terms(structure, frame)]
         losses = _losses_of_model(structure, models, terms, given[:, known], weights)
     values = read_rows(structure, frame).values
-    if router.unguided(values, len(frame)) is None:
+    if router.is_guided:
         values = router.with_other_predictors(values, frame)
     values = {v: column[known] for v, column in values.items()}
-
-    def error(columns: dict[int, Floats]) -> float:
-        found = router.unguided(columns, n)
-        reached = router.mixture(columns, n) if found is None else found
-        return float(np.average(losses(reached), 0, survey).sum())
-
-    def donors() -> Any:
-        """Under weights, a row's new value is drawn from the population's."""
-        return rng.permutation(n) if survey is None else rng.choice(n, n, p=survey / survey.sum())
-
-    rises, base = np.zeros(structure.n_candidates), error(values)
-    for own in dict.fromkeys(map(structure.skips.own, values)):
-        twins = [v for v in values if structure.skips.own(v) == own]
-        orders = (donors() for _ in range(permutations))
-        shuffled = (values | {v: values[v][order] for v in twins} for order in orders)
-        rises[own] = np.mean([error(columns) for columns in shuffled]) - base
+    tree = _Shared(router, values, n) if router.is_guided else _Placed(structure, values, n)
+    base = np.concatenate([losses(rows, tree.reached(rows)) for rows in tree.blocks])
+    twins_of: dict[int, list[int]] = {}
+    for v in values:
+        twins_of.setdefault(structure.skips.own(v), []).append(v)
+    rises, shares = np.zeros(structure.n_candidates), weights / weights.sum()
+    for _ in range(permutations):
+        # Under weights, a row's new value is drawn from the population's.
+        donors = rng.permutation(n) if survey is None else rng.choice(n, n, p=shares)
+        for block, (own, twins) in product(tree.blocks, twins_of.items()):
+            rows, found = tree.shuffled(block, twins, donors)
+            gaps = losses(rows, found) - base.take(rows)
+            rises[own] += np.sum(gaps * shares.take(rows)) / permutations
     names = [variable.name for variable in structure.predictors[: len(rises)]]
     return pd.Series(rises, names, name="importance").sort_values(ascending=False, kind="stable")
 
 
 def _losses_of_h(structure: Structure, info: Info, given: Floats, weights: Floats) -> _Losses:
     responses = structure.responses
-    leaf, weight, trained = Members(structure, info.sampling).stacked(structure.outcomes)
+    leaf, weight, trained = Members(structure, info.sampling).sample(structure.outcomes)
     h = _joint_h(responses, trained, weight)
     means = np.array([np.bincount(leaf, weight * one) / np.bincount(leaf, weight) for one in h]).T
     # Several outcomes count alike, whatever their units.
-    scale = np.where(h.var(axis=1) > 0, h.var(axis=1), 1) if len(responses) > 1 else 1
-    truth = _joint_h(responses, given, weights).T
-    return lambda reached: (average_over_leaves(structure, means, reached) - truth) ** 2 / scale
+    factors = np.ones(len(h))
+    if len(responses) > 1:
+        factors /= np.where(h.var(axis=1) > 0, h.var(axis=1), 1)
+    truth = np.ascontiguousarray(_joint_h(responses, given, weights).T)
+
+    def losses(rows: Indices, found: Reached) -> Floats:
+        gaps = average_over_leaves(structure, means, found) - truth.take(rows, axis=0)
+        return np.asarray(np.einsum("ij,ij,j->i", gaps, gaps, factors))
+
+    return losses
 
 
 def _losses_of_model(
     structure: Structure, models: LeafModels, terms: list[Floats], given: Floats, weights: Floats
 ) -> _Losses:
     """For Cox, the Brier score at the quartiles of the events' times (Graf et al. 1999)."""
-    placed = partial(mixture_of, structure, models, terms=terms)
+
+    def modelled(rows: Indices, found: Reached) -> ModelledRows:
+        return with_terms(models, as_mixture(structure, found), [x.take(rows) for x in terms])
+
     if not models.baselines:
-        return lambda reached: ((parts := placed(reached)).mean(parts.expected) - given[0]) ** 2
+        return lambda rows, found: (modelled(rows, found).means() - given[0].take(rows)) ** 2
     time, event = given
     if not event.any():
         raise ValueError("data needs rows with an event.")
@@ -117,7 +172,9 @@ def _losses_of_model(
     survives, followed = time[:, None] > grid, kaplan_meier(time, 1 - event, weights)
     until = np.where(survives, grid, np.nextafter(time, -np.inf)[:, None])
     counts = (survives | (event[:, None] > 0)) / np.maximum(followed.at(until), 1e-12) / len(grid)
-    return lambda reached: counts * (placed(reached).survival(models, grid) - survives) ** 2
+    return lambda rows, found: np.sum(
+        counts[rows] * (modelled(rows, found).survival(grid) - survives[rows]) ** 2, axis=1
+    )
 
 
 def _survey_weights(info: Info, frame: pd.DataFrame, given: Any) -> Floats | None:
@@ -131,13 +188,30 @@ def _survey_weights(info: Info, frame: pd.DataFrame, given: Any) -> Floats | Non
 
 
 def _values_in(frame: pd.DataFrame, variable: Variable, skips: Skips) -> Floats:
-    name = variable.column_name
-    position = find_column(name, positions_by_name(column_names(frame)), "The tree")
-    column, source = encode_column(frame, position, name), skips.sources.get(str(name))
-    if source is not None and str(name) in gate_names(source):  # a code stands for "does not apply"
-        given = read_sources(skips.read_for([variable]), lambda _: None, len(frame))
-        column = find_skipped(str(name), given | {str(name): matched(source, column)}).column
+    """An outcome, with NaN where it does not apply, even if a code or a filler stands there."""
+    name, positions = variable.column_name, positions_by_name(column_names(frame))
+    column = encode_column(frame, find_column(name, positions, "The tree"), name)
+    if skips.has_condition(variable):
+        column_of = column_reader(positions, partial(column_array, frame), descriptions_of(frame))
+        sources = read_sources(skips.read_for([variable]), column_of, len(frame))
+        column = find_skipped(str(name), sources).column
     return matched(variable, column).values
+
+
+def _centred(outcomes: Floats, frame: pd.DataFrame, groups: str) -> Floats:
+    """Distances from the groups' means, which are what a tree with `center_by` predicts."""
+    by_row = pd.DataFrame(outcomes.T).dropna().reindex(range(len(frame)))
+    if (position := positions_by_name(column_names(frame)).get(groups)) is not None:
+        codes = pd.factorize(frame.iloc[:, position])[0]
+        means = by_row.groupby(np.where(codes < 0, np.nan, codes)).transform("mean")
+        return np.asarray((by_row - means).to_numpy().T)
+    if (by_row.mean().abs() > 1e-6 * by_row.std()).any():
+        column = "" if groups == UNNAMED_GROUPS else f", or add the column {groups!r}"
+        raise ValueError(
+            "The tree predicts distances from each group's mean. Centre the outcome of data on "
+            f"those means{column}."
+        )
+    return outcomes
 
 
 def _joint_h(responses: Sequence[Response], values: Floats, weight: Floats) -> Floats:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ctreemi._base.checks import listing
 from ctreemi._core import kernels
@@ -16,7 +15,14 @@ from ctreemi._data.description import NO_DESCRIPTION, Description, descriptions_
 from ctreemi._data.design import ImputedColumns
 from ctreemi._data.functions import matched, new_values
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.skips import coded_predictors, in_rows, read_sources
+from ctreemi._data.skips import (
+    Skips,
+    coded_predictors,
+    find_skipped,
+    gate_names,
+    in_rows,
+    read_sources,
+)
 from ctreemi._data.tables import (
     Array,
     EncodedTable,
@@ -28,10 +34,12 @@ from ctreemi._data.tables import (
     positions_by_name,
 )
 from ctreemi._impute.new_rows import impute_new
+from ctreemi._tree.responses.mixtures import Mixture
 from ctreemi._tree.structure import Structure
 
-# Each row's leaf, as a node counted from 0; or a PLACED record for each leaf that a row reaches.
-Reached: TypeAlias = NDArray[Any]
+# Each row's leaf, as a node counted from 0, unless some row is in several.
+Reached: TypeAlias = NDArray[np.int64] | Mixture
+ColumnOf: TypeAlias = Callable[[Variable], Column | None]  # None if the rows lack it
 
 
 class NewRows(NamedTuple):
@@ -44,7 +52,10 @@ def is_matrix(data: Table) -> bool:
 
 
 def read_rows(structure: Structure, data: Table) -> NewRows:
-    return _read(structure, data, structure.split_predictors)
+    used = {v: structure.predictors[v] for v in structure.split_predictors}
+    column_of, index = _reader(structure, data, list(used.values()))
+    sources = read_conditions(structure.skips, used, column_of, len(index), "The tree")
+    return NewRows(_values(_predictors(structure, used, column_of, sources)), index)
 
 
 def read_if_present(structure: Structure, data: Table, wanted: list[int]) -> dict[int, Floats]:
@@ -52,7 +63,42 @@ def read_if_present(structure: Structure, data: Table, wanted: list[int]) -> dic
         data = as_frame(data)
         positions = positions_by_name(column_names(data))
         wanted = [v for v in wanted if str(structure.predictors[v].column_name) in positions]
-    return _read(structure, data, wanted).values
+    used = {v: structure.predictors[v] for v in wanted}
+    column_of, index = _reader(structure, data, list(used.values()))
+    sources = read_sources(_needed_sources(structure.skips, used), column_of, len(index))
+    return _values(_predictors(structure, used, column_of, sources))
+
+
+def read_conditions(
+    skips: Skips, used: Mapping[int, Variable], column_of: ColumnOf, n: int, reader: str
+) -> dict[str, Column]:
+    """The columns that tell where these predictors apply, their own among them.
+
+    Without a condition's column, a skipped cell would pass for a hole. So that column may be absent
+    only if every row has an answer.
+    """
+    needed = _needed_sources(skips, used)
+    given = {name: column_of(variable) for name, variable in needed.items()}
+    sources = read_sources(needed, lambda variable: given[str(variable.name)], n)
+    for name, variable in needed.items():
+        absent = [gate for gate in gate_names(variable) if given[gate] is None]
+        if not absent or given[name] is None:
+            continue
+        if np.isnan(find_skipped(name, sources).column.values).any():
+            raise ValueError(
+                f"{reader} needs {listing(absent)} for the rows without an answer to {name!r}, "
+                f"which applies only if {variable.description.only_if}. Add what the table lacks, "
+                "and leave it empty where it is unknown."
+            )
+    return sources
+
+
+def _needed_sources(skips: Skips, used: Mapping[int, Variable]) -> dict[str, Variable]:
+    return skips.read_for(variable for v, variable in used.items() if v in skips.codings)
+
+
+def _values(columns: Mapping[int, Column]) -> dict[int, Floats]:
+    return {v: column.values for v, column in columns.items()}
 
 
 def read_terms(structure: Structure, data: Table) -> list[Floats]:
@@ -66,13 +112,6 @@ def read_terms(structure: Structure, data: Table) -> list[Floats]:
                 f"Column {variable.name!r} holds inf. Correct it, or mark it as missing."
             )
     return [column.values for column in columns]
-
-
-def _read(structure: Structure, data: Table, wanted: Iterable[int]) -> NewRows:
-    used = {v: structure.predictors[v] for v in wanted}
-    column_of, index = _reader(structure, data, list(used.values()))
-    columns = _predictors(structure, used, column_of, len(index))
-    return NewRows({v: column.values for v, column in columns.items()}, index)
 
 
 def _array_columns(
@@ -96,8 +135,8 @@ def _array_columns(
 
 def _reader(
     structure: Structure, data: Table, needed: list[Variable]
-) -> tuple[Callable[[Variable], Column | None], pd.Index | range]:
-    """What gives a variable's column if `data` has it, and the rows' labels."""
+) -> tuple[ColumnOf, pd.Index | range]:
+    """With the rows' labels."""
     if isinstance(data, EncodedTable) and not structure.skips.sources:
         return lambda x: matched(x, data.column(x.column_name, "The tree")), range(len(data))
     if is_matrix(data):
@@ -112,20 +151,28 @@ def _reader(
         index, said = frame.index, descriptions_of(frame)
     for variable in needed:
         find_column(variable.column_name, positions, "The tree")
+    return column_reader(positions, array_at, said), index
 
+
+def column_reader(
+    positions: Mapping[str, int], array_at: Callable[[int], Array], said: Mapping[str, Description]
+) -> ColumnOf:
     def column_of(variable: Variable) -> Column | None:
         if (name := str(variable.column_name)) not in positions:
             return None
         array = array_at(positions[name])
         return Column(variable, new_values(variable, array, said.get(name, NO_DESCRIPTION)))
 
-    return column_of, index
+    return column_of
 
 
 def imputed_rows(
-    structure: Structure, imputer: Imputations, frame: pd.DataFrame, rows: Indices
+    structure: Structure, imputer: Imputations, data: Table, rows: Indices
 ) -> ImputedColumns:
     """Some new rows, imputed without their outcome."""
+    frame = as_frame(data)
+    if is_matrix(data):
+        frame = frame.set_axis(_array_columns(structure, data.shape, []), axis=1)
     outcome_names = {str(outcome.variable.column_name) for outcome in structure.outcomes}
     unknown = [name for name in getattr(imputer, "names", ()) if str(name) in outcome_names]
     if not (isinstance(imputer, Imputations) and imputer.origin.design and len(rows)):
@@ -147,33 +194,42 @@ def imputed_predictors(
         column = needed.get(str(variable.column_name)) or columns.if_present(variable.column_name)
         return column and matched(variable, column)
 
-    return _predictors(structure, used, column_of, columns.n)
+    sources = read_conditions(structure.skips, used, column_of, columns.n, "The tree")
+    return _predictors(structure, used, column_of, sources)
 
 
 def _predictors(
     structure: Structure,
     used: dict[int, Variable],
-    column_of: Callable[[Variable], Column | None],
-    n: int,
+    column_of: ColumnOf,
+    sources: Mapping[str, Column],
 ) -> dict[int, Column]:
     skips = structure.skips
     coded = {v: variable for v, variable in used.items() if v in skips.codings}
     found = {v: column for v in used if v not in coded and (column := column_of(used[v]))}
     if not coded:
         return found
-    sources = read_sources(skips.read_for(coded.values()), column_of, n)
     return dict(sorted((found | coded_predictors(skips, coded, sources)).items()))
+
+
+def reach(structure: Structure, values: dict[int, Floats], n: int) -> Reached:
+    """Where the tree's own surrogates and policies send the rows."""
+    found = kernels.find_leaves(structure, values, n)
+    if found.dtype != kernels.PLACED:
+        return found
+    if len(found) == n:
+        return np.ascontiguousarray(found["node"])
+    return Mixture(found["row"], _leaf_numbers(structure, found["node"]), found["weight"], n)
 
 
 def place(structure: Structure, values: dict[int, Floats], n: int) -> NDArray[np.int64]:
     """Each row's leaf, as a node counted from 0: the one with most of it, if it is distributed."""
-    found = kernels.find_leaves(structure, values, n)
-    if found.dtype != kernels.PLACED:
+    found = reach(structure, values, n)
+    if not isinstance(found, Mixture):
         return found
-    if len(found) > n:
-        found = found[np.lexsort((-found["weight"], found["row"]))]
-        found = found[np.diff(found["row"], prepend=-1) > 0]
-    return np.ascontiguousarray(found["node"])
+    order = np.lexsort((-found.shares, found.rows))
+    largest = order[np.diff(found.rows[order], prepend=-1) > 0]
+    return structure.leaves[found.leaves[largest]].astype(np.int64)
 
 
 def meets_a_hole(structure: Structure, values: dict[int, Floats], n: int) -> Flags:
@@ -191,31 +247,34 @@ def meets_a_hole(structure: Structure, values: dict[int, Floats], n: int) -> Fla
     return found
 
 
-def average_over_leaves(
-    structure: Structure, by_leaf: Floats, found: Reached | sparse.csr_array
-) -> Floats:
+def as_mixture(structure: Structure, found: Reached) -> Mixture:
+    if isinstance(found, Mixture):
+        return found
+    n = len(found)
+    return Mixture(np.arange(n), _leaf_numbers(structure, found), np.ones(n), n)
+
+
+def _leaf_numbers(structure: Structure, nodes: NDArray[np.int64]) -> Indices:
+    return (np.cumsum(structure.nodes["variable"] < 0, dtype=np.intp) - 1).take(nodes)
+
+
+def average_over_leaves(structure: Structure, by_leaf: Floats, found: Reached) -> Floats:
     """For each row, its leaf's row of `by_leaf`; or their weighted mean, if it is in several."""
-    if isinstance(found, sparse.csr_array):
-        return np.asarray(found @ by_leaf)
-    table = np.zeros((len(structure.nodes), by_leaf.shape[1]))
+    if isinstance(found, Mixture):
+        return found.average(by_leaf)
+    table = np.zeros((len(structure.nodes), *by_leaf.shape[1:]))
     table[structure.leaves] = by_leaf
-    if found.dtype != kernels.PLACED or not len(found):
-        return table.take(found if len(found) else np.empty(0, np.intp), axis=0)
-    parts = table.take(found["node"], axis=0) * found["weight"][:, None]
-    return np.add.reduceat(parts, np.flatnonzero(np.diff(found["row"], prepend=-1)), axis=0)
+    return table.take(found, axis=0)
 
 
-def leaf_shares(structure: Structure, found: Reached | sparse.csr_array, n: int) -> Floats:
-    """Rows x leaves: how much of each row is in each."""
-    if isinstance(found, sparse.csr_array):
-        return np.asarray(found.toarray())
-    leaves = structure.leaves
-    shares = np.zeros((n, len(leaves)))
-    if found.dtype == kernels.PLACED:
-        shares[found["row"], np.searchsorted(leaves, found["node"])] = found["weight"]
-    else:
-        shares[np.arange(n), np.searchsorted(leaves, found)] = 1
-    return shares
+def reach_in_imputations(
+    structure: Structure, new: ImputedColumns, rows: Indices, n: int
+) -> Iterator[Mixture]:
+    """For each imputation of some of n rows, their parts, which count as one in m."""
+    columns = imputed_predictors(structure, new, structure.split_predictors)
+    for j in range(new.m):
+        found = reach(structure, {v: column.completed(j) for v, column in columns.items()}, new.n)
+        yield as_mixture(structure, found).spread_over(rows, n, 1 / new.m)
 
 
 def place_imputed(

@@ -1,16 +1,13 @@
 """Predictions: averages over the leaves that a row reaches, by guide, policy or imputer."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from ctreemi._base.limits import check_result_size
-from ctreemi._core import kernels
 from ctreemi._data.columns import Floats
 from ctreemi._data.encoding import decode
 from ctreemi._data.imputations import Imputations
@@ -19,27 +16,24 @@ from ctreemi._tree.leaf_rows import LeafRows
 from ctreemi._tree.prediction.by_model import place_with_terms
 from ctreemi._tree.prediction.placement import (
     Reached,
+    as_mixture,
     average_over_leaves,
-    imputed_predictors,
     imputed_rows,
     is_matrix,
-    leaf_shares,
     meets_a_hole,
+    reach,
+    reach_in_imputations,
     read_rows,
 )
 from ctreemi._tree.prediction.router import Router
 from ctreemi._tree.responses.base import NEEDS_A_QUANTITY, Summary
 from ctreemi._tree.responses.effects import Effects
+from ctreemi._tree.responses.mixtures import Mixture, joined
 
 NO_CLASSES = (
     "predict_proba needs a categorical outcome. To treat numbers as classes, "
     "fit with factor(y) in the formula."
 )
-
-
-class _Averages(NamedTuple):
-    values: Floats  # a row for each row of the data
-    index: Any  # the rows' labels; a range for an array
 
 
 def leaf_ids(router: Router, data: Table) -> NDArray[np.int64]:
@@ -52,7 +46,10 @@ def leaf_ids(router: Router, data: Table) -> NDArray[np.int64]:
 def leaf_probabilities(router: Router, data: Table, imputer: Imputations | None) -> pd.DataFrame:
     structure = router.structure
     check_result_size(_n_rows(data), len(structure.leaves), "leaves")
-    shares, index = _averaged(router, partial(leaf_shares, structure), data, imputer)
+    found, index = _reached(router, data, imputer)
+    (rows, leaves, parts, n), width = as_mixture(structure, found), len(structure.leaves)
+    shares = np.bincount(rows * width + leaves, parts, n * width).astype(np.float64, copy=False)
+    shares = shares.reshape(n, width)
     return pd.DataFrame(shares, index, structure.leaves + 1, copy=False)
 
 
@@ -61,25 +58,13 @@ def outcomes(
 ) -> Any:
     if isinstance(summaries[0], Effects):
         return _outcome_by_model(router, summaries[0], data, imputer)
-    structure = router.structure
-    policies = structure.nodes["policy"].tolist()
-    mixes_leaves = imputer is not None or kernels.Policy.DISTRIBUTE in policies
-    parts = [summary.to_average(mixes_leaves) for summary in summaries]
-    if imputer is None:
-        values, index = read_rows(structure, data)
-        found = router.reached(values, len(index), data)
-        if isinstance(found, sparse.csr_array):
-            return labelled({one.variable.name: one.of_mixture(found) for one in summaries}, index)
-        averages = average_over_leaves(structure, np.hstack(parts), found)
-    else:
-        averages, index = _expected(router, np.hstack(parts), data, imputer)
-    predictions, start = {}, 0
-    for summary, part in zip(summaries, parts, strict=True):
-        stop = start + part.shape[1]
-        predictions[summary.variable.name] = summary.predicted(
-            averages[:, start:stop], mixes_leaves
-        )
-        start = stop
+    (found, index), predictions = _reached(router, data, imputer), {}
+    for summary in summaries:
+        if isinstance(found, Mixture):
+            values = summary.of_mixture(found)
+        else:
+            values = average_over_leaves(router.structure, summary.prediction, found)
+        predictions[summary.variable.name] = decode(summary.variable, values)
     return labelled(predictions, index)
 
 
@@ -88,7 +73,7 @@ def _outcome_by_model(
 ) -> Any:
     models, variable = effects.models, effects.variable
     parts, index = place_with_terms(router, models, data, imputer)
-    found = parts.medians(models) if models.baselines else parts.mean(parts.expected)
+    found = parts.medians() if models.baselines else parts.means()
     if variable.is_categorical:
         found = decode(variable, (found > 0.5).astype(np.float64))
     return labelled({variable.name: found}, index)
@@ -111,7 +96,7 @@ def class_probabilities(
         raise ValueError(NO_CLASSES)
     if isinstance(summaries[0], Effects):
         parts, index = place_with_terms(router, summaries[0].models, data, imputer)
-        chances = parts.mean(parts.expected).clip(0, 1)
+        chances = parts.means().clip(0, 1)
         averages = np.column_stack([1 - chances, chances])
     else:
         averages, index = _expected(router, np.transpose(list(shares.values())), data, imputer)
@@ -128,6 +113,13 @@ def read_quantiles(given: ArrayLike) -> Floats:
     if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
         raise ValueError("quantiles must lie from 0 to 1.")
     return shares
+
+
+def read_times(given: ArrayLike) -> Floats:
+    times = np.atleast_1d(np.asarray(given, np.float64))
+    if times.ndim != 1 or np.isnan(times).any():
+        raise ValueError("times must be a list of numbers.")
+    return times
 
 
 def quantiles(
@@ -150,12 +142,12 @@ def survival(
     times: ArrayLike,
     imputer: Imputations | None,
 ) -> pd.DataFrame:
-    grid = np.atleast_1d(np.asarray(times, np.float64))
+    grid = read_times(times)
     _check_size(router, data, len(grid), "times")
     by_leaf = np.array([curve.at(grid) for curve in summary.survival_curves()])
     if isinstance(summary, Effects):
         parts, index = place_with_terms(router, summary.models, data, imputer)
-        return pd.DataFrame(parts.survival(summary.models, grid), index, grid)
+        return pd.DataFrame(parts.survival(grid), index, grid)
     averages, index = _expected(router, by_leaf, data, imputer)
     return pd.DataFrame(averages, index, grid)
 
@@ -198,35 +190,21 @@ def _check_size(router: Router, data: Table, width: int, columns: str) -> None:
 
 def _expected(
     router: Router, by_leaf: Floats, data: Table, imputer: Imputations | None
-) -> _Averages:
-    """Each row's average of its leaves' rows of `by_leaf`."""
-    average = partial(average_over_leaves, router.structure, by_leaf)
-    return _averaged(router, lambda found, n: average(found), data, imputer)
+) -> tuple[Floats, Any]:
+    """Each row's average of its leaves' rows of `by_leaf`, and the rows' labels."""
+    found, index = _reached(router, data, imputer)
+    return average_over_leaves(router.structure, by_leaf, found), index
 
 
-def _averaged(
-    router: Router,
-    measure: Callable[[Reached | sparse.csr_array, int], Floats],
-    data: Table,
-    imputer: Imputations | None,
-) -> _Averages:
-    """`measure` of the leaves that the n rows reach, averaged over any imputations."""
+def _reached(router: Router, data: Table, imputer: Imputations | None) -> tuple[Reached, Any]:
+    """With the rows' labels, which are a range for an array."""
     structure = router.structure
+    values, index = read_rows(structure, data)
+    n = len(index)
     if imputer is None:
-        values, index = read_rows(structure, data)
-        return _Averages(measure(router.reached(values, len(index), data), len(index)), index)
-
-    def by_policy(values: dict[int, Floats], n: int) -> Floats:
-        return measure(kernels.find_leaves(structure, values, n), n)
-
-    frame = as_frame(data)
-    values = read_rows(structure, frame).values
-    found = by_policy(values, len(frame))
-    rows = np.flatnonzero(meets_a_hole(structure, values, len(frame)))
-    new = imputed_rows(structure, imputer, frame, rows)
-    columns = imputed_predictors(structure, new, values)
-    total = sum(
-        by_policy({v: c.completed(j) for v, c in columns.items()}, new.n) for j in range(new.m)
-    )
-    found[rows] = np.asarray(total) / new.m
-    return _Averages(found, range(len(frame)) if is_matrix(data) else frame.index)
+        return router.reached(values, n, data), index
+    has_hole = meets_a_hole(structure, values, n)
+    whole = as_mixture(structure, reach(structure, values, n)).of_rows(~has_hole)
+    rows = np.flatnonzero(has_hole)
+    new = imputed_rows(structure, imputer, data, rows)
+    return joined([whole, *reach_in_imputations(structure, new, rows, n)]), index

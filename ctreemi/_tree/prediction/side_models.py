@@ -1,20 +1,20 @@
 """A split's model of which side a row is on, given whichever other predictors the row has.
 
 It is a linear discriminant: on each side the terms are normal, with one covariance. Leaving out a
-term leaves the same kind of model, so one fit serves every pattern of holes.
+term leaves the same kind of model, so one fit serves every pattern of holes. It is fitted
+here, and `_core/fitted/sharing.pxi` applies it.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from ctreemi._core import kernels
 from ctreemi._data.columns import Floats, Indices, Variable
 
-MOST_TERMS = 10  # so at most 1,024 patterns of holes
+MOST_TERMS = kernels.N_SIDE_TERMS
 _MOST_LEVELS = 30  # of one nominal predictor: its commonest
-_REACH = 3.0  # in standard deviations. A number further out counts as this far
 _REDUNDANCY = 0.3  # the share of a chosen term's variance that is left for others to back up
 _LEAST_GAIN = 2.0  # of a term, as chi-square for each degree of freedom: Akaike's criterion
 
@@ -28,37 +28,16 @@ class Terms(NamedTuple):
     scales: Floats
 
     def scores(self, values: Mapping[int, Floats], n: int) -> Floats:
-        """Terms x rows, with NaN for a hole and for a predictor that `values` lacks."""
-        scores = np.full((len(self.variables), n), np.nan)
-        for score, v, level, centre, scale in zip(scores, *self, strict=True):
-            if v not in values:
-                continue
-            if level < 0:
-                reach = _REACH * scale
-                score[:] = np.clip(values[v] - centre, -reach, reach) / scale
-            else:
-                score[:] = (_indicator(values[v], level) - centre) / scale
-        return scores
+        """Terms x rows, with NaN for a hole."""
+        cells = np.array([values[v] for v in self.variables.tolist()]).reshape(-1, n)
+        kernels.standardise_terms(cells, self.levels, self.centres, self.scales)
+        return cells
 
 
 class SideModel(NamedTuple):
     terms: Terms
     means: Floats  # terms x children
     covariance: Floats  # of the terms, within a child
-
-    def chances(self, values: Mapping[int, Floats], n: int, sizes: Floats) -> Floats:
-        """Children x rows. A row without any of the terms is shared by the children's `sizes`."""
-        scores = self.terms.scores(values, n)
-        known, bits = ~np.isnan(scores), 1 << np.arange(len(scores))
-        patterns, pattern = np.unique(bits @ known, return_inverse=True)
-        has = (patterns[:, None] & bits) > 0
-        covariances = np.where(has[:, :, None] & has[:, None], self.covariance, np.eye(len(bits)))
-        slopes = np.linalg.solve(covariances, has[:, :, None] * self.means)
-        intercepts = np.log(sizes) - (slopes * self.means).sum(axis=1) / 2
-        logits = intercepts.T.take(pattern, axis=1)
-        for score, slope in zip(np.where(known, scores, 0), slopes.transpose(1, 2, 0), strict=True):
-            logits += score * slope.take(pattern, axis=1)
-        return np.asarray(special.softmax(logits, axis=0))
 
 
 def fit_side_model(
@@ -79,10 +58,6 @@ def fit_side_model(
     # One more row's worth of variance keeps a small node, or two equal columns, from certainty.
     covariance = gaps @ gaps.T / len(sides) + np.eye(len(chosen)) / n_rows
     return SideModel(Terms._make(part[chosen] for part in candidates), means, covariance)
-
-
-def _indicator(codes: Floats, level: int) -> Floats:
-    return np.where(np.isnan(codes), np.nan, codes == level)
 
 
 def _candidate_terms(predictors: Sequence[Variable], values: Mapping[int, Floats]) -> Terms:

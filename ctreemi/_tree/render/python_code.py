@@ -51,8 +51,7 @@ def _make_{name}():
 
     def holds(row, column, test, *details):
         """Whether a part of the condition under which a column does not apply is known to hold."""
-        value = row[column] if column in row.keys() else None
-        return not is_hole(value) and test(value, *details) == 1
+        return not is_hole(row[column]) and test(row[column], *details) == 1
 
     # For each split: its rules in order, and the child for a row that none of them places.
     splits = {{

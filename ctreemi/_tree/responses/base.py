@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
-from ctreemi._data.encoding import decode
 from ctreemi._tree.drawing.panels import Panel
 from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, Merger
+from ctreemi._tree.responses.mixtures import Mixture
 
 NEEDS_ROWS_TO_PRUNE = "Pruning this tree needs its training rows: save it with_rows=True."
 NEEDS_A_QUANTITY = "predict_quantiles needs one numeric outcome."
@@ -63,6 +62,28 @@ class Curve(NamedTuple):
 
     def at(self, times: Floats) -> Floats:
         return np.append(1.0, self.survival)[np.searchsorted(self.times, times, side="right")]
+
+
+def mixed_medians(
+    mixture: Mixture, curves: Sequence[Curve], hazard_ratios: Floats | None = None
+) -> Floats:
+    """Of each row's mixed curve, by bisection; inf if it stays above a half.
+
+    A mean of the leaves' medians would be infinite at the least chance of a leaf that never
+    reaches its own. The ratios are by part.
+    """
+    times = np.unique(np.concatenate([*(curve.times for curve in curves), [np.inf]]))
+    survival = np.array([curve.at(times) for curve in curves])
+    low, high = np.zeros(mixture.n, np.intp), np.full(mixture.n, len(times) - 1)
+    while np.any(low < high):
+        middle = (low + high) // 2
+        chances = survival[mixture.leaves, middle[mixture.rows]]
+        if hazard_ratios is not None:
+            chances **= hazard_ratios
+        has_fallen = mixture.mean(chances) <= HALF
+        low = np.where(has_fallen, low, np.minimum(middle + 1, high))
+        high = np.where(has_fallen, middle, high)
+    return np.asarray(times[low])
 
 
 class Response(ABC):
@@ -188,17 +209,9 @@ class Summary(ABC):
         """That of a pruned tree, when the rows are gone."""
         raise ValueError(NEEDS_ROWS_TO_PRUNE)
 
-    def to_average(self, mixes_leaves: bool) -> Floats:
-        """Leaves x what is averaged over the leaves that a new row reaches."""
-        return self.prediction[:, None]
-
-    def predicted(self, averages: Floats, mixes_leaves: bool) -> Any:
-        """Each row's prediction in the user's terms, from its average of `to_average`."""
-        return decode(self.variable, averages[:, 0])
-
-    def of_mixture(self, shares: sparse.csr_array) -> Any:
-        """Each row's prediction, from its chance of being in each leaf."""
-        return self.predicted(shares @ self.to_average(True), True)
+    def of_mixture(self, mixture: Mixture) -> Floats:
+        """Like `prediction`, for each new row, from its chance of being in each leaf."""
+        return mixture.average(self.prediction[:, None])[:, 0]
 
     def class_shares(self) -> list[ClassShare]:
         return []

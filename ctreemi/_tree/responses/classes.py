@@ -23,6 +23,7 @@ from ctreemi._tree.responses.base import (
     Summary,
     saved_errors,
 )
+from ctreemi._tree.responses.mixtures import Mixture
 from ctreemi._tree.responses.two_values import share_bounds
 from ctreemi._tree.value_text import level_text, value_text
 
@@ -134,11 +135,8 @@ class Shares(Summary):
             share_bounds=merger.where_unmerged(self.share_bounds, np.nan),
         )
 
-    def to_average(self, mixes_leaves: bool) -> Floats:
-        return self.shares if mixes_leaves else self.prediction[:, None]
-
-    def predicted(self, averages: Floats, mixes_leaves: bool) -> Any:
-        return decode(self.variable, _most_likely(averages) if mixes_leaves else averages[:, 0])
+    def of_mixture(self, mixture: Mixture) -> Floats:
+        return _most_likely(mixture.average(self.shares))
 
     def class_shares(self) -> list[ClassShare]:
         pairs = zip(self.variable.levels, self.shares.T, strict=True)

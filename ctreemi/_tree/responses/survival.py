@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.survival import RiskSets, log_rank_scores
 from ctreemi._tree.drawing.panels import Panel
 from ctreemi._tree.drawing.style import Style
 from ctreemi._tree.leaf_rows import LeafRows, by_leaf
-from ctreemi._tree.responses.base import HALF, Curve, Response, Summary
+from ctreemi._tree.responses.base import Curve, Response, Summary, mixed_medians
+from ctreemi._tree.responses.mixtures import Mixture
 from ctreemi._tree.responses.survival_panel import survival_panel
 from ctreemi._tree.survival_bands import banded_curve
 from ctreemi._tree.value_text import size_text, value_text
@@ -123,20 +123,8 @@ class Curves(Summary):
     def survival_curves(self) -> list[Curve]:
         return self.curves
 
-    def of_mixture(self, shares: sparse.csr_array) -> Floats:
-        """The median of each row's mixed curve, by bisection. A mean of the leaves' medians would
-        be infinite at the least chance of a leaf that never reaches its own.
-        """
-        times = np.unique(np.concatenate([curve.times for curve in self.curves]))
-        times, parts = np.append(times, np.inf), shares.tocoo()
-        survival = np.array([curve.at(times) for curve in self.curves])
-        low, high = np.zeros(shares.shape[0], np.intp), np.full(shares.shape[0], len(times) - 1)
-        while np.any(low < high):
-            middle = (low + high) // 2
-            mixed = np.bincount(parts.row, parts.data * survival[parts.col, middle[parts.row]])
-            low = np.where(mixed <= HALF, low, np.minimum(middle + 1, high))
-            high = np.where(mixed <= HALF, middle, high)
-        return np.asarray(times[low])
+    def of_mixture(self, mixture: Mixture) -> Floats:
+        return mixed_medians(mixture, self.curves)
 
     def text(self, leaf: int) -> str:
         curve = self.curves[leaf]
