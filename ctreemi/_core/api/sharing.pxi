@@ -93,8 +93,8 @@ cdef class RowSharer:
         finally:
             sharing.columns = columns
         return (
-            export(sharing.found_rows, sharing.n_found, np.intp),
-            export(sharing.found_leaves, sharing.n_found, np.intp),
+            export(sharing.found_rows, sharing.n_found, np.dtype(np.intp)),
+            export(sharing.found_leaves, sharing.n_found, np.dtype(np.intp)),
             export(sharing.found_shares, sharing.n_found, FLOAT64),
         )
 

@@ -22,15 +22,24 @@ cdef void solve_lower(
 cdef void solve_transposed(
     const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors
 ) noexcept nogil:
-    """x = L'^-1 x."""
-    cdef Py_ssize_t j, k
-    cdef double inverse
+    """x = L'^-1 x. A vector cannot be read from values that were just stored, so the latest few
+    are taken one by one.
+    """
+    cdef Py_ssize_t j, k, i, far
+    cdef double inverse, left
+    cdef const double* column
     cdef double* own
     for j in range(size - 1, -1, -1):
-        inverse = 1 / lower[j * size + j]
+        column, far = lower + j * size, min(j + 1 + LANES, size)
+        inverse = 1 / column[j]
         for k in range(n_vectors):
-            own = x + k * size + j
-            own[0] = (own[0] - dot(lower + j * size + j + 1, own + 1, size - j - 1)) * inverse
+            own = x + k * size
+            left = own[j]
+            if far < size:
+                left -= dot(column + far, own + far, size - far)
+            for i in range(far - 1, j, -1):
+                left -= column[i] * own[i]
+            own[j] = left * inverse
 
 
 cdef Py_ssize_t factor_independent(

@@ -103,6 +103,58 @@ cdef void add_padded_products(
         j += width
 
 
+cdef inline void multiply_block(
+    const Singles* a, Py_ssize_t height, Py_ssize_t stride, Py_ssize_t inner, const float* b,
+    Py_ssize_t b_stride, Py_ssize_t n_b, Singles* product,
+) noexcept nogil:
+    """Up to BLOCK vectors of a's rows, times up to BLOCK columns of b."""
+    cdef Singles sums[BLOCK * BLOCK]
+    cdef Py_ssize_t t, i, j
+    for j in range(n_b):
+        for i in range(height):
+            sums[j * BLOCK + i] = a[i] * b[j * b_stride]
+    for t in range(1, inner):
+        for j in range(n_b):
+            for i in range(height):
+                sums[j * BLOCK + i] += a[t * stride + i] * b[j * b_stride + t]
+    for j in range(n_b):
+        for i in range(height):
+            product[j * stride + i] = sums[j * BLOCK + i]
+
+
+cdef inline void multiply_rows(
+    const Singles* a, Py_ssize_t rows, Py_ssize_t stride, Py_ssize_t inner, const float* b,
+    Py_ssize_t b_stride, Py_ssize_t n_b, Singles* product,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i + BLOCK <= rows:
+        multiply_block(a + i, BLOCK, stride, inner, b, b_stride, n_b, product + i)
+        i += BLOCK
+    while i < rows:
+        multiply_block(a + i, 1, stride, inner, b, b_stride, n_b, product + i)
+        i += 1
+
+
+cdef void multiply_padded(
+    const float* a, Py_ssize_t rows, Py_ssize_t stride, Py_ssize_t inner, const float* b,
+    Py_ssize_t b_stride, Py_ssize_t n_b, float* product,
+) noexcept nogil:
+    """product = a b, for a narrow b. a and the product have one stride, and `padded` rows."""
+    cdef Py_ssize_t lanes = sizeof(Singles) // sizeof(float), j = 0
+    cdef Singles* out = <Singles*>product
+    rows, stride = rows // lanes, stride // lanes
+    while j + BLOCK <= n_b:
+        multiply_rows(
+            <Singles*>a, rows, stride, inner, b + j * b_stride, b_stride, BLOCK, out + j * stride
+        )
+        j += BLOCK
+    while j < n_b:
+        multiply_rows(
+            <Singles*>a, rows, stride, inner, b + j * b_stride, b_stride, 1, out + j * stride
+        )
+        j += 1
+
+
 cdef void add_cross_product(
     const double* a, int a_stride, int rows, int columns, double* total, int stride
 ) noexcept nogil:

@@ -21,7 +21,6 @@ cdef struct Likelihood:
     Arena* arena
     Factor factor
     const Layout* layout
-    const int32_t* counting
     Py_ssize_t n_observed, n_rows, n_terms, levels, n_vectors
     Py_ssize_t first_added  # rows of no weight pad the observed ones, and the added ones
     Py_ssize_t tile
@@ -84,7 +83,7 @@ cdef int take_likelihood(
     data.n_observed, data.first_added = n, padded(n)
     data.n_rows = data.first_added + 2 * (d - 1) * copies
     data.n_terms, data.levels, data.n_vectors = d, levels, n_vectors
-    data.cluster_offsets, data.counting = NULL, plan.counting
+    data.cluster_offsets = NULL
     take_likelihood_arrays(data)
     i = 0
     while i < n:
@@ -113,18 +112,14 @@ cdef int take_likelihood(
 
 
 cdef inline void predict_tile(Likelihood* data, const float* dense, Py_ssize_t rows) noexcept nogil:
-    cdef Py_ssize_t tile = data.tile, size = data.layout.size, d = data.layout.n_dense, k
-    memset(data.linear, 0, tile * data.n_vectors * sizeof(float))
-    if data.n_vectors > MOST_NARROW_VECTORS:
-        multiply_add[float](
-            b"N", b"N", 1, dense, tile, data.placed, size, data.linear, tile, rows, data.n_vectors,
-            d,
-        )
+    cdef Py_ssize_t tile = data.tile, size = data.layout.size, d = data.layout.n_dense
+    if data.n_vectors <= MOST_NARROW_VECTORS:
+        multiply_padded(dense, rows, tile, d, data.placed, size, data.n_vectors, data.linear)
         return
-    for k in range(data.n_vectors):
-        add_columns(
-            data.linear + k * tile, rows, dense, tile, data.counting, data.placed + k * size, d
-        )
+    memset(data.linear, 0, tile * data.n_vectors * sizeof(float))
+    multiply_add[float](
+        b"N", b"N", 1, dense, tile, data.placed, size, data.linear, tile, rows, data.n_vectors, d
+    )
 
 
 cdef inline void add_tile_gradient(
