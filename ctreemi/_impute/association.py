@@ -1,5 +1,6 @@
 """How strongly columns go together, for choosing predictors."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -89,3 +90,23 @@ def as_numbers(field: Field) -> Floats:
         return field.values[None]
     indicators = field.values == np.arange(len(field.codes))[:, None]
     return np.where(np.isnan(field.values), np.nan, indicators)
+
+
+def strongest(
+    fields: Sequence[Field],
+    candidates: Sequence[int],
+    strength: Floats,
+    first: Sequence[int],
+    room: int,
+    most: float = math.inf,
+) -> list[int]:
+    """The candidates that come `first`, and then the strongest, while their terms find room."""
+    strength, places, kept = strength.copy(), np.array(candidates, np.intp), []
+    strength[list(first)] = np.inf
+    for i in places[np.argsort(-strength[places], kind="stable")].tolist():
+        if not room or len(kept) == most:
+            break
+        if fields[i].n_terms <= room:
+            kept.append(i)
+            room -= fields[i].n_terms
+    return sorted(kept)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctreemi._data.columns import Column, Floats, Indices
-from ctreemi._impute.association import as_numbers, pairwise_correlations
+from ctreemi._impute.association import as_numbers, pairwise_correlations, strongest
 from ctreemi._impute.fields import Event, Field
 from ctreemi._impute.totals import Total
 
@@ -111,7 +111,8 @@ class NestedSteps:
                 detail = f"Never observed in {count:,} of {len(lacking):,}, and imputed there too."
                 events.append(Event(name, "whole clusters", detail))
         if sum(fields[i].n_terms for i in limited) > room:
-            dropped = set(limited).difference(self._strongest(target, limited, room))
+            kept = strongest(fields, limited, self._relevance[target], self._outcomes, room)
+            dropped = set(limited).difference(kept)
             usable = [i for i in usable if i not in dropped]
         if len(usable) < len(candidates):
             detail = f"With {n_seen:,} clusters, it takes {len(usable)} of {len(candidates)}."
@@ -134,16 +135,6 @@ class NestedSteps:
     def _holes_in(self, field: Field, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
         own = self._nesting.clusters[field.holes]
         return own[chosen[own]]
-
-    def _strongest(self, target: int, candidates: list[int], room: int) -> list[int]:
-        strength = self._relevance[target].copy()
-        strength[self._outcomes] = np.inf
-        kept = []
-        for i in sorted(candidates, key=lambda i: -strength[i]):
-            if self._fields[i].n_terms <= room:
-                kept.append(i)
-                room -= self._fields[i].n_terms
-        return kept
 
     @cached_property
     def _relevance(self) -> Floats:

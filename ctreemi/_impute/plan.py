@@ -10,7 +10,7 @@ from ctreemi._base.checks import listing
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numbers_as_text
-from ctreemi._impute.association import find_twins, relevance
+from ctreemi._impute.association import find_twins, relevance, strongest
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
 from ctreemi._impute.derived import Formula
 from ctreemi._impute.fields import MOST_LEVELS, Event, Field, make_field, names_of
@@ -268,19 +268,11 @@ class Plan(Decisions):
         return kept
 
     def _screen(self, target: int, predictors: list[int], most: float) -> list[int]:
-        """The outcomes, and then the most related, with terms for a quarter of the rows."""
-        strength = self._relevance[target].copy()
-        strength[[self._place[y] for y in self.settings.outcomes if y in self._place]] = np.inf
-        candidates = np.array(predictors)
-        kept: list[int] = []
+        """The outcomes, the design, then the most related: terms for a quarter of the rows."""
+        first = (*self.settings.outcomes, *self.settings.added)
+        places = [self._place[position] for position in first if position in self._place]
         room = max(self.fields[target].n_observed // 4, 1)
-        for i in candidates[np.argsort(-strength[candidates])].tolist():
-            if not room or len(kept) == most:
-                break
-            if self._terms[i] <= room:
-                kept.append(i)
-                room -= self._terms[i]
-        return sorted(kept)
+        return strongest(self.fields, predictors, self._relevance[target], places, room, most)
 
     def _count_terms(self, predictors: Sequence[int]) -> int:
         return 1 + sum([self._terms[i] for i in predictors])

@@ -63,8 +63,7 @@ class SettingsReader:
         outcome: Any,
     ) -> Settings:
         if isinstance(predictors, pd.DataFrame):
-            matrix = predictors
-            predictors = {name: matrix.columns[row != 0] for name, row in matrix.iterrows()}
+            predictors = _marked_in(predictors)
         if isinstance(where, pd.DataFrame):
             where = dict(where.items())
         first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
@@ -174,3 +173,16 @@ def _quantity(argument: str, value: Any, kind: str) -> float:
     if column.variable.kind != kind:
         raise ValueError(f"{argument} needs a value of the kind {kind!r}, not {value!r}.")
     return float(column.values[0])
+
+
+def _marked_in(matrix: pd.DataFrame) -> dict[Hashable, Any]:
+    """mice's other codes ask for a two-level model, which a plain predictor would not give."""
+    marked = {}
+    for name, row in matrix.iterrows():
+        if len(odd := row[~row.isin([0, 1, False, True])]):
+            raise ValueError(
+                f"predictors holds {odd.iloc[0]} in row {name!r} and column {odd.index[0]!r}, "
+                "but takes only 0 and 1. For mice's two-level codes, such as -2, give cluster."
+            )
+        marked[name] = matrix.columns[row != 0]
+    return marked

@@ -203,6 +203,8 @@ def test_predictors_in_each_form():
     matrix = pd.DataFrame([[0, 1, 1]], index=["x"], columns=["g", "y", "o"])
     for given in (["y", "o"], {"x": ["y", "o"]}, matrix):
         assert ctreemi.impute(TABLE, 1, predictors=given).predictors["x"] == ["y", "o"]
+    with pytest.raises(ValueError, match=r"-2 in row 'x' and column 'g'.*give cluster"):
+        ctreemi.impute(TABLE, 1, predictors=matrix.assign(g=-2))
 
 
 def test_quickpred():
@@ -345,6 +347,8 @@ def test_a_wide_table_is_screened_and_keeps_its_outcome():
     tree = ctreemi.ctree_mi(f"{unrelated} ~ .", table, 2)
     assert unrelated in tree.info.imputations.predictors["x0"]
     assert len(ctreemi.impute(table, 1, predictors=list(table)).predictors["x0"]) == 249
+    weights = rng.uniform(1, 2, 1000)
+    assert "log weight" in ctreemi.impute(table, 1, survey_weights=weights).predictors["x0"]
 
 
 @pytest.mark.parametrize(
