@@ -11,7 +11,13 @@ from ctreemi._base.checks import proportion
 from ctreemi._base.parallel import Seed
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column
-from ctreemi._data.design import Design, ImputedColumns, design_of_imputations, imputations_or_table
+from ctreemi._data.design import (
+    Design,
+    ImputedColumns,
+    design_of_imputations,
+    imputations_or_table,
+    reserved_name,
+)
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling, single_rows
@@ -68,7 +74,8 @@ def ctree_mi(
     alpha : float
         The level of the test that a split must pass.
     auxiliary : column name or list of them
-        Columns that help to impute, or explain the holes, but are not split on.
+        Columns that help to impute, or explain the holes, but are not split on. Of finished
+        imputations, every column that the formula leaves out counts as one.
     blocks : column name or array, optional
         Groups on which tests and cuts are conditional.
     cluster, survey_weights, strata : column name or array, optional
@@ -128,8 +135,9 @@ def ctree_mi(
         named = {str(x.variable.column_name) for x in (*design.outcomes, *design.predictors)}
         helping = set(origin.helpers) - named
         auxiliary = tuple(name for name in origin.auxiliary if name in helping)
-    if sampling or auxiliary:
-        design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary)
+    if sampling or auxiliary or design.has_unused:
+        reserved += reserved_name(blocks)
+        design = with_auxiliaries(design._replace(sampling=sampling), columns, auxiliary, reserved)
     if cluster is not False:
         warn_of_groups(columns.names, columns.glance, design)
     return fit_calibrated(with_model(design, family, parm), alpha, control, seed)

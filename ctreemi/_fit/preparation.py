@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ctreemi._base.parallel import Seed
@@ -17,6 +18,7 @@ from ctreemi._data.design import (
 )
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.node_model import NodeModel, settled
+from ctreemi._data.other_columns import other_columns, without_markers
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
@@ -136,8 +138,17 @@ def impute_for_formula(
     )
     source = ImputedColumns(imputations, None)
     design = design_of_imputations(formula, source, auxiliary + reserved, names, raw.blocks)
-    return with_auxiliaries(design._replace(sampling=sampling), source, auxiliary), imputations
+    design = with_auxiliaries(design._replace(sampling=sampling), source, auxiliary, reserved)
+    return design, imputations
 
 
-def with_auxiliaries(design: Design, source: ImputedColumns, auxiliary: tuple[str, ...]) -> Design:
-    return design._replace(auxiliaries=[source.named(name, "auxiliary") for name in auxiliary])
+def with_auxiliaries(
+    design: Design, source: ImputedColumns, auxiliary: tuple[str, ...], reserved: tuple[str, ...]
+) -> Design:
+    """Those that are named, and the imputer's other columns but the `reserved` ones."""
+    named = [source.named(name, "auxiliary") for name in auxiliary]
+    analysed = [*design.outcomes, *design.predictors]
+    analysed += design.model.columns if design.model else ()
+    observed = [~np.isnan(column.values) for column in analysed if column.n_imputed]
+    others = other_columns(source, analysed + named, reserved) if observed else ()
+    return design._replace(auxiliaries=named + without_markers(others, observed))

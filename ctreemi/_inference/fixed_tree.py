@@ -12,6 +12,7 @@ from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.domains import renumbered
 from ctreemi._data.node_model import NodeModel, kernel_model
+from ctreemi._data.other_columns import without_markers
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._data.survival import has_late_entry, is_survival
 from ctreemi._inference.comparisons import Comparison, Groups, Means, Outcome
@@ -111,14 +112,8 @@ class Holdout(NamedTuple):
         return not self.is_shifted and any(one.n_imputed for one in self.diluting(structure))
 
     def with_helpers(self, structure: Structure, columns: Iterable[Column]) -> "Holdout":
-        """One that is constant in the observed rows only marks the holes, as an indicator does."""
         observed = ~np.isnan(np.sum([one.values for one in self.diluting(structure)], axis=0))
-
-        def varies(column: Column) -> bool:
-            values = column.values[observed & ~np.isnan(column.values)]
-            return bool(np.any(values != values[:1]))
-
-        return self._replace(helpers=list(filter(varies, columns)))
+        return self._replace(helpers=without_markers(columns, [observed]))
 
     def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
         h, (tested, others) = self.h, tested_and_others(self.model)

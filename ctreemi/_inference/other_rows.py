@@ -1,7 +1,6 @@
 """Reading the rows on which a tree is confirmed, in the terms of that tree."""
 
-import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +9,6 @@ import pandas as pd
 
 from ctreemi._base.checks import in_command_line, option
 from ctreemi._base.parallel import Seed
-from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, describe, descriptions_of
 from ctreemi._data.design import ImputedColumns, imputations_or_table, reserved_name
@@ -19,6 +17,7 @@ from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations, Origin
 from ctreemi._data.matching import recoded_table
 from ctreemi._data.node_model import NodeModel
+from ctreemi._data.other_columns import other_columns
 from ctreemi._data.sampling import NO_PLAN, Sampling, SamplingPlan
 from ctreemi._data.skips import (
     explaining_holes,
@@ -238,29 +237,11 @@ def _read_holdout(
     holdout = Holdout(placed_by, h, auxiliaries, sampling, fixed, n, m, outcomes, model, is_shifted)
     if not holdout.is_weighted(structure):
         return holdout
-    helpers = _helpers(columns, [*outcomes, *terms, *placed_by.values(), *auxiliaries], sampling)
+    taken = [*outcomes, *terms, *placed_by.values(), *auxiliaries]
+    helpers = other_columns(columns, taken, sampling.given.values() if sampling else ())
     return holdout.with_helpers(
         structure, (x if kept is None else in_rows(x, kept) for x in helpers)
     )
-
-
-def _helpers(
-    columns: ImputedColumns, taken: Sequence[Column], sampling: Sampling | None
-) -> Iterator[Column]:
-    """The observed cells of the other columns that the imputer may have used.
-
-    It allowed for holes that depend on these, so the weights that take its place must do so too.
-    """
-    origin = columns.origin
-    passed_over = {str(column.variable.column_name) for column in taken}
-    passed_over.update(map(str, origin.unused), origin.design_columns)
-    passed_over.update(filter(None, sampling.given.values() if sampling else ()))
-    for name in sorted(set(map(str, columns.names)) - passed_over):
-        with contextlib.suppress(ValueError):  # a column that nobody asked for may hold anything
-            if column := columns.if_present(name):
-                observed = Column(column.variable, column.values)
-                kernels.Columns([observed], columns.n, 1)  # which refuses inf
-                yield observed
 
 
 def _on_other_rows(model: NodeModel, columns: list[Column]) -> NodeModel:

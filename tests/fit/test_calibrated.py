@@ -250,6 +250,34 @@ def test_only_the_formula_s_columns_and_the_auxiliary_ones_are_imputed():
     assert "Rubin DB (1987)" in report
 
 
+def holes_that_follow_a_third_column():
+    rng = np.random.default_rng(0)
+    x, noise = rng.integers(0, 2, 4000), rng.normal(size=4000)
+    z = noise + x + 0.7 * rng.normal(size=4000)
+    y = np.where(rng.logistic(size=4000) < 1.5 * (z - 1), np.nan, 2 * x + noise)
+    return pd.DataFrame({"y": y, "x": x, "z": z})
+
+
+def test_a_column_that_the_imputer_used_explains_holes_though_the_formula_leaves_it_out():
+    table = holes_that_follow_a_third_column()
+    assert table.groupby("x")["y"].mean()[1] < 1.6
+    imputations = ctreemi.impute(table, 5, seed=1)
+    for data in (imputations, imputations.to_long(include_original=True)):
+        assert_allclose(ctreemi.ctree_mi("y ~ x", data).node_table()["mean"], [0, 2], atol=0.1)
+
+
+def test_ids_and_marks_of_holes_explain_no_holes():
+    table = holes_that_follow_a_third_column()
+    imputations = ctreemi.impute(table, 5, seed=1)
+    idle = {"answered": table["y"].notna(), "id": table["z"].rank(), "far": np.inf}
+    frames = [frame.assign(**idle) for frame in imputations]
+    padded = ctreemi.Imputations.from_frames(frames, table.assign(**idle))
+    plain = ctreemi.ctree_mi("y ~ x", imputations, auxiliary="z")
+    pd.testing.assert_frame_equal(
+        ctreemi.ctree_mi("y ~ x", padded).node_table(), plain.node_table()
+    )
+
+
 def test_other_ways_in():
     assert_same_tree(ctreemi.ctree_mi("y ~ .", TREE.info.imputations.to_long()), TREE)
     guessed = ctreemi.ctree_mi("y ~ .", list(TREE.info.imputations))

@@ -113,11 +113,12 @@ def fitted(name):
         frames.append(table.where(table.notna(), complete.iloc[donors].reset_index(drop=True)))
     blocks = np.arange(case.n) // case.block_size if case.block_size else None
     left_side = " + ".join(case.outcomes).replace("log_rank", "Surv(time, event)")
+    outcomes = ("time", "event") if "log_rank" in case.outcomes else case.outcomes
+    used = [*outcomes, *PREDICTORS, *case.auxiliary]
     tree = ctreemi.ctree_mi(
         f"{left_side} ~ {' + '.join(PREDICTORS)}",
-        ctreemi.Imputations.from_frames(frames, table),
+        ctreemi.Imputations.from_frames([frame[used] for frame in frames], table[used]),
         alpha=case.alpha,
-        auxiliary=case.auxiliary,
         blocks=blocks,
         maxdepth=case.depth,
     )
