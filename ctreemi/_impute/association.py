@@ -101,7 +101,8 @@ def strongest(
     most: float = math.inf,
 ) -> list[int]:
     """The candidates that come `first`, and then the strongest, while their terms find room."""
-    strength, places, kept = strength.copy(), np.array(candidates, np.intp), []
+    strength, places = strength.copy(), np.array(candidates, np.intp)
+    kept: list[int] = []
     strength[list(first)] = np.inf
     for i in places[np.argsort(-strength[places], kind="stable")].tolist():
         if not room or len(kept) == most:

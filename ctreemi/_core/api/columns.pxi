@@ -43,7 +43,7 @@ cdef int read_column(
 cdef const double* borrow_imputed(
     Workspace workspace, object fills, Py_ssize_t count, Py_ssize_t m
 ) except NULL:
-    """With few imputations, zeros go before the first row's, which is read with what precedes it."""
+    """With few imputations, zeros go first: a row's are read with what precedes them."""
     cdef const double* given = borrow_doubles(workspace, fills, count * m)
     if m >= FILLS_AT_ONCE:
         return given
