@@ -175,7 +175,7 @@ def fit_calibrated(
         seed=seed,
         selector=selector,
     )
-    if structure.nodes["unplaced"].any():
+    if np.count_nonzero(structure.nodes["unplaced"]):
         count_observed(structure, design.predictors)
     info.controls, info.imputations, info.sampling = controls, made, sampling
     info.observed = Observed(

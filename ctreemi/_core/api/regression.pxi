@@ -93,8 +93,8 @@ cdef object export_regression(
     cdef double* own_scores = inverse + count * count
     for a in range(count):
         inverse[a * count + a] = 1
-        solve_lower(estimate.lower, count, inverse + a * count, 1)
-        solve_transposed(estimate.lower, count, inverse + a * count, 1)
+        solve_lower(estimate.lower, count, inverse + a * count)
+        solve_transposed(estimate.lower, count, inverse + a * count)
     used = export(estimate.used, count, INT32)
     coefficients, covariance = np.full(size, np.nan), np.full((size, size), np.nan)
     coefficients[used] = export(estimate.coefficients, size, FLOAT64)[used]

@@ -4,42 +4,63 @@ cdef enum:
     COLUMNS_PER_PANEL = 16
 
 
-cdef void solve_lower(
-    const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors
-) noexcept nogil:
-    """x = L^-1 x. The vectors take turns, so that their steps overlap."""
-    cdef Py_ssize_t j, k
-    cdef double inverse
-    cdef double* own
-    for j in range(size):
-        inverse = 1 / lower[j * size + j]
-        for k in range(n_vectors):
-            own = x + k * size + j
-            own[0] *= inverse
-            add_scaled(own + 1, -own[0], lower + j * size + j + 1, size - j - 1)
+# A vector cannot be read at once from values that were just stored one by one, or at another
+# offset. So a solution's latest values are taken singly, and only the far ones in vectors.
+
+cdef void solve_lower(const double* lower, Py_ssize_t size, double* x) noexcept nogil:
+    """x = L^-1 x."""
+    cdef Py_ssize_t first = 0, stop, j, i
+    cdef double left
+    while first < size:
+        stop = min(first + COLUMNS_PER_PANEL, size)
+        for j in range(first, stop):
+            left = x[j]
+            for i in range(first, j):
+                left -= lower[i * size + j] * x[i]
+            x[j] = left * (1 / lower[j * size + j])
+        if stop < size:
+            for j in range(first, stop):
+                add_scaled(x + stop, -x[j], lower + j * size + stop, size - stop)
+        first = stop
 
 
-cdef void solve_transposed(
-    const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors
-) noexcept nogil:
-    """x = L'^-1 x. A vector cannot be read from values that were just stored, so the latest few
-    are taken one by one.
-    """
-    cdef Py_ssize_t j, k, i, far
-    cdef double inverse, left
+cdef void solve_transposed(const double* lower, Py_ssize_t size, double* x) noexcept nogil:
+    """x = L'^-1 x."""
+    cdef Py_ssize_t j, i, far
+    cdef double left
     cdef const double* column
-    cdef double* own
     for j in range(size - 1, -1, -1):
-        column, far = lower + j * size, min(j + 1 + LANES, size)
-        inverse = 1 / column[j]
-        for k in range(n_vectors):
-            own = x + k * size
-            left = own[j]
-            if far < size:
-                left -= dot(column + far, own + far, size - far)
-            for i in range(far - 1, j, -1):
-                left -= column[i] * own[i]
-            own[j] = left * inverse
+        column, far, left = lower + j * size, min(j + 1 + LANES, size), x[j]
+        if far < size:
+            left -= dot(column + far, x + far, size - far)
+        for i in range(far - 1, j, -1):
+            left -= column[i] * x[i]
+        x[j] = left * (1 / column[j])
+
+
+cdef void solve_side_by_side(
+    const double* lower, Py_ssize_t size, double* x, Py_ssize_t n_vectors, Doubles* scratch
+) noexcept nogil:
+    """x = (L L')^-1 x for several vectors, each in a lane. `scratch` holds `size` values."""
+    cdef Py_ssize_t lanes = sizeof(Doubles) // sizeof(double), first = 0, i, j, k
+    cdef Doubles own
+    while first < n_vectors:
+        for j in range(size):
+            for k in range(lanes):
+                (<double*>&own)[k] = x[min(first + k, n_vectors - 1) * size + j]
+            scratch[j] = own
+        for j in range(size):
+            scratch[j] = own = scratch[j] * (1 / lower[j * size + j])
+            for i in range(j + 1, size):
+                scratch[i] -= own * lower[j * size + i]
+        for j in range(size - 1, -1, -1):
+            scratch[j] = own = scratch[j] * (1 / lower[j * size + j])
+            for i in range(j - 1, -1, -1):
+                scratch[i] -= own * lower[i * size + j]
+        for k in range(min(lanes, n_vectors - first)):
+            for j in range(size):
+                x[(first + k) * size + j] = (<double*>(scratch + j))[k]
+        first += lanes
 
 
 cdef Py_ssize_t factor_independent(

@@ -102,8 +102,8 @@ cdef int add_pattern(Sharing* sharing, Py_ssize_t node, int64_t pattern) except 
         for a in range(size):
             means = model.means + known[kept[a]] * n_children
             gaps[a] = means[c] - means[0]
-        solve_lower(lower, size, gaps, 1)
-        solve_transposed(lower, size, gaps, 1)
+        solve_lower(lower, size, gaps)
+        solve_transposed(lower, size, gaps)
         fill_zero(slopes, k)
         slopes[k] = log(max(sharing.sizes[child], 1e-300) / max(sharing.sizes[node + 1], 1e-300))
         for a in range(size):

@@ -165,7 +165,7 @@ cdef int draw_holes_of_row(
     cdef int32_t steps[MOST_DRAWS]
     for k in range(size):
         centres[k] = -long_dot(model.precision + pattern.columns[k] * model.q, known, model.q)
-    solve_lower(pattern.lower, size, centres, 1)
+    solve_lower(pattern.lower, size, centres)
     cdef Py_ssize_t count = pattern.n_categories + pattern.n_scores, shift = size - count
     for k in range(count - 1, pattern.n_categories - 1, -1):
         own = draws + pattern.places[k] * n_draws
@@ -177,7 +177,7 @@ cdef int draw_holes_of_row(
             add_scaled(own, -column[j], draws + pattern.places[j] * n_draws, n_draws)
         for d in range(n_draws):
             own[d] /= column[k]
-    solve_transposed(pattern.lower, size, centres, 1)
+    solve_transposed(pattern.lower, size, centres)
     for k in range(pattern.n_categories):
         v = pattern.predictors[k]
         own, width = draws + pattern.places[k] * n_draws, model.starts[v + 1] - model.starts[v]

@@ -35,6 +35,7 @@ cdef struct Likelihood:
     float* placed  # the coefficients, in the layout
     float* tile_gradient
     double* placed_gradient
+    Doubles* in_lanes  # one for each term, for the preconditioner
     double* shares  # of each level
     double* means  # of each term
     double* offsets  # for each term, how far its two added rows lie from its mean
@@ -62,6 +63,7 @@ cdef int take_likelihood_arrays(Likelihood* data) except -1 nogil:
     data.placed = take_singles(arena, size)
     data.tile_gradient = take_singles(arena, size)
     data.placed_gradient = take_doubles(arena, size)
+    data.in_lanes = <Doubles*>take(arena, data.n_terms * sizeof(Doubles))
     data.shares = take_zeros(arena, data.levels)
     data.means = take_doubles(arena, data.n_terms)
     data.offsets = take_doubles(arena, 2 * data.n_terms)
@@ -221,5 +223,9 @@ cdef int likelihood_gradient(
 
 
 cdef inline void apply_inverse_gram(const Likelihood* data, double* vectors) noexcept nogil:
-    solve_lower(data.factor.lower, data.n_terms, vectors, data.n_vectors)
-    solve_transposed(data.factor.lower, data.n_terms, vectors, data.n_vectors)
+    cdef const double* lower = data.factor.lower
+    if data.n_vectors > 1:
+        solve_side_by_side(lower, data.n_terms, vectors, data.n_vectors, data.in_lanes)
+    else:
+        solve_lower(lower, data.n_terms, vectors)
+        solve_transposed(lower, data.n_terms, vectors)

@@ -1,5 +1,8 @@
 # A table with its holes filled for now.
 
+cdef float[2] ZERO_AND_ONE = [0, 1]
+
+
 cdef int init_completed(
     Arena* arena, const Plan* plan, const Rows* rows, Completed* table
 ) except -1 nogil:
@@ -79,10 +82,13 @@ cdef void encode_cells(
         for i in range(count):
             term[rows[i]] = in_single_range(term_value(&field, 0, values[rows[i]]))
         return
-    for t in range(field.n_terms):
-        term = table.terms[field.first_term + t]
-        for i in range(count):
-            term[rows[i]] = <int>(<Py_ssize_t>values[rows[i]] == t + 1)  # floats would branch
+    cdef Py_ssize_t stride = padded(table.rows.n), row, level
+    term = table.terms[field.first_term]
+    for i in range(count):
+        row = rows[i]
+        level = <Py_ssize_t>values[row]
+        for t in range(field.n_terms):
+            term[t * stride + row] = ZERO_AND_ONE[level == t + 1]  # floats would branch
 
 
 cdef void load_fills(

@@ -148,10 +148,11 @@ cdef int draw_from_equations(
     cdef Py_ssize_t count = factor_independent(chain.arena, lower, size, floors, kept)
     for j in range(count):
         both[j] = crossed[1 + kept[j]]
-    solve_lower(lower, count, both, 1)
+    solve_lower(lower, count, both)
     for j in range(count):
         both[count + j] = both[j] + sigma * draw_normal(&chain.random)
-    solve_transposed(lower, count, both, 2)
+    solve_transposed(lower, count, both)
+    solve_transposed(lower, count, both + count)
     fill_zero(estimate, size)
     fill_zero(drawn, size)
     for j in range(count):

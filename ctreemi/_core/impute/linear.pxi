@@ -9,11 +9,11 @@ cdef double least_squares(
 ) noexcept nogil:
     """Regress the target's terms, combined by `loadings`. Return the residual sum of squares."""
     cdef double squares = cross_response(chain, model, factor, loadings, estimate)
-    solve_lower(factor.lower, model.n_terms, estimate, 1)
+    solve_lower(factor.lower, model.n_terms, estimate)
     cdef double residual = squares - dot(estimate, estimate, model.n_terms)
     if residual <= COLLINEARITY_TOLERANCE * squares and model.n_terms > 1 and squares > 0:
         note_event(model, EXACT_FIT)
-    solve_transposed(factor.lower, model.n_terms, estimate, 1)
+    solve_transposed(factor.lower, model.n_terms, estimate)
     return max(residual, 0)
 
 
@@ -26,7 +26,7 @@ cdef double draw_coefficients(
     model.coefficients = reserve_doubles(chain.arena, model.coefficients, model.n_terms)
     for i in range(model.n_terms):
         model.coefficients[i] = sigma * draw_normal(&chain.random)
-    solve_transposed(factor.lower, model.n_terms, model.coefficients, 1)
+    solve_transposed(factor.lower, model.n_terms, model.coefficients)
     add_scaled(model.coefficients, 1, estimate, model.n_terms)
     return sigma
 

@@ -87,7 +87,7 @@ cdef int take_parts_model(
     for j in range(k):
         for i in range(d):
             model.slopes[j * d + i] = moments[model.kept[i] * (q + k) + q + j]
-    solve_lower(lower, d, model.slopes, k)
+        solve_lower(lower, d, model.slopes + j * d)
     cdef double shrinkage = max(1 - d / max(<double>n_used, 1), 0.1)  # of residuals, by fitting
     cdef double* covariance = model.covariance
     for j in range(k):
@@ -96,7 +96,8 @@ cdef int take_parts_model(
                 moments[(q + j) * (q + k) + q + i]
                 - dot(model.slopes + i * d, model.slopes + j * d, d)
             ) * fields[group.parts[i]].scale * fields[group.parts[j]].scale / shrinkage
-    solve_transposed(lower, d, model.slopes, k)
+    for j in range(k):
+        solve_transposed(lower, d, model.slopes + j * d)
     for j in range(k, size):
         for i in range(j + 1):
             covariance[j * size + i] = covariance[i * size + j] = dot(

@@ -34,8 +34,8 @@ cdef int take_efficient_scores(
             slopes[a] = weighted_dot(
                 scores, column_of_cases(cases, others[kept[a]]), estimate.variances, n
             )
-        solve_lower(lower, count, slopes, 1)
-        solve_transposed(lower, count, slopes, 1)
+        solve_lower(lower, count, slopes)
+        solve_transposed(lower, count, slopes)
         for a in range(count):
             add_scaled(scores, -slopes[a], column_of_cases(cases, others[kept[a]]), n)
         if weighted_squares(scores, estimate.variances, n) > (

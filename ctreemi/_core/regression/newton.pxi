@@ -129,9 +129,9 @@ cdef double find_step(
     for a in range(count):
         step[a] = -prior_precision(estimate, a) * estimate.coefficients[estimate.used[a]]
     add_column_dots(room, cases.x, cases.n, cases.n, estimate.used, count, step)
-    solve_lower(estimate.lower, count, step, 1)
+    solve_lower(estimate.lower, count, step)
     cdef double gain = dot(step, step, count)
-    solve_transposed(estimate.lower, count, step, 1)
+    solve_transposed(estimate.lower, count, step)
     return gain
 
 

@@ -194,9 +194,9 @@ cdef double newton_step(
     add_column_dots(residuals, design, n, stride, columns, size, step)
     if factor_independent(arena, hessian, size, floors, columns) < size:
         return 0
-    solve_lower(hessian, size, step, 1)
+    solve_lower(hessian, size, step)
     gain = long_dot(step, step, size)
-    solve_transposed(hessian, size, step, 1)
+    solve_transposed(hessian, size, step)
     for a in range(size):
         longest = max(longest, fabs(step[a]))
     for a in range(size):
