@@ -2,16 +2,17 @@
 
 import copy
 import itertools
+import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Generator, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from ctreemi._base.checks import ClusterWarning, one_of, suggestion, whole_number
+from ctreemi._base.checks import ClusterWarning, is_number, one_of, suggestion, whole_number
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.tables import EncodedTable, Table, as_names, column_names
 from ctreemi._fit.calibrated import ctree_mi
@@ -23,6 +24,7 @@ from ctreemi.simulation._amputation import Amputation, ampute
 from ctreemi.simulation._sampled import DESIGN_COLUMNS, draw_sample
 from ctreemi.simulation._truth import Population, Split, Truth, predictor_names, score_tree
 
+_MOST_SMALL_CELLS = 100_000  # in all of a replicate's imputations
 FACTORS: dict[str, Any] = {
     "n": 500,
     "p": 6,
@@ -265,6 +267,7 @@ _FITS: dict[str, Callable[[Sample], Tree]] = {
     "search": lambda s: ctree(s.formula, s.data, missing="search", **s.model),
     "before deletion": lambda s: ctree(s.formula, s.complete, **s.model),
 }
+_IMPUTING = ("calibrated", "stacked", "uncorrected", "single")
 
 
 def fit_tree(method: str, sample: Sample) -> Tree:
@@ -275,13 +278,33 @@ def fit_tree(method: str, sample: Sample) -> Tree:
         return _FITS[method](sample)
 
 
+def _score(tree: Tree, sample: Sample) -> dict[str, float]:
+    return score_tree(tree, sample.truth, vars(sample)["test"])
+
+
 def _analyse(method: str, sample: Sample, rng: object) -> dict[str, float]:
-    return score_tree(fit_tree(method, sample), sample.truth, vars(sample)["test"])
+    return _score(fit_tree(method, sample), sample)
+
+
+def in_stages(method: str, sample: Sample) -> Generator[None, None, dict[str, float]]:
+    """The same analysis, with a pause after imputing and after growing."""
+    if method in _IMPUTING:
+        _ = sample.imputations
+        yield
+    tree = fit_tree(method, sample)
+    yield
+    return _score(tree, sample)
+
+
+def is_small(condition: Mapping[str, Any]) -> bool:
+    """Whether several of its replicates take little time and memory."""
+    sizes = [condition.get(name, FACTORS[name]) for name in ("n", "p", "m")]
+    return all(map(is_number, sizes)) and math.prod(sizes) <= _MOST_SMALL_CELLS
 
 
 METHODS = {method: partial(_analyse, method) for method in _FITS}
 
 
-def is_default(analyse: Callable[..., Any]) -> bool:
+def is_default(analyse: Callable[..., Any]) -> "TypeGuard[partial[Any]]":
     """Those methods change no data and draw no random numbers. Another process has equal ones."""
     return isinstance(analyse, partial) and analyse.func is _analyse

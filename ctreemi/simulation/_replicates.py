@@ -2,9 +2,10 @@
 
 import copy
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 
 from ctreemi._base.parallel import single_threaded_blas
 from ctreemi._data.tables import column_array
-from ctreemi.simulation._defaults import is_default
+from ctreemi.simulation import _defaults as defaults
 
 Row = tuple[str, int, str, str, float | None, str | None]
+
+_IN_STEP = 10
 
 
 class Batch(NamedTuple):
@@ -42,7 +45,7 @@ class Experiment(NamedTuple):
     def analyse(self, data: Any, condition: str, replicate: int, method: str) -> Any:
         """Run one method on a copy of the data, so that no other sees what it changes."""
         analyse = self.methods[method]
-        if is_default(analyse):
+        if defaults.is_default(analyse):
             return analyse(data, None)
         try:
             data = _own_copy(data)
@@ -50,31 +53,48 @@ class Experiment(NamedTuple):
             data = self.data(condition, replicate)
         return analyse(data, self.stream(condition, replicate, method))
 
-    def run(self, batch: Batch) -> tuple[int, list[Row]]:
-        with single_threaded_blas:
-            rows = [row for one in batch.replicates for row in self._rows(batch.condition, one)]
-        return len(batch.replicates), rows
+    def in_step(self, condition: str) -> int:
+        """How many replicates pass through each stage together.
 
-    def _rows(self, condition: str, replicate: int) -> Iterator[Row]:
+        Small ones then find the stage's code in the cache. Users' functions keep their order.
+        """
+        is_ours = self.generate is defaults.generate
+        is_ours = is_ours and all(map(defaults.is_default, self.methods.values()))
+        return _IN_STEP if is_ours and defaults.is_small(_levels(condition)) else 1
+
+    def run(self, batch: Batch) -> tuple[int, list[Row]]:
+        condition, replicates, count = *batch, self.in_step(batch.condition)
+        rows: list[list[Row]] = [[] for _ in replicates]
+        with single_threaded_blas:
+            runs = map(partial(self._stages, condition), replicates, rows)
+            while together := list(itertools.islice(runs, count)):
+                for _ in itertools.zip_longest(*together):
+                    pass
+        return len(replicates), list(itertools.chain(*rows))
+
+    def _stages(self, condition: str, replicate: int, rows: list[Row]) -> Iterator[None]:
+        """Add a replicate's rows, with a pause after each stage."""
         # A failure is a result. Drawing again would hide the data sets that a method cannot take.
         try:
             data = self.data(condition, replicate)
         except Exception as error:
-            yield from (
-                (condition, replicate, name, "", None, _text(error)) for name in self.methods
-            )
+            rows += [(condition, replicate, name, "", None, _text(error)) for name in self.methods]
             return
-        for name in self.methods:
+        yield
+        for name, analyse in self.methods.items():
             try:
-                found = self.analyse(data, condition, replicate, name)
+                if defaults.is_default(analyse):
+                    found = yield from defaults.in_stages(analyse.args[0], data)
+                else:
+                    found = self.analyse(data, condition, replicate, name)
                 named = found if hasattr(found, "items") else {"value": found}
                 values = {str(measure): float(value) for measure, value in named.items()}
                 if not values:
                     raise ValueError("The analysis returned no measure.")
             except Exception as error:
-                yield condition, replicate, name, "", None, _text(error)
+                rows.append((condition, replicate, name, "", None, _text(error)))
             else:
-                yield from ((condition, replicate, name, *pair, None) for pair in values.items())
+                rows += [(condition, replicate, name, *pair, None) for pair in values.items()]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
         """By the names that a message gives them."""

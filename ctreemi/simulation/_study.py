@@ -242,7 +242,7 @@ def simulate(
     finished = {key: store.finished(key) for key in keys}
     left = sum(replicates - sum(r < replicates for r in done) for done in finished.values())
     workers = count_workers(n_jobs) if client is None else max(sum(client.nthreads().values()), 1)
-    size = min(max(left // (50 * workers), 1), _LARGEST_BATCH)
+    size = min(max(left // (50 * workers), min(map(experiment.in_step, keys))), _LARGEST_BATCH)
     batches = _batches(finished, replicates, size)
     bar = Progress(left, "Replicates", progress)
     try:

@@ -122,6 +122,21 @@ def test_failures_are_recorded_and_methods_see_the_same_data():
         study.replay({"mu": 0}, int(np.argmax(firsts)), "a")
 
 
+def test_replicates_that_run_in_step_give_what_each_gives_alone():
+    condition = {"n": 12, "p": 4, "m": 3, "rate": 0.5}
+    methods = {name: simulation.METHODS[name] for name in ("listwise", "calibrated", "stacked")}
+    study = ctreemi.simulate(condition, 23, analyse=methods)
+    assert 0 < len(study.failures) < 23
+    assert study.results.groupby(["replicate", "method"]).ngroups == 69
+    for (replicate, method), rows in study.results.groupby(["replicate", "method"]):
+        if rows["error"].notna().any():
+            with pytest.raises(ValueError, match="no row"):
+                study.replay(condition, replicate, method)
+        else:
+            found = dict(zip(rows["measure"], rows["value"], strict=True))
+            assert found == study.replay(condition, replicate, method)
+
+
 @pytest.fixture(scope="module")
 def serial():
     return ctreemi.simulate(GRID, 12, seed=5).results
