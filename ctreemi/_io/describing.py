@@ -23,25 +23,25 @@ from ctreemi._data.formula import quoted
 from ctreemi._data.tables import column_names, find_column, positions_by_name
 from ctreemi._io.formats.labelled import LETTER_NUMBERS
 from ctreemi._io.options import Reading
+from ctreemi._io.text.dates import iso_dates_among
+from ctreemi._io.text.numbers import printed_number
 
 TRUTH_LABELS = ((0, "False"), (1, "True"))
 
 
 def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Apply the missing codes, then the value labels, and then the types that the user gave."""
-    if "" in column_names(table):  # the column that `names` left over
-        table = (
-            table.drop(columns="") if table[""].is_unique else table.rename(columns={"": ".imp"})
-        )
-    positions, said = positions_by_name(column_names(table)), dict(descriptions_of(table))
+    if reading.names and "" in table:  # the imputations' numbers, for which `names` had no name
+        table = table.rename(columns={"": ".imp"})
+    said, codes = dict(descriptions_of(table)), _missing_codes(reading)
+    if not (said or codes or reading.nominal or reading.ordered or reading.not_applicable):
+        return table
+    positions = positions_by_name(column_names(table))
     nominal = {find_column(name, positions, option("nominal")) for name in reading.nominal}
     ordered = {
         find_column(name, positions, option("ordered")): levels
-        for name, levels in (reading.ordered or {}).items()
+        for name, levels in reading.ordered.items()
     }
-    codes = tuple(map(_user_code, reading.missing))
-    if not (said or codes or nominal or ordered or len(reading.not_applicable)):
-        return table
     table, any_kept = table.copy(deep=False), False
     for name, position in positions.items():
         own = said.get(name, NO_DESCRIPTION)
@@ -65,7 +65,7 @@ def as_described(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
             )
         table.isetitem(position, column.array)
         said[name] = own
-    if len(reading.not_applicable) and not any_kept:
+    if reading.not_applicable and not any_kept:
         raise ValueError(
             f"No column labels {listing(reading.not_applicable)} of {option('not_applicable')}, or "
             f"declares it missing. Say where a column applies in {option('only_if')}, as in "
@@ -107,10 +107,42 @@ def _user_code(code: Any) -> Code:
     return str(code)
 
 
+def _missing_codes(reading: Reading) -> tuple[Code, ...]:
+    """A code with a comma, such as 99,9, stands for that number as well as for that text."""
+    codes = list(map(_user_code, reading.missing))
+    for text in [code for code in codes if isinstance(code, str) and "," in code]:
+        if number := printed_number(text):
+            marks = [reading.decimal] if reading.decimal in number.marks else number.marks
+            if len(marks) > 1:
+                raise ValueError(
+                    f"The decimal mark of {text!r} in {option('missing')} is unclear. "
+                    f"Give {option('decimal')}."
+                )
+            codes.append(as_code(number.value(marks[0])))
+    return tuple(codes)
+
+
+def without_codes_in_use(column: "pd.Series[Any]", own: Description) -> Description:
+    """Less the missing codes that would make holes of values: the column was recoded since."""
+
+    def is_unused(**codes: Any) -> bool:
+        only_these = own._replace(missing=(), missing_ranges=())._replace(**codes)
+        return _without_missing(column, only_these).count() == column.count()
+
+    return own._replace(
+        missing=tuple(code for code in own.missing if is_unused(missing=(code,))),
+        missing_ranges=tuple(one for one in own.missing_ranges if is_unused(missing_ranges=(one,))),
+    )
+
+
 def _without_missing(column: "pd.Series[Any]", own: Description) -> "pd.Series[Any]":
-    if not own.has_missing_codes or column.dtype.kind in "bmM":
+    if not own.has_missing_codes or column.dtype.kind in "bm":
         return column
     texts = set(map(label, own.missing))
+    if column.dtype.kind == "M":
+        if not len(dates := iso_dates_among(texts)):
+            return column
+        return column.mask(pd.DatetimeIndex(column).tz_localize(None).isin(dates))
     holes = [code for code, text in own.value_labels if text in texts]
     if column.dtype.kind in "fiu":
         numbers = column.to_numpy(np.float64, na_value=np.nan)

@@ -1,5 +1,6 @@
 """Imputations that lie side by side, in part, or in several files, put as one stack."""
 
+import os
 import re
 from itertools import count, takewhile
 from pathlib import Path
@@ -9,17 +10,17 @@ import pandas as pd
 
 from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.stacks.index_columns import NAMELESS
-from ctreemi._io.text.grids import read_text
+from ctreemi._io.text.text_files import read_text
 
 
-def mplus_files(file: Path) -> list[Path]:
+def mplus_files(file: Path, encoding: str | None) -> list[Path]:
     """The files that this one names, if that is all it holds."""
     if file.suffix.lower() not in (".dat", ".txt") or file.stat().st_size > 100_000:
         return []
-    named = [
-        file.parent / line.strip() for line in read_text(file, None).splitlines() if line.strip()
-    ]
-    return named if all(len(one.name) < 200 and one.is_file() for one in named) else []
+    lines = map(str.strip, read_text(file, encoding).splitlines())
+    named = [file.parent / line for line in lines if line]
+    # Path.is_file would raise on a row of data that is too long to be a name.
+    return named if all(map(os.path.isfile, named)) else []
 
 
 def flongsep_files(file: Path) -> list[Path]:

@@ -10,9 +10,9 @@ Found = TypeVar("Found")
 
 
 def existing_file(path: PathLike) -> Path:
-    if not Path(path).is_file():
+    if not (file := Path(path)).is_file():
         raise FileNotFoundError(f"There is no file {path}.")
-    return Path(path)
+    return file
 
 
 def parsed(file: Path, read: Callable[[], Found]) -> Found:

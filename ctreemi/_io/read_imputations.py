@@ -74,12 +74,12 @@ def read_data(
     return _read(path_or_paths, original, Reading(**options), original is not None)
 
 
-def files_read(path_or_paths: Paths) -> list[Path]:
+def files_read(path_or_paths: Paths, encoding: str | None = None) -> list[Path]:
     """Every file that reading these would open."""
     files = _as_files(path_or_paths)
     if len(files) != 1 or not files[0].is_file():
         return files
-    return [*files, *layouts.mplus_files(files[0]), *layouts.flongsep_files(files[0])]
+    return [*files, *layouts.mplus_files(files[0], encoding), *layouts.flongsep_files(files[0])]
 
 
 def _as_files(paths: Any) -> list[Path]:
@@ -93,7 +93,7 @@ def _read(
     if len(files) == 1 and is_archive(files[0]):
         return load_imputations(files[0])
     if len(files) == 1:
-        files = layouts.mplus_files(files[0]) or files
+        files = layouts.mplus_files(files[0], reading.encoding) or files
     if len(files) == 1:
         frames, own = _from_one_file(files[0], reading, expects_imputations)
     else:

@@ -13,7 +13,8 @@ from ctreemi._io.formats.parquet import read_parquet
 from ctreemi._io.opening import existing_file, parsed
 from ctreemi._io.options import Reading
 from ctreemi._io.r.files import R_ENDINGS, r_table, read_r
-from ctreemi._io.text.grids import read_delimited, read_workbook
+from ctreemi._io.text.text_files import read_delimited
+from ctreemi._io.text.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 

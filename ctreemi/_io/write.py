@@ -15,7 +15,8 @@ from ctreemi._io.formats.excel import write_excel
 from ctreemi._io.formats.parquet import write_parquet
 from ctreemi._io.formats.spss import write_spss
 from ctreemi._io.formats.stata import flong_notes, write_stata
-from ctreemi._io.text.typing_columns import HOLES, distinct_cells, guarded
+from ctreemi._io.options import HOLES
+from ctreemi._io.text.typing_columns import distinct_cells, guarded
 
 
 def write_table(table: Table, path: PathLike) -> None:
@@ -103,7 +104,9 @@ def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
         if isinstance(column.dtype, pd.StringDtype) and not _needs_guard(column.array):
             continue
         if column.dtype.kind in "OU":
-            safe.isetitem(position, column.astype(object).map(guarded, "ignore").array)
+            # As objects, or pandas would make floats of whole numbers that stand among holes.
+            cells = pd.Series(list(map(guarded, column.astype(object))), table.index, object)
+            safe.isetitem(position, cells)
         elif column.dtype == np.float32:  # whose shortest digits would be read as another double
             safe.isetitem(position, column.to_numpy(np.float64))
     safe = safe.rename(columns=guarded)

@@ -1,6 +1,5 @@
 """Reading the files that a command names, and keeping its outputs off them."""
 
-import dataclasses
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,7 +12,7 @@ from ctreemi._data.columns import Variable
 from ctreemi._data.description import describe, descriptions_of
 from ctreemi._data.imputations import Imputations
 from ctreemi._forest.forest import Forest
-from ctreemi._io.options import Reading
+from ctreemi._io.options import OPTIONS
 from ctreemi._io.read_imputations import files_read, read_data
 from ctreemi._tree.tree import Tree
 
@@ -25,7 +24,7 @@ def read(
 ) -> Imputations | pd.DataFrame:
     """A header in another case still names a `wanted` column. `known` replaces some options."""
     protect_inputs(options)
-    given = {field.name: getattr(options, field.name, ()) for field in dataclasses.fields(Reading)}
+    given = {name: getattr(options, name) for name in OPTIONS}
     pairs = [text.partition("=") for text in options.ordered]
     given["ordered"] = {name: levels.split(",") if levels else [] for name, _, levels in pairs}
     data = read_data(options.file, getattr(options, "original", None), **given | known)
@@ -102,7 +101,7 @@ def protect_inputs(options: Namespace) -> None:
 
     taken = paths("original", "tree")
     for files in (getattr(options, "file", []), paths("imputer")):
-        taken += files_read(files) if files else []
+        taken += files_read(files, options.encoding) if files else []
     for output in paths(
         "output", "plot", "report", "save", "coefficients", "leaf_table", "subgroup_table"
     ):

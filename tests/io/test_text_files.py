@@ -10,7 +10,7 @@ import pytest
 import ctreemi
 from ctreemi._base.checks import in_command_line
 from ctreemi._io.options import Reading
-from ctreemi._io.text.grids import read_delimited
+from ctreemi._io.text.text_files import read_delimited
 
 CLEAN = """day,town,pay,ok
 2024-01-13,Zürich,1234.5,TRUE
@@ -235,7 +235,7 @@ def test_the_user_s_codes_are_left_only_among_plain_numbers(read):
 def test_nameless_first_columns(read):
     assert list(read(",a,b\nFiat,1,2\nVolvo,3,4\n")) == ["rownames", "a", "b"]
     assert read(",a\n101,1\n205,3\n")["rownames"].tolist() == [101, 205]
-    assert list(read("1 5 6\n2 7 8\n", names=["a", "b"])) == ["", "a", "b"]
+    assert list(read("1 5 6\n1 7 8\n", names=["a", "b"])) == ["", "a", "b"]
     with says("Took line 1"):
         assert list(read("0,1\n5.5,2\n7,3\n")) == ["0", "1"]
 

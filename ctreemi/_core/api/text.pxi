@@ -1,4 +1,7 @@
-# The two looks at a text file that would take longer in Python than pandas takes to parse it.
+# The looks at a text file that would take longer in Python than pandas takes to parse it.
+
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
 
 cdef enum:
     STARTS_WITH_ZERO = 1
@@ -60,6 +63,34 @@ def cell_padding(const uint8_t[::1] text not None, uint8_t separator, uint8_t qu
     return bool(found & STARTS_WITH_ZERO), bool(found & STARTS_WITH_SPACE)
 
 
+def lines_of(str text not None):
+    """With their ends, and one by one. str.splitlines would also split at a form feed."""
+    cdef Py_ssize_t start = 0, stop, size = len(text)
+    while start < size:
+        stop = end_of_line(text, start, size)
+        yield text[start:stop]
+        start = stop
+
+
+cdef Py_ssize_t end_of_line(str text, Py_ssize_t start, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t i
+    cdef Py_UCS4 character
+    for i in range(start, size):
+        character = text[i]
+        if character == "\n" or (character == "\r" and (i + 1 == size or text[i + 1] != "\n")):
+            return i + 1
+    return size
+
+
+def stripped(list cells not None):
+    return [cell.strip() if has_outer_space(<str?>cell) else cell for cell in cells]
+
+
+cdef inline bint has_outer_space(str cell) noexcept:
+    cdef Py_ssize_t size = len(cell)
+    return size > 0 and ((<Py_UCS4>cell[0]).isspace() or (<Py_UCS4>cell[size - 1]).isspace())
+
+
 cdef bint is_simple_number(str cell) noexcept:
     cdef Py_ssize_t digits = 0, position = 0
     cdef bint has_point = False
@@ -78,3 +109,34 @@ cdef bint is_simple_number(str cell) noexcept:
 def without_simple_numbers(cells):
     """The cells that are not like 12 or -0.5, and so need a closer look."""
     return [cell for cell in cells if not is_simple_number(<str?>cell)]
+
+
+def has_uneven_zeros(cells):
+    """Whether one number ends like 250.10 and another has fewer decimals, as among codes."""
+    cdef Py_ssize_t decimals, fewest = PY_SSIZE_T_MAX, most_padded = 0
+    cdef str cell
+    for cell in cells:
+        if decimals := count_decimals(<str?>cell):
+            fewest = min(fewest, decimals)
+            if cell[len(cell) - 1] == "0":
+                most_padded = max(most_padded, decimals)
+    return fewest < most_padded
+
+
+cdef Py_ssize_t count_decimals(str cell) noexcept:
+    """The digits after a point with which the cell ends."""
+    cdef Py_ssize_t i, size = len(cell)
+    cdef Py_UCS4 character
+    for i in range(size - 1, -1, -1):
+        character = cell[i]
+        if not "0" <= character <= "9":
+            return size - 1 - i if character == "." else 0
+    return 0
+
+
+def reaches_size(const double[::1] values not None, double size):
+    """Whether some value is that far from zero."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(values.shape[0]):
+        count += fabs(values[i]) >= size
+    return count > 0

@@ -9,6 +9,7 @@ from ctreemi._base.checks import is_number, require
 from ctreemi._data.description import NO_DESCRIPTION, as_code, describe, descriptions_of
 from ctreemi._data.encoding import label
 from ctreemi._data.tables import with_long_integers
+from ctreemi._io.describing import without_codes_in_use
 
 
 def read_parquet(file: Path) -> pd.DataFrame:
@@ -23,6 +24,8 @@ def write_parquet(table: pd.DataFrame, draft: Path) -> None:
     arrow = require("pyarrow", "files")
     said = dict(descriptions_of(table))
     for position, (name, column) in enumerate(table.items()):
+        if str(name) in said:
+            said[str(name)] = without_codes_in_use(column, said[str(name)])
         if isinstance(column.dtype, pd.CategoricalDtype):
             own = said.get(str(name), NO_DESCRIPTION)
             array, said[str(name)] = _storable(column.array, own)
@@ -38,7 +41,8 @@ def write_parquet(table: pd.DataFrame, draft: Path) -> None:
 def _storable(array: Any, own: Any) -> tuple[Any, Any]:
     """Only text comes back from Parquet as a category, so numbers are labelled as codes are."""
     levels = array.categories.tolist()
-    if not all(map(is_number, levels)) or (array.ordered and levels != sorted(levels)):
+    are_codes = all(is_number(level) and abs(level) < 2**53 for level in levels)
+    if not are_codes or (array.ordered and levels != sorted(levels)):
         return array.rename_categories([label(level) for level in levels]), own
     labels = {as_code(level): label(level) for level in levels} | dict(own.value_labels)
     measure = "ordinal" if array.ordered else "nominal"

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,10 @@ def as_dates(name: str, texts: Sequence[str], reading: Reading, notes: list[str]
         odd = min((np.flatnonzero(dates.isna()) for dates in readings), key=len)[0]
         notes.append(f"Column {name!r} stays text, since {texts[odd]!r} does not fit its dates.")
     return valid[0] if valid else None
+
+
+def iso_dates_among(texts: Iterable[str]) -> Any:
+    return _parsed(list(filter(_ISO.fullmatch, texts)), set()).dropna()
 
 
 def _are_iso(texts: Sequence[str]) -> bool:

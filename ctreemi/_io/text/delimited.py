@@ -13,14 +13,17 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.tables import Array, column_array
+from ctreemi._data.tables import Array
+from ctreemi._io.options import HOLES
 from ctreemi._io.text.margins import SAMPLE_ROWS, Row
 from ctreemi._io.text.numbers import PLAIN_NUMBER, ZERO_PADDED
-from ctreemi._io.text.typing_columns import HOLES, distinct_cells
+from ctreemi._io.text.typing_columns import distinct_cells
 
 _HEAD = 50_000  # the characters that show the separator
+_TELLING_ROWS, _TELLING_WIDTH = 15, 5
+_IN_ONE_PIECE = 2**22  # the bytes up to which pandas is quicker without chunks
+_TYPED_HOLES = {hole for hole in HOLES if "#" not in hole}
 _NO_SEPARATOR = "\x1f"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 # Before 3.1, pandas gets the last digit of a float wrong unless it is asked.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
@@ -31,12 +34,8 @@ class Dialect(NamedTuple):
     quote: str = '"'
 
 
-def lines_of(text: str) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text))
-
-
 def rows_of(text: str, dialect: Dialect) -> Iterator[Row]:
-    lines = lines_of(text)
+    lines = kernels.lines_of(text)
     if dialect.separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(
@@ -44,41 +43,56 @@ def rows_of(text: str, dialect: Dialect) -> Iterator[Row]:
     )
     last_line = 0
     for cells in reader:
-        yield Row(last_line + 1, reader.line_num, list(map(str.strip, cells)))
+        yield Row(last_line + 1, reader.line_num, kernels.stripped(cells))
         last_line = reader.line_num
 
 
-def _first_rows(text: str, dialect: Dialect) -> list[Row]:
+def _first_rows(text: str, dialect: Dialect) -> tuple[list[Row], bool]:
+    """Those that are not empty, as many as it takes, and whether another follows them."""
     filled = (row for row in rows_of(text, dialect) if any(row.cells))
-    return list(itertools.islice(filled, SAMPLE_ROWS))
+    rows = list(itertools.islice(filled, _TELLING_ROWS))
+    if not (rows and _leave_no_doubt(rows)):
+        rows += itertools.islice(filled, SAMPLE_ROWS - _TELLING_ROWS)
+    return rows, next(filled, None) is not None
+
+
+def _leave_no_doubt(rows: list[Row]) -> bool:
+    """Whether these are a block with numbers, too wide and too full at the top for a preamble."""
+    first, last = rows[0], rows[-1].cells
+    return (
+        first.n_filled >= max(_TELLING_WIDTH, len(last) - 1)
+        and all(len(row.cells) == len(last) for row in rows)
+        and len(kernels.without_simple_numbers(last)) < len(last)
+    )
 
 
 def find_dialect(text: str) -> tuple[Dialect, list[Row]]:
-    """The separator that gives the most rows one width, and the first rows that are not empty.
+    """The separator that gives most of the rows one width, and the first rows that are not empty.
 
     Of equal separators, the rarer in text wins.
     """
     head = text[:_HEAD]
-    single = "'" in head and '"' not in head and re.search(r"(?m)^'[^'\n]*'[,;\t| ]'", head)
-    best, best_rows, best_score = Dialect(_NO_SEPARATOR), [], 0.0
+    has_quotes = '"' in head
+    single = "'" in head and not has_quotes and re.search(r"(?m)^'[^'\n]*'[,;\t| ]'", head)
+    best, best_rows, best_score = Dialect(_NO_SEPARATOR), None, 0.0
     for separator in "\t;|, ":
         is_present = separator in head or (separator == " " and "\t" in head)
-        if is_present and best_score < SAMPLE_ROWS:
+        if is_present and best_score < 1:
             dialect = Dialect(separator, "'" if single else '"')
-            rows = _first_rows(head, dialect)
-            if (score := _evenness(rows, separator)) > best_score:
-                best, best_rows, best_score = dialect, rows, score
-    are_whole = len(best_rows) == SAMPLE_ROWS and best_rows[-1].last_line < head.count("\n")
-    return best, best_rows if are_whole else _first_rows(text, best)
+            rows, is_followed = _first_rows(head, dialect)
+            if (score := _evenness(rows, separator, has_quotes)) > best_score:
+                are_whole = is_followed or len(head) == len(text)
+                best, best_rows, best_score = dialect, rows if are_whole else None, score
+    return best, best_rows or _first_rows(text, best)[0]
 
 
-def _evenness(rows: list[Row], separator: str) -> float:
+def _evenness(rows: list[Row], separator: str, has_quotes: bool) -> float:
     split = [row.cells for row in rows if len(row.cells) > 1]
     if not split or _is_lone_column(rows, split, separator):
         return 0
     # A wrong separator leaves quotes within the cells.
-    n_quoted = sum('"' in "".join(cells) for cells in split)
-    return max(Counter(map(len, split)).values()) * (1 - 0.1 * n_quoted / len(split))
+    n_quoted = sum('"' in "".join(cells) for cells in split) if has_quotes else 0
+    return max(Counter(map(len, split)).values()) / len(rows) * (1 - 0.1 * n_quoted / len(split))
 
 
 def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str) -> bool:
@@ -106,49 +120,52 @@ def parse(
     width: int,
     decimal: str | None,
     as_text: Collection[int],
-) -> pd.DataFrame:
+) -> list[Array]:
     """Columns of plain numbers as numbers, unless that loses digits, and all others as text."""
     data = text.encode()
-    start = len("".join(itertools.islice(lines_of(text), n_skipped_lines)).encode())
+    start = len("".join(itertools.islice(kernels.lines_of(text), n_skipped_lines)).encode())
     has_zeros, has_spaces = kernels.cell_padding(
         memoryview(data)[start:], ord(dialect.separator), ord(dialect.quote)
     )
 
-    def read(text_columns: Collection[int], **options: Any) -> Any:
+    def read(text_columns: Collection[int], **options: Any) -> dict[int, Array]:
         (stream := io.BytesIO(data)).seek(start)
-        return pd.read_csv(
+        reader: Any = pd.read_csv(
             stream,
             sep=r"\s+" if dialect.separator == " " else dialect.separator,
             quotechar=dialect.quote,
             header=None,
             names=range(width),
-            # Either of these slows pandas down by a quarter, even if it changes nothing.
             dtype=dict.fromkeys(text_columns, object) or None,
-            skipinitialspace=has_spaces,
-            decimal="," if decimal == "," != dialect.separator else ".",
+            skipinitialspace=has_spaces,  # which slows pandas down even if it changes nothing
+            decimal=decimal or ".",
             keep_default_na=False,
-            na_values=list(HOLES),
+            na_values=HOLES if "#" in text else _TYPED_HOLES,  # pandas is slow to take in each
+            low_memory=len(data) > _IN_ONE_PIECE,
+            compression=None,
+            iterator=True,
             **_EXACT_FLOATS,
             **options,
         )
+        # The public way builds a frame, only for us to take it apart: a third of a small read.
+        with reader, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            found = reader._engine.read()[2]
+        return {k: column if len(column) else np.empty(0) for k, column in found.items()}
 
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        table: pd.DataFrame = read(as_text)
-    columns = [column_array(table, k) for k in range(width)]
-    lost = {k for k, column in enumerate(columns) if _has_lost_text(column)}
-    codes = {k for k, column in enumerate(columns) if has_zeros and _may_be_codes(column)}
+    columns = read(as_text)
+    lost = {k for k, column in columns.items() if _has_lost_text(column)}
+    codes = {k for k, column in columns.items() if has_zeros and _may_be_codes(column)}
     if again := sorted(lost | codes):
         for k, texts in read(again, usecols=again).items():
             if k in lost or any(map(ZERO_PADDED.fullmatch, distinct_cells(texts))):
-                table[k] = texts
-    return table
+                columns[k] = texts
+    return list(columns.values())
 
 
 def _has_lost_text(column: Array) -> bool:
     """As of ids that a float cannot hold, or where pandas took only a part for numbers."""
     if column.dtype.kind in "uf":
-        highest, lowest = np.fmax.reduce(column, initial=0), np.fmin.reduce(column, initial=0)
-        return bool(highest >= 2**53 or lowest <= -(2.0**53))
+        return kernels.reaches_size(np.asarray(column, np.float64), 2**53)
     if column.dtype.kind == "i" or isinstance(column.dtype, pd.StringDtype):
         return False
     return pd.api.types.infer_dtype(column) not in ("string", "boolean")

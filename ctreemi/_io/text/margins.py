@@ -4,14 +4,14 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctreemi._base.checks import option
 from ctreemi._core import kernels
 from ctreemi._io.options import Reading
 from ctreemi._io.text.numbers import printed_number
-from ctreemi._io.text.typing_columns import is_blank, is_value, without_blanks
+from ctreemi._io.text.typing_columns import is_blank, is_value
 
 SAMPLE_ROWS = 60
 _UNIT = re.compile(
@@ -44,18 +44,19 @@ class Row(NamedTuple):
 
 
 def columns_of(rows: Iterable[Row]) -> Iterable[tuple[str, ...]]:
-    return itertools.zip_longest(*(row.cells for row in rows), fillvalue="")
+    return itertools.zip_longest(*[row.cells for row in rows], fillvalue="")
 
 
 class Margins:
     """Finds the header in the first rows, and then tells cases from all else."""
 
-    def __init__(self, first_rows: Sequence[Row], reading: Reading) -> None:
+    def __init__(self, rows: Sequence[Row], reading: Reading) -> None:
+        """`rows` are the first that are not empty."""
         self.reading = reading
         self.left_out: dict[int, str] = {}
         self.notes: list[str] = []
-        rows = [row for row in first_rows if any(row.cells)]
-        self.value_columns = self._value_columns(rows[len(rows) // 3 :])
+        self._lower_columns = list(columns_of(rows[len(rows) // 3 :]))
+        self._verdicts: dict[int, bool] = {}
         if reading.names:
             self.header = [str(name) for name in reading.names]
             self.last_line = 0
@@ -75,7 +76,7 @@ class Margins:
         for row in rows:
             if row.line <= self.last_line:
                 continue
-            if row.cells == self.header and (len(self.header) > 1 or self.value_columns):
+            if row.cells == self.header and (len(self.header) > 1 or self._has_values()):
                 self._leave_out(row, "the header again")
             elif len(row.cells) > 1 and all(map(RULE.fullmatch, row.cells)):
                 self._leave_out(row, "a rule")
@@ -94,25 +95,31 @@ class Margins:
     def _leave_out(self, row: Row, kind: str) -> None:
         self.left_out[row.line] = f"{kind}: {_beginning(row)!r}"
 
-    def _value_columns(self, rows: Sequence[Row]) -> list[int]:
-        """The columns that mostly hold numbers or dates."""
-        columns = []
-        for k, cells in enumerate(columns_of(rows)):
-            present = without_blanks(cells, self.reading)
-            others = kernels.without_simple_numbers(present)
-            if present and (not others or 2 * _count_words(others) <= len(present)):
-                columns.append(k)
-        return columns
+    def _value_columns(self) -> Iterator[int]:
+        """The columns that mostly hold numbers or dates. A clean file needs only the first two."""
+        return filter(self._holds_values, range(len(self._lower_columns)))
 
-    def _among_values(self, row: Row) -> list[str]:
+    def _holds_values(self, column: int) -> bool:
+        if column not in self._verdicts and column < len(self._lower_columns):
+            self._verdicts[column] = _are_mostly_values(self._lower_columns[column], self.reading)
+        return self._verdicts.get(column, False)
+
+    def _has_values(self) -> bool:
+        return next(self._value_columns(), None) is not None
+
+    def _among_values(self, row: Row) -> Iterator[str]:
         """A row's cells in the columns of numbers or dates."""
-        cells = row.cells
-        return [cells[k] for k in self.value_columns if k < len(cells)]
+        return map(row.at, self._value_columns())
 
-    def _words(self, row: Row) -> list[str]:
-        """A row's words in the columns of numbers or dates."""
-        cells = kernels.without_simple_numbers(filter(None, self._among_values(row)))
-        return [cell for cell in cells if not (is_blank(cell, self.reading) or is_value(cell))]
+    def _is_word(self, cell: str) -> bool:
+        return not (is_blank(cell, self.reading) or is_value(cell))
+
+    def _words(self, row: Row) -> Iterator[str]:
+        return filter(self._is_word, self._among_values(row))
+
+    def _has_only_words(self, row: Row) -> bool:
+        """Whether there are columns of numbers or dates, and the row has a word in each."""
+        return all(map(self._is_word, self._among_values(row))) and self._has_values()
 
     def _header_position(self, rows: Sequence[Row]) -> int:
         """The first row that names nearly all the columns in use."""
@@ -124,7 +131,7 @@ class Margins:
         wide = [k for k, count in enumerate(counts) if count >= needed]
         start = wide[0]
         for k in wide[1:10]:
-            if len(self._words(rows[k])) == len(self.value_columns) > 0:
+            if self._has_only_words(rows[k]):
                 # A title may have commas. The header is then wider, or follows a gap or a comment.
                 wider = set(rows[k].filled) - {0} - set(rows[start].filled)
                 apart = rows[k].line > rows[k - 1].last_line + 1
@@ -137,11 +144,12 @@ class Margins:
 
     def _check_header(self, row: Row, below: Sequence[Row]) -> None:
         """Refuse to take the first case for the names."""
-        words = self._words(row)
+        words = list(itertools.islice(self._words(row), 2))
         values = list(filter(is_value, self._among_values(row))) if len(words) < 2 else []
-        others = [other for other in below if other.cells != row.cells]
         recurs = row.n_filled > 1 and all(
-            any(other.at(k) == row.cells[k] for other in others) for k in row.filled
+            any(other.at(k) == cell and other.cells != row.cells for other in below)
+            for k, cell in enumerate(row.cells)
+            if cell
         )
         if recurs or (values and not words and not _are_years_or_positions(values)):
             raise ValueError(
@@ -161,22 +169,22 @@ class Margins:
                 return k + 1
         if len(rows) < 2 or any(map(is_value, rows[0].cells)):
             return 0
-        row, words = rows[0], self._words(rows[0])
+        row, words = rows[0], list(self._words(rows[0]))
         own = [k for k in row.filled if not is_blank(row.cells[k], self.reading)]
         if any(other.at(k) == row.cells[k] for other in rows[1:] for k in own):
             return 0
         n_units = sum(bool(_UNIT.fullmatch(word)) for word in words)
         are_units = n_units >= 2 or n_units == len(own) == 1
-        are_descriptions = len(set(words)) == len(self.value_columns) >= 3
+        are_descriptions = len(set(words)) == len(list(self._value_columns())) >= 3
         return int(are_units or (are_descriptions and any(word.count(" ") > 1 for word in words)))
 
     def _footer_kind(self, rows: Sequence[Row]) -> str | None:
         """What the last row is, if it is surely no case."""
         last = rows[-1]
-        if len(self.header) < 2 or not may_be_footer([cell for cell in last.cells if cell]):
+        if len(self.header) < 2 or not may_be_footer(filter(None, last.cells)):
             return None
         column = last.filled[0]
-        text, among_values = last.cells[column], column in self.value_columns
+        text, among_values = last.cells[column], self._holds_values(column)
         if any(row.at(column) == text for row in rows[:-1]):
             return None
         if _TOTAL.fullmatch(text):
@@ -185,7 +193,7 @@ class Margins:
             self.notes.append(f"Kept line {last.line}, {_beginning(last)!r}, as a case.")
             return None
         if _NOTE.match(text):
-            has_values = any(is_value(last.at(k)) for k in self.value_columns)
+            has_values = any(map(is_value, self._among_values(last)))
             return None if has_values and len(last.cells) >= len(self.header) else "a note"
         # Other notes are sentences where numbers belong, or stand below an empty row.
         lone = list(itertools.takewhile(lambda row: row.n_filled == 1, reversed(rows)))
@@ -194,16 +202,30 @@ class Margins:
         return "a note" if text.count(" ") >= 2 and (among_values or apart) else None
 
 
-def may_be_footer(filled: Sequence[object]) -> bool:
+def may_be_footer(filled: Iterator[object]) -> bool:
     """Whether a last row, of which these are the filled cells, deserves a closer look."""
-    if not filled or not isinstance(filled[0], str):
+    first = next(filled, None)
+    if not isinstance(first, str):
         return False
-    first = filled[0].strip()
-    return len(filled) == 1 or bool(_TOTAL.fullmatch(first) or _NOTE.match(first))
+    first = first.strip()
+    return bool(_TOTAL.fullmatch(first) or _NOTE.match(first)) or next(filled, None) is None
 
 
-def _count_words(cells: Sequence[str]) -> int:
-    return sum(count for cell, count in Counter(cells).items() if not is_value(cell))
+def _are_mostly_values(column: Sequence[str], reading: Reading) -> bool:
+    """Whether numbers and dates are at least half of what a column holds."""
+    cells = list(itertools.filterfalse(reading.hole_texts.__contains__, column))
+    others = kernels.without_simple_numbers(cells)
+    n_values, n_words = len(cells) - len(others), 0
+    for cell, count in Counter(others).items():
+        if 2 * n_values >= len(cells) or 2 * n_words > len(cells):
+            break
+        if is_blank(cell, reading):
+            continue
+        if is_value(cell):
+            n_values += count
+        else:
+            n_words += count
+    return n_values >= max(n_words, 1)
 
 
 def _beginning(row: Row) -> str:

@@ -1,11 +1,8 @@
 """Numbers as people write them: with either decimal mark, thousands marks and a unit's sign."""
 
-import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-
-from ctreemi._core import kernels
 
 _DIGITS = {
     ".": re.compile(
@@ -21,7 +18,6 @@ _ACCOUNTING = re.compile(r"([$€£¥]?) ?\((.+)\)|(.+)-")
 _TYPOGRAPHY = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ")
 _TYPOGRAPHY |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # full-width forms
 _CHOICES = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
-_SHOWS_POINT = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 ZERO_PADDED = re.compile(r"0\d+([.,]\d+)?")
 
@@ -46,7 +42,8 @@ def printed_number(text: str) -> Printed | None:
     if not text.isascii():
         text = text.translate(_TYPOGRAPHY)
     # Accountants write (1.50) or 1.50- for a debt. A bare (1) or 65- is more often a label.
-    if (debt := _ACCOUNTING.fullmatch(text)) and re.search("[.,$€£¥%]", text):
+    debt = text.endswith((")", "-")) and _ACCOUNTING.fullmatch(text)
+    if debt and re.search("[.,$€£¥%]", text):
         text = "-" + "".join(debt.groups(""))
     if not (found := _PRINTED.fullmatch(text)):
         return None
@@ -83,18 +80,3 @@ def could_be_choices(texts: Iterable[str]) -> bool:
         _CHOICES.fullmatch(text) and (ticks := [*map(int, text.split(","))]) == sorted(set(ticks))
         for text in texts
     )
-
-
-def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The one decimal mark that the columns of numbers show, if they show one."""
-    shown: set[str] = set()
-    for texts in columns:
-        # Simple numbers all fit the point, so one that rules out the comma speaks for them all.
-        others = kernels.without_simple_numbers(texts)
-        if not others and ("." in shown or "." not in "".join(texts)):
-            continue
-        pointed = itertools.islice(filter(_SHOWS_POINT.fullmatch, texts), 1)
-        marks = fitting_marks(printed_numbers(itertools.chain(others, pointed)) or ())
-        if len(marks) == 1 and not could_be_choices(texts):
-            shown |= marks
-    return shown.pop() if len(shown) == 1 else None

@@ -4,9 +4,9 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from ctreemi._base.checks import listing, option
 from ctreemi._core import kernels
 from ctreemi._data.columns import Indices
 from ctreemi._data.encoding import label
-from ctreemi._data.tables import Array, as_arrow
-from ctreemi._io.options import Reading
+from ctreemi._data.tables import Array
+from ctreemi._io.options import HOLES, Reading
 from ctreemi._io.text.dates import as_dates, date_parts
 from ctreemi._io.text.numbers import (
     PLAIN_NUMBER,
@@ -28,9 +28,9 @@ from ctreemi._io.text.numbers import (
     printed_numbers,
 )
 
-# "None" is not among them, since it is a common answer.
-HOLES = {"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>"}
-HOLES |= {"#N/A", "#DIV/0!", "#VALUE!", "#NULL!", "#NUM!", "#REF!", "#NAME?"}
+# The decimal mark of the whole file. It is sought only when a column leaves its own open.
+FileMark: TypeAlias = Callable[[], str | None]
+
 _SURE_MARK = re.compile(r"\?|\.[a-z_]|n\.a\.|n/a", re.IGNORECASE)
 _MARK = re.compile(rf"{_SURE_MARK.pattern}|-+|[*\u2013\u2014]|\.\.+|na|missing", re.IGNORECASE)
 _MARK_LINE = re.compile(rf"\n({_MARK.pattern})(?=\n)", re.IGNORECASE)
@@ -56,10 +56,10 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", unguarded(cell).strip())
 
 
-def _all_tidy(cells: list[str]) -> list[str]:
+def all_tidy(cells: list[str]) -> list[str]:
     together = "".join(cells)
     needs_more = "'" in together or not unicodedata.is_normalized("NFC", together)
-    return list(map(tidy if needs_more else str.strip, cells))
+    return list(map(tidy, cells)) if needs_more else kernels.stripped(cells)
 
 
 def is_value(text: str) -> bool:
@@ -68,20 +68,13 @@ def is_value(text: str) -> bool:
 
 def is_blank(text: str, reading: Reading) -> bool:
     """Whether a cell is a hole, or may be one."""
-    return text in HOLES or bool(_MARK.fullmatch(text)) or text in map(label, reading.missing)
-
-
-def without_blanks(cells: Sequence[str], reading: Reading) -> list[str]:
-    others = set(kernels.without_simple_numbers(cells))
-    blanks = {cell for cell in others if is_blank(cell, reading)}
-    blanks.update(map(label, reading.missing))
-    return list(itertools.filterfalse(blanks.__contains__, cells) if blanks else cells)
+    return text in reading.hole_texts or bool(_MARK.fullmatch(text))
 
 
 def distinct_cells(column: Array) -> list[Any]:
     """In the order in which they first appear, and without the holes."""
     if getattr(column.dtype, "storage", None) == "pyarrow":
-        return [cell for cell in as_arrow(column).unique().to_pylist() if cell is not None]
+        return [cell for cell in column.__arrow_array__().unique().to_pylist() if cell is not None]
     distinct = pd.unique(np.asarray(column))
     return list(distinct[pd.notna(distinct)])
 
@@ -94,17 +87,15 @@ class TextColumn:
         self.is_declared = reading.holds_labels(name)
         self.distinct = distinct = distinct_cells(column)
         self.stored: dict[str, float] = {}  # a workbook's numbers, to which no decimal mark applies
-        if isinstance(column.dtype, pd.StringDtype):
-            self.cells = _all_tidy(distinct)
+        if set(map(type, distinct)) <= {str}:
+            self.cells = all_tidy(distinct)
         else:
             self.cells = [tidy(x) if isinstance(x, str) else label(x) for x in distinct]
             self.stored = {label(x): x for x in distinct if isinstance(x, int | float)}
         once = self.cells if self.cells == distinct else dict.fromkeys(self.cells)
         self.texts = list(itertools.filterfalse(HOLES.__contains__, once))
         if reading.missing and (self.is_declared or not all(map(_is_quantity, self.texts))):
-            codes = {label(code) for code in reading.missing}
-            codes |= set(map(_shortest, codes))
-            self.texts = [text for text in self.texts if not {text, _shortest(text)} & codes]
+            self.texts = _without_codes(self.texts, reading)
         self.marks = _marks_among(self.texts)
 
     @cached_property
@@ -127,12 +118,12 @@ class TextColumn:
         self.texts = [text for text in self.texts if text not in dropped]
         return dropped
 
-    def typed(self, decimal: str | None, notes: list[str]) -> Array:
+    def typed(self, decimal: FileMark, notes: list[str]) -> Array:
         found = self._values(decimal, notes) if self.texts else np.empty(0)
         is_unchanged = found is self.texts and found == self.distinct
         if is_unchanged and isinstance(self.column.dtype, pd.StringDtype):
             return self.column
-        values, rows = pd.Series(found), self.positions
+        values, rows = pd.Series(found, copy=False), self.positions
         if self.texts != self.cells:
             place = {text: k for k, text in enumerate(self.texts)}
             rows = np.array([*(place.get(cell, -1) for cell in self.cells), -1])[rows]
@@ -144,7 +135,7 @@ class TextColumn:
         source = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
         return pd.api.extensions.take(source, rows, allow_fill=True)
 
-    def _values(self, decimal: str | None, notes: list[str]) -> Any:
+    def _values(self, decimal: FileMark, notes: list[str]) -> Any:
         if all(text.lower() in ("true", "false") for text in self.texts):
             return [text.lower() == "true" for text in self.texts]
         if self.is_declared:
@@ -155,20 +146,20 @@ class TextColumn:
             return dates
         return self._numbers(decimal, notes) or self._labels(notes)
 
-    def _numbered_levels(self, decimal: str | None) -> list[Any] | None:
+    def _numbered_levels(self, decimal: FileMark) -> list[Any] | None:
         """Numbers, if they print as the texts do, or if nothing else gives the levels an order."""
-        texts = [text.replace(decimal or ".", ".") for text in self.texts]
+        texts = [x.replace(",", ".") if "," in x and decimal() == "," else x for x in self.texts]
         if not all(PLAIN_NUMBER.fullmatch(text) and "," not in text for text in texts):
             return None
         numbers = [float(text) for text in texts]
-        needs_order = len((self.reading.ordered or {}).get(self.name, [None])) == 0
+        needs_order = len(self.reading.ordered.get(self.name, [None])) == 0
         if texts in ([*map(label, numbers)], [*map(repr, numbers)]) or (
             needs_order and len(set(numbers)) == len(numbers)
         ):
             return [int(x) if x.is_integer() and abs(x) < 2**63 else x for x in numbers]
         return None
 
-    def _numbers(self, decimal: str | None, notes: list[str]) -> list[Any] | None:
+    def _numbers(self, decimal: FileMark, notes: list[str]) -> list[Any] | None:
         texts = [text for text in self.texts if text not in self.stored]
         printed = printed_numbers(texts)
         if self.name in self.reading.numeric and (printed is None or not have_one_unit(printed)):
@@ -191,7 +182,7 @@ class TextColumn:
         found = {text: number.value(mark) for text, number in zip(texts, printed, strict=True)}
         if any(isinstance(number, int) and abs(number) >= 2**63 for number in found.values()):
             return None  # ids, which no type of number holds exactly
-        if twins := same_numbers(texts):
+        if twins := _same_numbers(texts):
             notes.append(
                 f"In column {self.name!r}, {twins[0]!r} and {twins[1]!r} were read as one number. "
                 f"If they are codes, give {option('nominal')}."
@@ -199,15 +190,17 @@ class TextColumn:
         found |= self.stored
         return [found[text] for text in self.texts]
 
-    def _decimal_mark(self, texts: list[str], fitting: set[str], decimal: str | None) -> str:
+    def _decimal_mark(self, texts: list[str], fitting: set[str], decimal: FileMark) -> str:
         """The user's mark, or else the column's own, or else the rest of the file's."""
         with_comma = [text for text in texts if "," in text]
         if self.reading.decimal or (with_comma and could_be_choices(texts)):
-            fitting = fitting & {decimal}
+            fitting = fitting & {decimal()}
         if len(fitting) == 1:
             return fitting.pop()
-        if fitting and (decimal or not with_comma):
-            return decimal or "."
+        if fitting and not (with_comma or "." in "".join(texts)):
+            return "."  # whole numbers, to which it makes no difference
+        if fitting and (decimal() or not with_comma):
+            return decimal() or "."
         example = (with_comma or [text for text in texts if "." in text] or texts)[0]
         raise unclear_mark(self.name, example)
 
@@ -217,7 +210,7 @@ class TextColumn:
         mostly_unique = len(self.texts) > max(_MOST_LABELS, len(self.column) / 2)
         if merge is False or (merge is None and mostly_unique):  # ids and free text
             return self.texts
-        keys = [" ".join(text.casefold().split()) for text in self.texts]
+        keys = list(map(_spelling_key, self.texts))
         if len(set(keys)) == len(keys):
             return self.texts
         counts = Counter(self.cells[k] for k in self.positions if k >= 0)
@@ -241,7 +234,7 @@ class TextColumn:
 
 
 def typed_columns(
-    columns: Sequence[TextColumn], decimal: str | None, notes: list[str]
+    columns: Sequence[TextColumn], decimal: FileMark, notes: list[str]
 ) -> list[Array]:
     """Give each column the type that its cells spell. A mark of a hole holds for the whole file."""
     marks = {mark for column in columns for mark in column.marks_of_holes()}
@@ -268,15 +261,33 @@ def unclear_mark(name: str, example: str) -> ValueError:
     )
 
 
-def same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
+def _same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
     """Two texts such as 250.1 and 250.10, which differ if they are codes or versions."""
-    if "." not in "".join(texts):
-        return None
     known = set(texts)
     for text in texts:
         if text[-1:] == "0" and text[:-1] in known and re.fullmatch(r"\d+\.\d*[1-9]0", text):
             return text[:-1], text
     return None
+
+
+def _without_codes(texts: list[str], reading: Reading) -> list[str]:
+    """A spelling that would be merged with one of the user's codes is that code."""
+    codes = {label(code) for code in reading.missing}
+    codes |= set(map(_shortest, codes))
+    by_key = {_spelling_key(code): code for code in codes}
+
+    def is_code(text: str) -> bool:
+        if text in codes or _shortest(text) in codes:
+            return True
+        if reading.merge_case is False or (code := by_key.get(_spelling_key(text))) is None:
+            return False
+        return reading.merge_case or not _case_may_matter(code, text)
+
+    return list(itertools.filterfalse(is_code, texts))
+
+
+def _spelling_key(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _marks_among(texts: list[str]) -> set[str]:
