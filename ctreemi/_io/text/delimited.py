@@ -21,7 +21,7 @@ from ctreemi._io.text.typing_columns import distinct_cells
 
 _HEAD = 50_000  # the characters that show the separator
 _TELLING_ROWS, _TELLING_WIDTH = 15, 5
-_IN_ONE_PIECE = 2**22  # the bytes up to which pandas is quicker without chunks
+_IN_ONE_PIECE = 2**22  # the characters up to which pandas is quicker without chunks
 _TYPED_HOLES = {hole for hole in HOLES if "#" not in hole}
 _NO_SEPARATOR = "\x1f"
 # Before 3.1, pandas gets the last digit of a float wrong unless it is asked.
@@ -32,6 +32,18 @@ _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS
 class Dialect(NamedTuple):
     separator: str
     quote: str = '"'
+
+
+class _Utf8Stream(io.BufferedIOBase):
+    """Text as bytes, piece by piece. One more copy of a large file would take a tenth longer."""
+
+    def __init__(self, text: str, start: int) -> None:
+        self.text, self.position = text, start
+
+    def read(self, size: int | None = -1) -> bytes:
+        start = self.position
+        self.position += len(self.text) if size is None or size < 0 else size // 4
+        return self.text[start : self.position].encode()
 
 
 def rows_of(text: str, dialect: Dialect) -> Iterator[Row]:
@@ -122,16 +134,14 @@ def parse(
     as_text: Collection[int],
 ) -> list[Array]:
     """Columns of plain numbers as numbers, unless that loses digits, and all others as text."""
-    data = text.encode()
-    start = len("".join(itertools.islice(kernels.lines_of(text), n_skipped_lines)).encode())
+    skipped = "".join(itertools.islice(kernels.lines_of(text), n_skipped_lines))
     has_zeros, has_spaces = kernels.cell_padding(
-        memoryview(data)[start:], ord(dialect.separator), ord(dialect.quote)
+        text, len(skipped.encode()), ord(dialect.separator), ord(dialect.quote)
     )
 
     def read(text_columns: Collection[int], **options: Any) -> dict[int, Array]:
-        (stream := io.BytesIO(data)).seek(start)
         reader: Any = pd.read_csv(
-            stream,
+            _Utf8Stream(text, len(skipped)),  # type: ignore[call-overload]
             sep=r"\s+" if dialect.separator == " " else dialect.separator,
             quotechar=dialect.quote,
             header=None,
@@ -141,7 +151,7 @@ def parse(
             decimal=decimal or ".",
             keep_default_na=False,
             na_values=HOLES if "#" in text else _TYPED_HOLES,  # pandas is slow to take in each
-            low_memory=len(data) > _IN_ONE_PIECE,
+            low_memory=len(text) > _IN_ONE_PIECE,
             compression=None,
             iterator=True,
             **_EXACT_FLOATS,
