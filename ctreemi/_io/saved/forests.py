@@ -15,7 +15,7 @@ from ctreemi._forest.parts import FOLDS, Sapling, Training, Woods
 from ctreemi._io.saved import archive
 from ctreemi._io.saved.archive import pack_column, pack_variable, unpack_column, unpack_variable
 from ctreemi._io.saved.skips import check_codings, pack_skips, unpack_skips
-from ctreemi._io.saved.soundness import _expect, check_columns
+from ctreemi._io.saved.soundness import check_columns, expect
 from ctreemi._tree.responses.kinds import responses_of
 
 _TWIG = {"threshold": "<f8", "variable": "<i4", "first_child": "<i4"}
@@ -78,8 +78,8 @@ def unpack_forest(saved: dict[str, Any]) -> Forest:
     )
     check_columns([*woods.outcomes, *(Column(x, np.empty(0)) for x in woods.predictors)], 0, 1)
     check_codings(woods.skips, woods.predictors, len(woods.predictors))
-    _expect([y.n_columns for y in responses_of(woods.outcomes)] == [len(woods.outcomes)], "outcome")
-    _expect(all(isinstance(x, int) and x > 0 for x in (woods.n, woods.m, woods.mtry)), "sizes")
+    expect([y.n_columns for y in responses_of(woods.outcomes)] == [len(woods.outcomes)], "outcome")
+    expect(all(isinstance(x, int) and x > 0 for x in (woods.n, woods.m, woods.mtry)), "sizes")
     training = None if saved["rows"] is None else _unpack_training(saved["rows"], woods)
     return Forest(
         woods, training, _unpack_filler(saved["filler"], woods), float(saved["oob_error"])
@@ -90,11 +90,11 @@ def _unpack_trees(saved: dict[str, Any]) -> list[Sapling]:
     """The kernel checks each tree's splits."""
     twigs = np.zeros(len(saved["twigs"]["variable"]), kernels.TWIG)
     for name, kind in _TWIG.items():
-        _expect(_is_array(saved["twigs"][name], kind, len(twigs)), "trees")
+        expect(_is_array(saved["twigs"][name], kind, len(twigs)), "trees")
         twigs[name] = saved["twigs"][name]
     sides, means = saved["sides"], saved["means"]
-    _expect(_is_array(sides, "u1", len(sides)) and _is_array(means, "<f8", *means.shape), "trees")
-    _expect(means.ndim == 2 and len(saved["sizes"]), "trees")
+    expect(_is_array(sides, "u1", len(sides)) and _is_array(means, "<f8", *means.shape), "trees")
+    expect(means.ndim == 2 and len(saved["sizes"]), "trees")
     return list(zip(*map(_parts, (twigs, sides, means), saved["sizes"].T), strict=True))
 
 
@@ -103,13 +103,13 @@ def _unpack_filler(saved: dict[str, Any], woods: Woods) -> Filler:
     skipped = [skipped_value(woods, v) for v in range(len(sizes))]
     codes = list(map(Code, _parts(saved["knots"], sizes), map(bool, by_level), skipped))
     for (knots, is_by_level, _), variable in zip(codes, woods.predictors, strict=True):
-        _expect(len(knots) and _is_array(knots, "<f8", len(knots)), "model for holes")
-        _expect(is_by_level or np.all(np.diff(knots) >= 0), "model for holes")
+        expect(len(knots) and _is_array(knots, "<f8", len(knots)), "model for holes")
+        expect(is_by_level or np.all(np.diff(knots) >= 0), "model for holes")
         if variable.kind == "nominal":
             check_columns([Column(variable, knots)], len(knots), 1)
     filler = Filler(codes, saved["means"], saved["scales"], saved["precision"], saved["offsets"])
     width = sum(code.width for code in codes)
-    _expect(
+    expect(
         _is_array(filler.means, "<f8", width)
         and _is_array(filler.scales, "<f8", width)
         and _is_array(filler.offsets, "<f8", width)
@@ -136,7 +136,7 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
     check_columns(plain + outcomes, n, woods.m)
     asked, units, bags, seeds = saved["asked"], saved["units"], saved["bags"], saved["seeds"]
     labels = pd.Index(archive.unpack_array(saved["labels"]))
-    _expect(
+    expect(
         [column.variable for column in predictors] == woods.predictors
         and not any(column.has_holes_left() for column in predictors + outcomes)
         and _is_array(asked, "bool", n, len(predictors))
@@ -149,13 +149,13 @@ def _unpack_training(saved: dict[str, Any], woods: Woods) -> Training:
     bags, targets = np.ascontiguousarray(bags), targets_of(outcomes)
     folds = saved.get("folds")  # forest 1 had none
     if folds is not None:
-        _expect(_is_array(folds, "u1", n) and folds.max() < FOLDS, "folds")
-        _expect(woods.m % FOLDS == 0 and woods.m > FOLDS, "folds")
+        expect(_is_array(folds, "u1", n) and folds.max() < FOLDS, "folds")
+        expect(woods.m % FOLDS == 0 and woods.m > FOLDS, "folds")
     return Training(predictors, asked, outcomes, targets, units, bags, seeds, labels, folds)
 
 
 def _parts(array: Any, sizes: Any) -> list[Any]:
-    _expect(min(sizes) >= 0 and sum(sizes) == len(array), "sizes")
+    expect(min(sizes) >= 0 and sum(sizes) == len(array), "sizes")
     return np.split(array, np.cumsum(sizes)[:-1])
 
 

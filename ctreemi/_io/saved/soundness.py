@@ -49,16 +49,16 @@ def check_tree(structure: Structure, info: Info, summaries: Sequence[Summary]) -
 
 
 def check_columns(columns: Iterable[Column], n: int, m: int) -> None:
-    _expect(isinstance(m, int) and m > 0, "m")
+    expect(isinstance(m, int) and m > 0, "m")
     for variable, values, rows, fills in columns:
         _check_variable(variable)
         what = f"column {variable.name!r}"
-        _expect(_is_array(values, n) and _fits_levels(values, variable), what)
-        _expect((rows is None) == (fills is None), what)
+        expect(_is_array(values, n) and _fits_levels(values, variable), what)
+        expect((rows is None) == (fills is None), what)
         if rows is not None and fills is not None:
-            _expect(_is_array(rows, len(rows), kind="i"), what)
-            _expect(np.all(np.diff(rows, prepend=-1, append=n) > 0), what)
-            _expect(_is_array(fills, len(rows), m) and _fits_levels(fills, variable), what)
+            expect(_is_array(rows, len(rows), kind="i"), what)
+            expect(np.all(np.diff(rows, prepend=-1, append=n) > 0), what)
+            expect(_is_array(fills, len(rows), m) and _fits_levels(fills, variable), what)
 
 
 def check_origin(origin: Origin) -> None:
@@ -66,66 +66,66 @@ def check_origin(origin: Origin) -> None:
     _check_types(origin, computed=dict, unmixed=Sequence, only_if=dict, by=Sequence)
     _check_types(origin, design=dict, two_level=bool, has_products=bool, cluster_level=Sequence)
     for_formula = (*origin.helpers, *origin.auxiliary, *origin.absent)
-    _expect(all(isinstance(name, str) for name in for_formula), "columns")
-    _expect(set(origin.design) <= set(ARGUMENTS), "design")
-    _expect(all(isinstance(name, str | None) for name in origin.design.values()), "design")
+    expect(all(isinstance(name, str) for name in for_formula), "columns")
+    expect(set(origin.design) <= set(ARGUMENTS), "design")
+    expect(all(isinstance(name, str | None) for name in origin.design.values()), "design")
     known = {*METHODS, kernels.FUNCTION_METHOD.name}
-    _expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
-    _expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
+    expect(origin.maxit is None or known.issuperset(origin.methods.values()), "methods")
+    expect(all(isinstance(shift, _NUMBER) for shift in origin.shifts.values()), "shifts")
 
 
 def check_design(design: ImputerDesign, columns: Sequence[Column]) -> None:
     _check_types(design, strata_are_terms=bool, cluster_level=Sequence, copied=Sequence)
-    _expect(design.parts.keys() == design.names.keys(), "design")
-    _expect(all(len(part) == len(columns[0].values) for part in design.parts.values()), "design")
-    _expect(_are_indices(design.cluster_level, len(design.prepared(columns))), "design")
-    _expect(_are_indices(design.copied, len(columns)), "design")
+    expect(design.parts.keys() == design.names.keys(), "design")
+    expect(all(len(part) == len(columns[0].values) for part in design.parts.values()), "design")
+    expect(_are_indices(design.cluster_level, len(design.prepared(columns))), "design")
+    expect(_are_indices(design.copied, len(columns)), "design")
 
 
 def check_plan(plan: Decisions, columns: Sequence[Column]) -> None:
     _check_types(plan, constants=dict, unimputable=dict, where=dict)
     columns = plan.gating.columns or columns
     positions = [field.position for field in plan.fields]
-    _expect(_are_indices([*positions, *plan.constants, *plan.left_alone], len(columns)), "plan")
-    _expect(len(set(positions)) == len(positions), "plan")
-    _expect(all(isinstance(value, _NUMBER) for value in plan.constants.values()), "plan")
+    expect(_are_indices([*positions, *plan.constants, *plan.left_alone], len(columns)), "plan")
+    expect(len(set(positions)) == len(positions), "plan")
+    expect(all(isinstance(value, _NUMBER) for value in plan.constants.values()), "plan")
     for field in plan.fields:
         _check_types(field, indicators=bool)
-        _expect(_are_indices(field.codes, len(field.variable.levels)), "plan")
+        expect(_are_indices(field.codes, len(field.variable.levels)), "plan")
 
 
 def check_new_row_steps(new_rows: NewRowSteps, n_fields: int) -> None:
     _check_steps(new_rows.steps, n_fields)
-    _expect(_are_indices([new_rows.fewest_sweeps], _MOST_SWEEPS), "plan")
+    expect(_are_indices([new_rows.fewest_sweeps], _MOST_SWEEPS), "plan")
 
 
 def check_rules(rules: Rules, n_fields: int) -> None:
     for total in rules.totals:
         _check_types(total, constant=_NUMBER, tolerance=_NUMBER, decimals=int | None, informs=bool)
-        _expect(_are_indices(total.parts, n_fields), "totals")
-        _expect(len(total.weights) == len(total.parts) > 0, "totals")
-        _expect(np.isfinite([*total.weights, total.constant, total.tolerance]).all(), "totals")
-    _expect(_are_indices(list(rules.roots()), n_fields), "totals")
+        expect(_are_indices(total.parts, n_fields), "totals")
+        expect(len(total.weights) == len(total.parts) > 0, "totals")
+        expect(np.isfinite([*total.weights, total.constant, total.tolerance]).all(), "totals")
+    expect(_are_indices(list(rules.roots()), n_fields), "totals")
 
 
 def check_run(run: Run, m: int) -> None:
     fields = run.plan.fields
     _check_steps(run.steps, len(fields))
     _check_types(run, maxit=int)
-    _expect(_are_indices(run.unmixed, len(fields)), "run")
-    _expect(_is_array(run.seeds, m, kind="u"), "seeds")
-    _expect(_is_array(run.traces, m, run.maxit, len(fields), 2), "traces")
-    _expect(_is_array(run.flags, len(run.steps), len(fields), kind="u"), "flags")
+    expect(_are_indices(run.unmixed, len(fields)), "run")
+    expect(_is_array(run.seeds, m, kind="u"), "seeds")
+    expect(_is_array(run.traces, m, run.maxit, len(fields), 2), "traces")
+    expect(_is_array(run.flags, len(run.steps), len(fields), kind="u"), "flags")
     for field, fills in zip(fields, run.fills, strict=True):
-        _expect(_is_array(fills, len(field.holes), m), "fills")
+        expect(_is_array(fills, len(field.holes), m), "fills")
 
 
 def _check_steps(steps: Iterable[Step], n_fields: int) -> None:
     for step in steps:
         _check_types(step, donors=int, shift=_NUMBER, predictors=Sequence, twins=Sequence)
-        _expect(step.method in METHODS, "methods")
-        _expect(_are_indices([step.target, *step.predictors, *step.twins], n_fields), "steps")
-        _expect([isinstance(bound, _NUMBER) for bound in step.bounds] == [True, True], "bounds")
+        expect(step.method in METHODS, "methods")
+        expect(_are_indices([step.target, *step.predictors, *step.twins], n_fields), "steps")
+        expect([isinstance(bound, _NUMBER) for bound in step.bounds] == [True, True], "bounds")
 
 
 def _check_variable(variable: Variable) -> None:
@@ -133,7 +133,7 @@ def _check_variable(variable: Variable) -> None:
     _check_types(variable, levels=list, function=str | None)
     distinct = {(type(level), level) for level in variable.levels}  # True and 1 may both be levels
     is_sound = variable.kind in get_args(Kind) and len(distinct) == len(variable.levels)
-    _expect(is_sound, f"column {variable.name!r}")
+    expect(is_sound, f"column {variable.name!r}")
 
 
 def _check_nodes(structure: Structure) -> None:
@@ -141,35 +141,35 @@ def _check_nodes(structure: Structure) -> None:
     kernels.find_leaves(structure, dict.fromkeys(range(len(structure.predictors)), np.empty(0)), 0)
     nodes, tests = structure.nodes, structure.tests
     inner = nodes[structure.inner_nodes]
-    _expect(np.array_equal(nodes["depth"], [0, *nodes["depth"][nodes["parent"][1:]] + 1]), "nodes")
-    _expect(np.isfinite(nodes["weight"]).all(), "nodes")
-    _expect(_are_indices(inner["policy"], len(kernels.Policy)), "nodes")
-    _expect(not nodes["n_surrogates"][structure.leaves].any(), "surrogates")
+    expect(np.array_equal(nodes["depth"], [0, *nodes["depth"][nodes["parent"][1:]] + 1]), "nodes")
+    expect(np.isfinite(nodes["weight"]).all(), "nodes")
+    expect(_are_indices(inner["policy"], len(kernels.Policy)), "nodes")
+    expect(not nodes["n_surrogates"][structure.leaves].any(), "surrogates")
     _check_routes(structure, inner, inner["n_children"])
     _check_routes(structure, structure.surrogates, np.full(len(structure.surrogates), 2))
-    _expect(tests.shape[1] == len(structure.predictors), "tests")
-    _expect(_are_indices(inner["tests"], len(tests)) and nodes["tests"].max() < len(tests), "tests")
+    expect(tests.shape[1] == len(structure.predictors), "tests")
+    expect(_are_indices(inner["tests"], len(tests)) and nodes["tests"].max() < len(tests), "tests")
 
 
 def _check_routes(structure: Structure, splits: Records, n_children: Indices) -> None:
     """Each level goes to a child that exists, or to none."""
-    _expect(structure.routes.ndim == 1, "splits")
+    expect(structure.routes.ndim == 1, "splits")
     has_route = splits["route"] >= 0
     for v in np.unique(splits["variable"][has_route]).tolist():
         own = has_route & (splits["variable"] == v)
         levels = np.arange(len(structure.predictors[v].levels))
         children = structure.routes[splits["route"][own, None] + levels]
-        _expect(np.all((children >= -1) & (children < n_children[own, None])), "splits")
+        expect(np.all((children >= -1) & (children < n_children[own, None])), "splits")
 
 
 def _check_ranges(structure: Structure) -> None:
     """The leaves' ranges of members follow one another, and a node's is that of its children."""
     starts, stops = structure.nodes["members_start"], structure.nodes["members_stop"]
     leaves, inner = structure.leaves[np.argsort(starts[structure.leaves])], structure.inner_nodes
-    _expect(np.array_equal(starts[leaves], np.append(0, stops[leaves[:-1]])), "rows")
+    expect(np.array_equal(starts[leaves], np.append(0, stops[leaves[:-1]])), "rows")
     parents, sizes = structure.nodes["parent"][1:], stops - starts
-    _expect(np.all(starts[parents] <= starts[1:]) and np.all(stops[1:] <= stops[parents]), "rows")
-    _expect(
+    expect(np.all(starts[parents] <= starts[1:]) and np.all(stops[1:] <= stops[parents]), "rows")
+    expect(
         sizes.min() > 0 and np.all(np.bincount(parents, sizes[1:])[inner] == sizes[inner]), "rows"
     )
 
@@ -181,23 +181,23 @@ def _check_members(structure: Structure) -> None:
     check_columns(columns, n, m)
     if not len(members):
         return
-    _expect(structure.nodes["members_stop"][0] == len(members), "rows")
-    _expect(_are_indices(members["row"], n), "rows")
-    _expect(np.all((members["weight"] > 0) & np.isfinite(members["weight"])), "rows")
-    _expect(_are_indices(members["first"], m) and members["mask"].all(), "rows")
-    _expect(not np.any(members["mask"] >> (m - members["first"]).astype(np.uint64)), "rows")
+    expect(structure.nodes["members_stop"][0] == len(members), "rows")
+    expect(_are_indices(members["row"], n), "rows")
+    expect(np.all((members["weight"] > 0) & np.isfinite(members["weight"])), "rows")
+    expect(_are_indices(members["first"], m) and members["mask"].all(), "rows")
+    expect(not np.any(members["mask"] >> (m - members["first"]).astype(np.uint64)), "rows")
     for column in columns:
         known = ~np.isnan(column.values)
         if column.rows is not None:
             known[column.rows] = True
-        _expect(known[members["row"]].all(), "rows")
+        expect(known[members["row"]].all(), "rows")
         if column.fills is not None and np.isnan(column.fills).any():
-            _expect(not np.isnan(Members(structure).sample([column]).values).any(), "rows")
+            expect(not np.isnan(Members(structure).sample([column]).values).any(), "rows")
 
 
 def _check_info(info: Info, structure: Structure) -> None:
     _check_types(info, formula=str, options=dict, m=int, n_original=int, n_dropped=_NUMBER)
-    _expect(info.m > 0, "m")
+    expect(info.m > 0, "m")
     _check_controls(info.controls)
     check_origin(info.origin)
     info.split_texts(info.test_columns(structure.tests[:0]))  # fails without this fit's columns
@@ -208,9 +208,9 @@ def _check_info(info: Info, structure: Structure) -> None:
     if isinstance(info, StackedInfo):
         _check_types(info, n_splits_before=int, n_splits_after=int)
         _check_nodes(info.grown)
-        _expect(len(info.verdicts) == len(info.grown.nodes), "tests")
+        expect(len(info.verdicts) == len(info.grown.nodes), "tests")
         chosen = info.verdicts["variable_min"][info.grown.inner_nodes]
-        _expect(_are_indices(chosen, len(structure.predictors)), "tests")
+        expect(_are_indices(chosen, len(structure.predictors)), "tests")
 
 
 def _check_guides(guides: Guides, structure: Structure) -> None:
@@ -218,12 +218,12 @@ def _check_guides(guides: Guides, structure: Structure) -> None:
         return
     inner = structure.nodes[structure.inner_nodes]
     n_children = dict(zip(inner["tests"].tolist(), inner["n_children"].tolist(), strict=True))
-    _expect(len(n_children) == len(inner) and guides.keys() <= n_children.keys(), "guides")
-    _expect(np.all(inner["policy"] == kernels.Policy.MAJORITY), "guides")
-    _expect(np.all(structure.nodes["weight"] > 0) and not len(structure.surrogates), "guides")
+    expect(len(n_children) == len(inner) and guides.keys() <= n_children.keys(), "guides")
+    expect(np.all(inner["policy"] == kernels.Policy.MAJORITY), "guides")
+    expect(np.all(structure.nodes["weight"] > 0) and not len(structure.surrogates), "guides")
     for key, (model, stand_ins) in guides.items():
         _check_side_model(model, n_children[key], structure.predictors)
-        _expect(n_children[key] == 2 or not stand_ins, "guides")
+        expect(n_children[key] == 2 or not stand_ins, "guides")
         for stand_in in stand_ins:
             _check_stand_in(stand_in, structure.predictors)
 
@@ -231,24 +231,24 @@ def _check_guides(guides: Guides, structure: Structure) -> None:
 def _check_side_model(model: SideModel, n_children: int, predictors: Sequence[Variable]) -> None:
     (variables, levels, centres, scales), means, covariance = model
     k = len(variables)
-    _expect(k <= MOST_TERMS and _are_indices(variables, len(predictors)), "guides")
-    _expect(_is_array(levels, k, kind="i") and _is_array(means, k, n_children), "guides")
-    _expect(_is_array(centres, k) and _is_array(scales, k) and np.all(scales > 0), "guides")
-    _expect(all(np.isfinite(x).all() for x in (centres, scales, means, covariance)), "guides")
-    _expect(np.allclose(covariance, covariance.T), "guides")
-    _expect(np.all(np.linalg.eigvalsh(covariance) > 0), "guides")
+    expect(k <= MOST_TERMS and _are_indices(variables, len(predictors)), "guides")
+    expect(_is_array(levels, k, kind="i") and _is_array(means, k, n_children), "guides")
+    expect(_is_array(centres, k) and _is_array(scales, k) and np.all(scales > 0), "guides")
+    expect(all(np.isfinite(x).all() for x in (centres, scales, means, covariance)), "guides")
+    expect(np.allclose(covariance, covariance.T), "guides")
+    expect(np.all(np.linalg.eigvalsh(covariance) > 0), "guides")
     for v, level in zip(variables, levels, strict=True):
-        _expect(level in (range(predictors[v].n_nominal_levels) or [-1]), "guides")
+        expect(level in (range(predictors[v].n_nominal_levels) or [-1]), "guides")
 
 
 def _check_stand_in(stand_in: StandIn, predictors: Sequence[Variable]) -> None:
     _check_types(stand_in, variable=int, agreement=_NUMBER, threshold=_NUMBER, reversed=bool)
-    _expect(_are_indices([stand_in.variable], len(predictors)), "guides")
+    expect(_are_indices([stand_in.variable], len(predictors)), "guides")
     route, n_levels = stand_in.route, predictors[stand_in.variable].n_nominal_levels
     if route is None:
-        _expect(not n_levels and np.isfinite(stand_in.threshold), "guides")
+        expect(not n_levels and np.isfinite(stand_in.threshold), "guides")
     else:
-        _expect(n_levels and len(route) == n_levels and _are_indices(route + 1, 3), "guides")
+        expect(n_levels and len(route) == n_levels and _are_indices(route + 1, 3), "guides")
 
 
 def _check_controls(controls: Controls) -> None:
@@ -258,7 +258,7 @@ def _check_controls(controls: Controls) -> None:
     _check_types(controls, minsplit=int, minbucket=int, mincatsize=int, maxsurrogate=int)
     _check_types(controls, maxdepth=int | None, maxvar=int | None, mtry=int | None)
     _check_types(controls, nodesize=int | None, nresample=int)
-    _expect(not controls.scores or isinstance(controls.scores, Iterable), "scores")
+    expect(not controls.scores or isinstance(controls.scores, Iterable), "scores")
 
 
 def _check_summary(summary: Summary, n_leaves: int) -> None:
@@ -275,36 +275,36 @@ def _check_summary(summary: Summary, n_leaves: int) -> None:
     }
     for name in shapes.keys() & saved.keys():
         is_absent = name in ("bounds", "std_error", "share_bounds") and saved[name] is None
-        _expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
+        expect(is_absent or _is_array(saved[name], *shapes[name]), "leaves")
     if "shares" in saved:
-        _expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")
+        expect(np.isin(summary.prediction, np.arange(n_levels)).all(), "leaves")
         factors = summary.response.prior_factors
-        _expect(factors is None or _is_array(factors, n_levels), "priors")
+        expect(factors is None or _is_array(factors, n_levels), "priors")
     if "curves" in saved:
         _check_curves(saved["curves"], n_leaves)
     for (times, *_), band in zip(saved.get("curves", ()), saved.get("bands") or (), strict=False):
-        _expect(all(_is_array(one, len(times)) for one in band), "curves")
+        expect(all(_is_array(one, len(times)) for one in band), "curves")
     if isinstance(summary, Effects):
         _check_effects(summary, n_leaves)
 
 
 def _check_curves(curves: Sequence[Any], count: int) -> None:
-    _expect(len(curves) == count, "curves")
+    expect(len(curves) == count, "curves")
     for times, survival, events, *_ in curves:
-        _expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
-        _expect(len(times) and isinstance(events, _NUMBER), "curves")
+        expect(_is_array(times, len(survival)) and _is_array(survival, len(times)), "curves")
+        expect(len(times) and isinstance(events, _NUMBER), "curves")
 
 
 def _check_model(model: NodeModel, outcomes: Sequence[Column]) -> None:
     is_cox, outcome = model.family == "cox", outcomes[0].variable
-    _expect(model.family in FAMILIES and is_cox == is_survival(outcomes), "model")
-    _expect(len(outcomes) == 1 + is_cox and len(outcome.levels) in (0, 2), "model")
-    _expect(model.parm != () and _are_indices(model.parm or (), len(model.terms)), "model")
-    _expect({one.term for one in model.coefficients} == set(range(len(model.terms))), "model")
+    expect(model.family in FAMILIES and is_cox == is_survival(outcomes), "model")
+    expect(len(outcomes) == 1 + is_cox and len(outcome.levels) in (0, 2), "model")
+    expect(model.parm != () and _are_indices(model.parm or (), len(model.terms)), "model")
+    expect({one.term for one in model.coefficients} == set(range(len(model.terms))), "model")
     for one in model.coefficients:
         _check_types(one, term=int, level=int | None, centre=_NUMBER, scale=_NUMBER)
-        _expect(np.isfinite([one.centre, one.scale]).all() and one.scale > 0, "model")
-        _expect(one.level in (range(len(model.terms[one.term].variable.levels)) or [None]), "model")
+        expect(np.isfinite([one.centre, one.scale]).all() and one.scale > 0, "model")
+        expect(one.level in (range(len(model.terms[one.term].variable.levels)) or [None]), "model")
 
 
 def _check_effects(effects: Effects, n_leaves: int) -> None:
@@ -312,13 +312,13 @@ def _check_effects(effects: Effects, n_leaves: int) -> None:
     size = 1 + len(model.coefficients)
     n_levels = sum(len(term.variable.levels) for term in model.terms)
     arrays = [working, means, *effects.table.values()]
-    _expect(all(_is_array(one, n_leaves, size) for one in arrays), "leaves")
-    _expect(np.isfinite([working, means]).all(), "leaves")
-    _expect(_is_array(seen, n_leaves, n_levels, kind="b"), "leaves")
-    _expect([list(map(type, own)) for own in effects.notes] == [[str] * size] * n_leaves, "leaves")
+    expect(all(_is_array(one, n_leaves, size) for one in arrays), "leaves")
+    expect(np.isfinite([working, means]).all(), "leaves")
+    expect(_is_array(seen, n_leaves, n_levels, kind="b"), "leaves")
+    expect([list(map(type, own)) for own in effects.notes] == [[str] * size] * n_leaves, "leaves")
     if effects.spans is not None:
-        _expect(_is_array(effects.spans, n_leaves, 2) and size > 1, "leaves")
-        _expect(np.isfinite(effects.spans).all(), "leaves")
+        expect(_is_array(effects.spans, n_leaves, 2) and size > 1, "leaves")
+        expect(np.isfinite(effects.spans).all(), "leaves")
     _check_curves(baselines, n_leaves if model.family == "cox" else 0)
 
 
@@ -341,9 +341,9 @@ def _are_indices(values: Any, length: int) -> bool:
 
 def _check_types(holder: object, **types: Any) -> None:
     for name, allowed in types.items():
-        _expect(isinstance(getattr(holder, name), allowed), name)
+        expect(isinstance(getattr(holder, name), allowed), name)
 
 
-def _expect(holds: object, part: str) -> None:
+def expect(holds: object, part: str) -> None:
     if not holds:
         raise ValueError(f"something is wrong with its {part}")
