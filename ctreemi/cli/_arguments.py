@@ -7,9 +7,9 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from importlib import metadata
 from typing import Any, NoReturn
 
+import ctreemi
 from ctreemi._base.checks import in_command_line
 from ctreemi._data.node_model import FAMILIES
 from ctreemi._impute.methods import METHODS
@@ -22,6 +22,14 @@ _FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or R file"
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+class _Version(argparse.Action):
+    """argparse's own would have every command look the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        print(f"ctreemi {ctreemi.__version__}")
+        parser.exit()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,9 +76,7 @@ def _complain(message: str) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser("ctreemi", description="Grow one readable tree from incomplete data.")
-    parser.add_argument(
-        "--version", action="version", version=f"ctreemi {metadata.version('ctreemi')}"
-    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[Any], str | None]) -> Any:

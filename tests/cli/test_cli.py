@@ -140,6 +140,7 @@ def test_the_program_starts_without_the_heavy_libraries(tmp_path):
     )
     assert "Calibrated tree" in done.stdout
     heavy = {"scipy.stats", "scipy.optimize", "matplotlib", "sklearn", "ctreemi.simulation"}
+    heavy |= {"numpy.f2py.crackfortran"}
     assert heavy.isdisjoint(done.stdout.split())
 
 

@@ -1,6 +1,7 @@
 """Dates as ISO 8601, SAS, Stata, SPSS and Excel spell them."""
 
 import datetime
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -29,24 +30,27 @@ _TIME = (
     rf" ?(?P<half>[AP]M)? ?(?P<zone>{_ZONE})?)?"
 )
 # Short forms with points or dashes must be padded, since 1.2.10 and 2024.1.2 are versions.
-_LAYOUTS = [
-    re.compile(_WEEKDAY + layout + _TIME, re.IGNORECASE)
-    for layout in (
-        r"(?P<year>\d{4})([-/]|\.(?=\d\d\.\d\d))(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        rf"(?=\d+/|.*\d{{4}}|\d\d.\d\d)(?P<first>\d\d?)([-/.])(?P<second>\d\d?)\2{_YEAR}",
-        rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*{_YEAR}",
-        rf"{_MONTH}[-/ ]{_DAY}[-/ ,]+{_YEAR}",
-        rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
-    )
-]
+_LAYOUTS = (
+    r"(?P<year>\d{4})([-/]|\.(?=\d\d\.\d\d))(?P<month>\d\d?)\2(?P<day>\d\d?)",
+    rf"(?=\d+/|.*\d{{4}}|\d\d.\d\d)(?P<first>\d\d?)([-/.])(?P<second>\d\d?)\2{_YEAR}",
+    rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*{_YEAR}",
+    rf"{_MONTH}[-/ ]{_DAY}[-/ ,]+{_YEAR}",
+    rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
+)
 _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+
+
+@functools.cache
+def _patterns() -> list[re.Pattern[str]]:
+    """Compiling them takes longer than reading a small file, which may have no dates."""
+    return [re.compile(_WEEKDAY + layout + _TIME, re.IGNORECASE) for layout in _LAYOUTS]
 
 
 def date_parts(text: str) -> dict[str, str] | None:
     if not _BEGINNING.match(text):
         return None
-    for layout in _LAYOUTS:
+    for layout in _patterns():
         if found := layout.fullmatch(text):
             return found.groupdict("")
     return None
