@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctreemi._base.checks import ReadingWarning, option, suggestion, warn
 from ctreemi._base.writing import PathLike
 from ctreemi._data.compacting import aligned_frames
 from ctreemi._data.description import descriptions_of
@@ -26,7 +27,7 @@ from ctreemi._impute.only_if import with_recovered_conditions
 from ctreemi._io import layouts
 from ctreemi._io.describing import as_described
 from ctreemi._io.opening import existing_file
-from ctreemi._io.options import Reading
+from ctreemi._io.options import OPTIONS, Reading
 from ctreemi._io.r.files import R_ENDINGS, is_table, r_table, read_r
 from ctreemi._io.r.imputations import r_imputations
 from ctreemi._io.read_table import stored_table
@@ -58,6 +59,8 @@ def read_imputations(
     --------
     >>> imputations = read_imputations("blimp.dat", names=["age", "y"], missing=[999])
     """
+    if unknown := next((name for name in options if name not in OPTIONS), None):
+        raise TypeError(f"There is no option {unknown!r}.{suggestion(unknown, OPTIONS)}")
     found = _read(path_or_paths, original, Reading(**options), expects_imputations=True)
     if not isinstance(found, Imputations):
         raise ValueError(
@@ -91,6 +94,7 @@ def _read(
 ) -> Imputations | pd.DataFrame:
     files = [existing_file(file) for file in _as_files(paths)]
     if len(files) == 1 and is_archive(files[0]):
+        _warn_of_unused(files[0], original, reading)
         return load_imputations(files[0])
     if len(files) == 1:
         files = layouts.mplus_files(files[0], reading.encoding) or files
@@ -105,6 +109,19 @@ def _read(
     if original is not None:
         own = as_described(as_frame(original).copy(), reading)
     return with_recovered_conditions(Imputations.from_frames(frames, own))
+
+
+def _warn_of_unused(file: Path, original: PathLike | Table, reading: Reading) -> None:
+    names = ("missing", "not_applicable", "nominal", "ordered", "names")
+    unused = [name for name in names if getattr(reading, name)]
+    if original is not None:
+        unused.append("original")
+    if unused:
+        warn(
+            f"{file} keeps the types and holes with which it was imputed. To change them with "
+            f"{' and '.join(map(option, unused))}, impute again.",
+            ReadingWarning,
+        )
 
 
 def _from_one_file(file: Path, reading: Reading, expects_imputations: bool) -> Frames:

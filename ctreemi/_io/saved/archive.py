@@ -21,6 +21,7 @@ from ctreemi._data.columns import Column, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description
 from ctreemi._data.encoding import arrow_categories
 from ctreemi._data.imputations import Origin
+from ctreemi._io.opening import existing_file
 
 VERSIONS = {"tree": 3, "imputations": 4, "forest": 2}
 MOST_BYTES = 2**34  # unpacked
@@ -140,7 +141,7 @@ def is_archive(path: PathLike) -> bool:
 @contextmanager
 def opened(path: PathLike) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the kind and the content. What goes wrong in using them is reported as damage."""
-    with open(path, "rb") as file:
+    with existing_file(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 if sum(one.file_size for one in archive.infolist()) > MOST_BYTES:
