@@ -99,6 +99,7 @@ def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which read_table drops."""
+    _check_holes_stay_apart(table)
     safe = table.copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
         if isinstance(column.dtype, pd.StringDtype) and not _needs_guard(column.array):
@@ -120,7 +121,7 @@ def _needs_guard(texts: Array) -> bool:
     return any(guarded(text) != text for text in distinct_cells(texts))
 
 
-def check_holes_stay_apart(table: pd.DataFrame) -> None:
+def _check_holes_stay_apart(table: pd.DataFrame) -> None:
     """Text files and workbooks spell a hole as text, which a label may spell too."""
     for name, column in table.items():
         if column.dtype.kind not in "OU":
@@ -140,13 +141,12 @@ def check_holes_stay_apart(table: pd.DataFrame) -> None:
 
 
 def _write_delimited(table: pd.DataFrame, draft: Path) -> None:
-    check_holes_stay_apart(table)
     text = delimited_text(table, "\t" if draft.suffix.lower() == ".tsv" else ",")
     draft.write_text(text, "utf-8", newline="")
 
 
 def _write_workbook(table: pd.DataFrame, draft: Path) -> None:
-    check_holes_stay_apart(table)
+    _check_holes_stay_apart(table)
     write_excel(table, draft)
 
 

@@ -1,8 +1,5 @@
 """What each command does, and the text that it prints. A docstring here is that command's help."""
 
-import contextlib
-import json
-import math
 import re
 from argparse import Namespace
 from pathlib import Path
@@ -13,17 +10,20 @@ import pandas as pd
 import ctreemi
 from ctreemi._base.checks import CtreemiWarning, listing, one_of, option, warn
 from ctreemi._data.design import design_of_table
+from ctreemi._data.formula import quoted
 from ctreemi._data.imputations import Imputations
 from ctreemi._data.sampling import ARGUMENTS
 from ctreemi._fit.from_raw import fit_raw
 from ctreemi._fit.independence import warn_of_groups_in
 from ctreemi._fit.preparation import DEFAULT_M
 from ctreemi._forest.forest import Forest, flat_predictions
-from ctreemi._io.write import check_holes_stay_apart, delimited_text, format_of
+from ctreemi._io.write import delimited_text, format_of
 from ctreemi._tree.prediction.predictions import flat_table
 from ctreemi._tree.tree import Tree
 from ctreemi._tree.value_text import p_text
 from ctreemi.cli._inputs import protect_inputs, read, read_for
+from ctreemi.cli._json import json_text
+from ctreemi.cli._options import given_options, imputation_settings, name_and_value, names_in
 
 if TYPE_CHECKING:
     from ctreemi.tables._results import Result
@@ -33,8 +33,7 @@ _PLOT_OPTIONS = ("size", "layout", "panel", "labels", "digits", "colors", "depth
 
 def fit(options: Namespace) -> str:
     """Grow a tree from a file, and print it."""
-    quoted, bare = re.findall("`([^`]+)`", options.formula), re.findall(r"[\w.]+", options.formula)
-    design, centring = _given(options, *ARGUMENTS), _given(options, "center_by")
+    design, centring = given_options(options, *ARGUMENTS), given_options(options, "center_by")
     for method, given in (("calibrated", design), ("stacked", centring)):
         if given and options.method != method:
             raise ValueError(f"{option(next(iter(given)))} needs --method {method}.")
@@ -42,19 +41,17 @@ def fit(options: Namespace) -> str:
         format_of(options.coefficients)  # a wrong ending should not wait for the fit
         if "|" not in re.sub("`[^`]+`", "", options.formula):
             raise ValueError("--coefficients needs a model in the formula, as in 'y ~ arm | x'.")
-    named = [*quoted, *bare, *options.auxiliary, *_described(options)]
+    named = [*names_in(options.formula), *options.auxiliary, *_described(options)]
+    plotting = _plot_settings(options)
     data = read(options, [*named, *(design | centring).values()])
-    control = {"alpha": options.alpha, **dict(map(_control, options.control))} | design | centring
-    control |= _given(options, "family", "parm")
+    control = (
+        {"alpha": options.alpha, **dict(map(name_and_value, options.control))} | design | centring
+    )
+    control |= given_options(options, "family", "parm")
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
-    imputing["imputation"] = _imputation(options)
+    imputing["imputation"] = imputation_settings(options)
     if options.method == "ctree" or isinstance(data, Imputations):
-        for name in ("derived", "only_if", "impute_all", "by"):
-            if getattr(options, name):
-                flag = name.replace("_", "-")
-                raise ValueError(
-                    f"--{flag} is a setting for imputing, but nothing is imputed here."
-                )
+        _refuse_imputing(options)
     if options.method == "ctree":
         tree = ctreemi.ctree(options.formula, _one_table(data), seed=options.seed, **control)
     elif options.method == "calibrated":
@@ -73,15 +70,29 @@ def fit(options: Namespace) -> str:
         )
     if options.coefficients:
         ctreemi.write_table(tree.coefficients, options.coefficients)
-    return _present(tree, data, options)
+    return _present(tree, data, plotting, options)
+
+
+def _refuse_imputing(options: Namespace) -> None:
+    for name in ("derived", "only_if", "impute_all", "by"):
+        if getattr(options, name):
+            raise ValueError(
+                f"{option(name)} is a setting for imputing, but nothing is imputed here."
+            )
+    if options.auxiliary and options.method != "calibrated":
+        raise ValueError(
+            "--auxiliary helps to impute, but nothing is imputed here. To keep a column out of the "
+            f"tree, write '. - {quoted(options.auxiliary[0])}' in the formula."
+        )
 
 
 def demo(options: Namespace) -> str:
     """Grow the tree of New York's 1973 ozone readings."""
     protect_inputs(options)
     _described(options)
+    plotting = _plot_settings(options)
     tree = ctreemi.ctree_mi("Ozone ~ .", ctreemi.datasets.airquality(), seed=1)
-    return _present(tree, None, options)
+    return _present(tree, None, plotting, options)
 
 
 def impute(options: Namespace) -> str | None:
@@ -89,13 +100,13 @@ def impute(options: Namespace) -> str | None:
     saves = options.output is not None and Path(options.output).suffix.lower() == ".ctreemi"
     if options.output is not None and not saves:
         format_of(options.output)  # a wrong ending should not wait for the imputation
-    design = _given(options, *ARGUMENTS)
+    design = given_options(options, *ARGUMENTS)
     imputations = ctreemi.impute(
         _one_table(read(options, design.values())),
         DEFAULT_M if options.m is None else options.m,
         options.maxit,
         method=options.method,
-        **_imputation(options),
+        **imputation_settings(options),
         **design,
         seed=options.seed,
         n_jobs=options.jobs,
@@ -103,8 +114,7 @@ def impute(options: Namespace) -> str | None:
     if not saves and Path(options.output or "").suffix.lower() not in (".sav", ".parquet"):
         _warn_of_lost_order(imputations)
     if options.output is None:
-        check_holes_stay_apart(long := imputations.to_long(include_original=True))
-        return delimited_text(long)
+        return delimited_text(imputations.to_long(include_original=True))
     if saves:
         imputations.save(options.output)
     else:
@@ -124,6 +134,8 @@ def _warn_of_lost_order(imputations: Imputations) -> None:
 
 def predict(options: Namespace) -> str | None:
     """Give each row of a file its prediction, from a saved tree or forest."""
+    if options.output is not None:
+        format_of(options.output)
     model = ctreemi.load(options.tree)
     if isinstance(model, Imputations):
         raise ValueError(f"{options.tree} holds imputations, and not a tree or a forest.")
@@ -146,13 +158,13 @@ def confirm(options: Namespace) -> str:
     if options.within and options.fixed is not None:
         raise ValueError("--within gives each cluster a fixed effect already: drop --fixed.")
     tree = _load_tree(options.tree)
-    columns = _given(options, *ARGUMENTS, "fixed")
-    data = read_for(tree, options, [*columns.values(), *_described(options)])
+    columns = given_options(options, *ARGUMENTS, "fixed")
+    data = read_for(tree, options, [*columns.values(), *options.auxiliary, *_described(options)])
     settings = columns | {
         "m": options.m,
         "alpha": options.alpha,
         "auxiliary": options.auxiliary,
-        "imputation": _imputation(options),
+        "imputation": imputation_settings(options),
         "seed": options.seed,
         "n_jobs": options.jobs,
     }
@@ -168,7 +180,7 @@ def confirm(options: Namespace) -> str:
         tables["effects"] = found.effects
     if options.within:
         tables["summary"] = found.summary
-    return _json(tables, methods=found.report()) if options.json else str(found)
+    return json_text(tables, methods=found.report()) if options.json else str(found)
 
 
 def missing(options: Namespace) -> str:
@@ -208,60 +220,26 @@ def _load_tree(path: str) -> Tree:
     return tree
 
 
-def _given(options: Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
+def _plot_settings(options: Namespace) -> dict[str, Any]:
+    if options.plot_options and not options.plot:
+        raise ValueError("--plot-options needs --plot FILE.")
+    settings = dict(name_and_value(given, "--plot-options") for given in options.plot_options)
+    for name in settings:
+        one_of("Each name in --plot-options", name, _PLOT_OPTIONS)
+    return settings
 
 
-def _imputation(options: Namespace) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "derived": _by_column(options.derived, "--derived takes COLUMN=FORMULA"),
-        "only_if": _by_column(options.only_if, "--only-if takes COLUMN=CONDITION"),
-        "by": options.by,
-    }
-    if options.impute_all and options.only_if:
-        raise ValueError("--impute-all takes every column to apply everywhere: drop --only-if.")
-    given = {name: value for name, value in settings.items() if value}
-    return given | {"only_if": False} if options.impute_all else given
-
-
-def _by_column(entries: list[str], usage: str) -> dict[str, str | None]:
-    texts = {}
-    for given in entries:
-        name, equals, text = given.partition("=")
-        if not equals or text.startswith("=") or name.endswith(("!", "<", ">")):
-            raise ValueError(f"{usage}, not {given!r}.")
-        texts[name.strip().strip("`")] = text.strip() or None
-    return texts
-
-
-def _control(given: str, flag: str = "--control") -> tuple[str, Any]:
-    name, equals, text = given.partition("=")
-    if not equals:
-        raise ValueError(f"{flag} takes NAME=VALUE, not {given!r}.")
-    constants = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
-    if text.lower() in constants:
-        return name, constants[text.lower()]
-    with contextlib.suppress(ValueError):
-        return name, json.loads(text)
-    return name, text
-
-
-def _present(tree: Tree, data: Any, options: Namespace) -> str:
+def _present(tree: Tree, data: Any, plotting: dict[str, Any], options: Namespace) -> str:
     if options.save:
         tree.save(options.save)
     if options.plot:
-        settings = dict(_control(given, "--plot-options") for given in options.plot_options)
-        for name in settings:
-            one_of("Each name in --plot-options", name, _PLOT_OPTIONS)
-        tree.plot(options.plot, **settings)
-    elif options.plot_options:
-        raise ValueError("--plot-options needs --plot FILE.")
+        tree.plot(options.plot, **plotting)
     _write_documents(tree, data, options)
     if options.json:
         tables = {"splits": tree.splits, "leaves": tree.node_table()}
         if tree.structure.model is not None:
             tables["coefficients"] = tree.coefficients
-        return _json(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
+        return json_text(tables, call=tree.info.call, n=tree.info.n_original, methods=tree.report())
     return str(tree)
 
 
@@ -286,14 +264,3 @@ def _write_documents(result: "Result", data: Any, options: Namespace) -> None:
     if options.subgroup_table:
         table = ctreemi.tables.subgroups(result, data, options.describe, medians=options.medians)
         table.save(options.subgroup_table)
-
-
-def _json(tables: dict[str, pd.DataFrame], **others: Any) -> str:
-    # pandas's own JSON would round small p-values to 0.
-    records = {
-        name: table.astype(object)
-        .where(table.notna() & ~table.isin([float("inf"), -float("inf")]), None)
-        .to_dict("records")
-        for name, table in tables.items()
-    }
-    return json.dumps(others | records, indent=2, default=str)

@@ -1,13 +1,13 @@
 """The command that grows a forest. Its docstring is its help."""
 
-import re
 from argparse import Namespace
 
 import pandas as pd
 
 import ctreemi
-from ctreemi.cli._commands import _control, _given, _imputation, _json
 from ctreemi.cli._inputs import read
+from ctreemi.cli._json import json_text
+from ctreemi.cli._options import given_options, imputation_settings, name_and_value, names_in
 
 
 def forest(options: Namespace) -> str:
@@ -16,16 +16,17 @@ def forest(options: Namespace) -> str:
         raise ValueError("A forest takes --cluster, but no --survey-weights or --strata.")
     if options.with_rows and not options.save:
         raise ValueError("--with-rows needs --save.")
-    quoted, bare = re.findall("`([^`]+)`", options.formula), re.findall(r"[\w.]+", options.formula)
-    design = _given(options, "cluster")
-    data = read(options, [*quoted, *bare, *options.auxiliary, *design.values()])
-    settings = dict(map(_control, options.control)) | design | _given(options, "mtry", "m")
+    design = given_options(options, "cluster")
+    data = read(options, [*names_in(options.formula), *options.auxiliary, *design.values()])
+    settings = (
+        dict(map(name_and_value, options.control)) | design | given_options(options, "mtry", "m")
+    )
     grown = ctreemi.cforest(
         options.formula,
         data,
         options.ntree,
         auxiliary=options.auxiliary,
-        imputation=_imputation(options),
+        imputation=imputation_settings(options),
         seed=options.seed,
         n_jobs=options.jobs,
         **settings,
@@ -37,7 +38,7 @@ def forest(options: Namespace) -> str:
         ctreemi.plots.importance(table, options.plot)
     if options.json:
         error = None if pd.isna(grown.oob_error) else grown.oob_error
-        return _json({"importance": table.reset_index()}, n=grown.structure.n, oob_error=error)
+        return json_text({"importance": table.reset_index()}, n=grown.structure.n, oob_error=error)
     return (
         f"{repr(grown)[1:-1]}\nSquared error out of bag: {grown.oob_error:.4g}\n\n"
         + table.to_string(float_format="{:.3g}".format, index_names=False)

@@ -101,7 +101,7 @@ def protect_inputs(options: Namespace) -> None:
 
     taken = paths("original", "tree")
     for files in (getattr(options, "file", []), paths("imputer")):
-        taken += files_read(files, options.encoding) if files else []
+        taken += files_read(files, getattr(options, "encoding", None)) if files else []
     for output in paths(
         "output", "plot", "report", "save", "coefficients", "leaf_table", "subgroup_table"
     ):
