@@ -195,3 +195,13 @@ def as_names(names: Any) -> tuple[str, ...]:
     if isinstance(names, tuple) and not names:
         return names
     return tuple(dict.fromkeys(map(str, names if pd.api.types.is_list_like(names) else [names])))
+
+
+def csv_columns(source: Any, **options: Any) -> dict[Any, Array]:
+    """The columns that `pandas.read_csv` parses, by name. Text may still be held as objects.
+
+    The public way goes on to build a frame, which makes `read_table` a sixth slower on 1,000 rows.
+    """
+    with pd.read_csv(source, engine="c", iterator=True, **options) as reader:
+        _, _, columns = reader._engine.read()
+    return dict(columns)

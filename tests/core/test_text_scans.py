@@ -15,8 +15,7 @@ def test_padding_is_found_wherever_it_stands():
     for text in itertools.chain(short, long):
         lines = b"\n" + text + b"\n"
         expected = bool(zeros.search(lines)), bool(spaces.search(lines))
-        found = kernels.cell_padding("é, 007" + text.decode(), 7, ord(","), ord('"'))
-        assert found == expected, text
+        assert kernels.cell_padding(memoryview(text), ord(","), ord('"')) == expected, text
 
 
 def test_simple_numbers():

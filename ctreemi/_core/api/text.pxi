@@ -1,7 +1,6 @@
 # The looks at a text file that would take longer in Python than pandas takes to parse it.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 
 
 cdef enum:
@@ -43,24 +42,22 @@ cdef uint8_t find_cell_starts(
     return zero & STARTS_WITH_ZERO | space & STARTS_WITH_SPACE
 
 
-def cell_padding(str text not None, Py_ssize_t start, uint8_t separator, uint8_t quote):
+def cell_padding(const uint8_t[::1] text not None, uint8_t separator, uint8_t quote):
     """Whether some cell is like 07 or begins like 007, and whether some begins with a space.
 
-    `start` counts the bytes of UTF-8 to skip. A date such as 07/04/2024 is not padded with zeros.
+    A date such as 07/04/2024 is not padded with zeros.
     """
-    cdef Py_ssize_t size
-    cdef const char* body = PyUnicode_AsUTF8AndSize(text, &size)  # which copies no ASCII
-    cdef uint8_t found
+    cdef Py_ssize_t size = text.shape[0]
+    cdef uint8_t found = 0
     cdef bytes end
-    start = min(max(start, 0), size)
-    body, size = body + start, size - start
-    with nogil:
-        found = find_cell_starts(<const uint8_t*>body, size, separator, quote)
+    if size:
+        with nogil:
+            found = find_cell_starts(&text[0], size, separator, quote)
     # The two ends again, as if other lines lay beyond them.
     if size < 4:
-        ends = [b"\n" + body[:size] + b"\n\n"]
+        ends = [b"\n" + bytes(text) + b"\n\n"]
     else:
-        ends = [b"\n" + body[:3], body[size - 3:size] + b"\n\n"]
+        ends = [b"\n" + bytes(text[:3]), bytes(text[size - 3:]) + b"\n\n"]
     for end in ends:
         found |= find_cell_starts(end, len(end), separator, quote)
     return bool(found & STARTS_WITH_ZERO), bool(found & STARTS_WITH_SPACE)

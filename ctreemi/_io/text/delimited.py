@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ctreemi._core import kernels
-from ctreemi._data.tables import Array
+from ctreemi._data.tables import Array, csv_columns
 from ctreemi._io.options import HOLES
 from ctreemi._io.text.margins import SAMPLE_ROWS, Row
 from ctreemi._io.text.numbers import PLAIN_NUMBER, ZERO_PADDED
@@ -32,18 +32,6 @@ _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS
 class Dialect(NamedTuple):
     separator: str
     quote: str = '"'
-
-
-class _Utf8Stream(io.BufferedIOBase):
-    """Text as bytes, piece by piece. One more copy of a large file would take a tenth longer."""
-
-    def __init__(self, text: str, start: int) -> None:
-        self.text, self.position = text, start
-
-    def read(self, size: int | None = -1) -> bytes:
-        start = self.position
-        self.position += len(self.text) if size is None or size < 0 else size // 4
-        return self.text[start : self.position].encode()
 
 
 def rows_of(text: str, dialect: Dialect) -> Iterator[Row]:
@@ -100,19 +88,19 @@ def find_dialect(text: str) -> tuple[Dialect, list[Row]]:
 
 def _evenness(rows: list[Row], separator: str, has_quotes: bool) -> float:
     split = [row.cells for row in rows if len(row.cells) > 1]
-    if not split or _is_lone_column(rows, split, separator):
+    if not split or _is_lone_column(rows, split, separator, has_quotes):
         return 0
     # A wrong separator leaves quotes within the cells.
     n_quoted = sum('"' in "".join(cells) for cells in split) if has_quotes else 0
     return max(Counter(map(len, split)).values()) / len(rows) * (1 - 0.1 * n_quoted / len(split))
 
 
-def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str) -> bool:
+def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str, has_quotes: bool) -> bool:
     """Whether the separator is only part of some labels, or a decimal comma."""
     if separator == " ":
         has_numbers = any(PLAIN_NUMBER.fullmatch(cell) for cells in split for cell in cells)
         n_even = max(Counter(map(len, split)).values())
-        is_grid = n_even == len(rows) > 3 and len(split[0]) > 2
+        is_grid = n_even == len(rows) > 3 and (len(split[0]) > 2 or has_quotes)
         if not (has_numbers or is_grid) or n_even < 0.8 * len(rows) - 1:
             return True
     if len(rows[0].cells) > 1:
@@ -134,14 +122,16 @@ def parse(
     as_text: Collection[int],
 ) -> list[Array]:
     """Columns of plain numbers as numbers, unless that loses digits, and all others as text."""
-    skipped = "".join(itertools.islice(kernels.lines_of(text), n_skipped_lines))
+    data = text.encode()
+    start = len("".join(itertools.islice(kernels.lines_of(text), n_skipped_lines)).encode())
     has_zeros, has_spaces = kernels.cell_padding(
-        text, len(skipped.encode()), ord(dialect.separator), ord(dialect.quote)
+        memoryview(data)[start:], ord(dialect.separator), ord(dialect.quote)
     )
 
     def read(text_columns: Collection[int], **options: Any) -> dict[int, Array]:
-        reader: Any = pd.read_csv(
-            _Utf8Stream(text, len(skipped)),  # type: ignore[call-overload]
+        (stream := io.BytesIO(data)).seek(start)
+        found = csv_columns(
+            stream,
             sep=r"\s+" if dialect.separator == " " else dialect.separator,
             quotechar=dialect.quote,
             header=None,
@@ -153,16 +143,13 @@ def parse(
             na_values=HOLES if "#" in text else _TYPED_HOLES,  # pandas is slow to take in each
             low_memory=len(text) > _IN_ONE_PIECE,
             compression=None,
-            iterator=True,
             **_EXACT_FLOATS,
             **options,
         )
-        # The public way builds a frame, only for us to take it apart: a third of a small read.
-        with reader, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            found = reader._engine.read()[2]
         return {k: column if len(column) else np.empty(0) for k, column in found.items()}
 
-    columns = read(as_text)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        columns = read(as_text)
     lost = {k for k, column in columns.items() if _has_lost_text(column)}
     codes = {k for k, column in columns.items() if has_zeros and _may_be_codes(column)}
     if again := sorted(lost | codes):

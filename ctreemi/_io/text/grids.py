@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.core.internals.managers import create_block_manager_from_column_arrays
 
 from ctreemi._base.checks import ReadingWarning, option, warn
-from ctreemi._data.tables import Array, find_column, positions_by_name
+from ctreemi._data.tables import Array, find_column, frame_of_arrays, positions_by_name
 from ctreemi._io.options import Reading
 from ctreemi._io.text.margins import Row
 from ctreemi._io.text.typing_columns import FileMark, TextColumn, all_tidy, typed_columns
+
+_MOST_ROWS_TO_COPY = 2000  # beyond them, a column's copy costs more than pandas's checks of it
 
 
 def names_of(header: list[str], cases: Sequence[Row], reading: Reading) -> list[str]:
@@ -73,11 +74,9 @@ def typed_table(
 
 
 def _frame(arrays: list[Array], names: list[str], n_rows: int) -> pd.DataFrame:
-    """The public way takes twice as long, and `frame_of_arrays` copies all the numbers."""
-    axes = [pd.Index(names), pd.RangeIndex(n_rows)]
-    blocks = create_block_manager_from_column_arrays(arrays, axes, False, [None] * len(arrays))
-    frame: pd.DataFrame = pd.DataFrame._from_mgr(blocks, axes)  # type: ignore[operator]
-    return frame
+    if n_rows <= _MOST_ROWS_TO_COPY:
+        return frame_of_arrays(arrays, pd.Index(names), pd.RangeIndex(n_rows))
+    return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
 
 def _is_text(column: Array) -> bool:

@@ -42,8 +42,8 @@ def read_text(path: Path, encoding: str | None) -> str:
         data = parsed(path, lambda: unpack(data))
     if encoding is None:
         # A byte beyond ASCII may come late. Without one, the rest adds nothing to the beginning.
-        telling = data[:_TELLING_BYTES] if data.isascii() else data
-        found = chardet.detect(telling, include_encodings=_ENCODINGS, max_bytes=len(telling) + 1)
+        most = _TELLING_BYTES if data.isascii() else len(data) + 1
+        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=most)
         encoding = found["encoding"] or "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff")
