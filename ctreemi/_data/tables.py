@@ -203,5 +203,5 @@ def csv_columns(source: Any, **options: Any) -> dict[Any, Array]:
     The public way goes on to build a frame, which makes `read_table` a sixth slower on 1,000 rows.
     """
     with pd.read_csv(source, engine="c", iterator=True, **options) as reader:
-        _, _, columns = reader._engine.read()
+        _, _, columns = reader._engine.read()  # type: ignore[attr-defined]
     return dict(columns)
