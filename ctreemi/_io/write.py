@@ -106,8 +106,8 @@ def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
             continue
         if column.dtype.kind in "OU":
             # As objects, or pandas would make floats of whole numbers that stand among holes.
-            cells = pd.Series(list(map(guarded, column.astype(object))), table.index, object)
-            safe.isetitem(position, cells)
+            cells = pd.Series(list(map(guarded, column.astype(object))), dtype=object)
+            safe.isetitem(position, cells.array)
         elif column.dtype == np.float32:  # whose shortest digits would be read as another double
             safe.isetitem(position, column.to_numpy(np.float64))
     safe = safe.rename(columns=guarded)

@@ -66,3 +66,45 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(file.name, file.read_text(encoding="utf-8")) for file in tmp_path.iterdir()] == [
         ("t.sav", "old")
     ]
+
+
+def test_an_unknown_option_for_imputations(tmp_path):
+    with pytest.raises(TypeError, match=r"no option 'mising'\. Did you mean 'missing'"):
+        ctreemi.read_imputations(tmp_path / "t.csv", mising=[9])
+
+
+def test_saved_imputations_take_no_options_of_reading(tmp_path):
+    air = ctreemi.datasets.airquality()
+    ctreemi.impute(air, 2, seed=1).save(path := tmp_path / "i.ctreemi")
+    with pytest.warns(ctreemi.ReadingWarning, match="missing and .*nominal and .*original"):
+        ctreemi.read_imputations(path, original=air, missing=[9], nominal=["Month"])
+
+
+def test_a_list_of_files_in_another_encoding(tmp_path):
+    names = [f"\u0142{k}.dat" for k in (1, 2)]
+    for k, name in enumerate(names):
+        (tmp_path / name).write_text(f"1.5 2\n{k}.5 3\n", "ascii")
+    (path := tmp_path / "list.dat").write_text("\n".join(names), "cp1250")
+    assert ctreemi.read_imputations(path, names=["a", "b"], encoding="cp1250").m == 2
+
+
+def test_a_long_row_is_not_taken_for_a_file_s_name(tmp_path):
+    rows = [f"{m} {'x' * 300}/{k} {k or m / 2}\n" for m in (1, 2) for k in range(30)]
+    (path := tmp_path / "t.dat").write_text("".join(rows), "ascii")
+    assert ctreemi.read_imputations(path, names=["text", "y"]).m == 2
+
+
+@pytest.mark.parametrize("ending", ["parquet", "sav", "dta"])
+def test_a_value_that_was_once_a_missing_code_is_written(ending, tmp_path):
+    (source := tmp_path / "t.csv").write_text("a,b\n9,9\n1,2\n", "ascii")
+    table = ctreemi.read_table(source, missing=[9])
+    table["a"] = table["a"].fillna(9)
+    ctreemi.write_table(table, path := tmp_path / f"t.{ending}")
+    assert ctreemi.read_table(path)["a"].tolist() == [9, 1]
+
+
+@pytest.mark.parametrize(("first", "kind"), [(10**17, int), (10**25, str)])
+def test_parquet_keeps_long_levels_apart(first, kind, tmp_path):
+    ids = [first + 1, first + 2]
+    ctreemi.write_table(pd.DataFrame({"id": pd.Categorical(ids)}), path := tmp_path / "t.parquet")
+    assert ctreemi.read_table(path)["id"].tolist() == list(map(kind, ids))

@@ -236,6 +236,9 @@ def test_nameless_first_columns(read):
     assert list(read(",a,b\nFiat,1,2\nVolvo,3,4\n")) == ["rownames", "a", "b"]
     assert read(",a\n101,1\n205,3\n")["rownames"].tolist() == [101, 205]
     assert list(read("1 5 6\n1 7 8\n", names=["a", "b"])) == ["", "a", "b"]
+    assert list(read("1 5 6\n2 7 8\n", names=["a", "b"])) == ["a", "b"]
+    with pytest.raises(ValueError, match="has 3 columns, but the option names gives 2"):
+        read("31 5 6\n45 7 8\n", names=["a", "b"])
     with says("Took line 1"):
         assert list(read("0,1\n5.5,2\n7,3\n")) == ["0", "1"]
 
@@ -272,6 +275,99 @@ def test_a_late_margin_among_nothing_but_labels(line, report, read):
     with says(f"line 82, as {report}"):
         assert len(read(f"sex,town\n{cases}{line}\n{cases}")) == 160
     assert len(read(f"sex,town\n{cases}\t,\t\n{cases}")) == 160
+
+
+def late(separator, first, last):
+    """A file whose last case alone differs."""
+    rows = [["a", "b"], *[first] * 99, last]
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+def test_the_decimal_mark_however_late_it_shows(separator, read):
+    assert read(late(separator, ["1.250", "3"], ["1.500", "7,5"]))["a"][0] == 1250
+    assert read(late(separator, ["1.250", "3"], ["1.500", "2.5"]))["a"][0] == 1.25
+    assert read(late(separator, ["1,250", "3"], ["1,500", "2.5"]))["a"][0] == 1250
+
+
+def test_a_late_unclear_point_between_semicolons(read):
+    with pytest.raises(ValueError, match=r"'a' holds '1\.250'.*decimal"):
+        read(late(";", ["900", "3"], ["1.250", "3"]))
+
+
+def test_decimal_commas_between_commas(read):
+    content = late(",", ["1.250", "3"], ["1.500", '"7,5"'])
+    with says("Took the comma for the decimal mark"):
+        assert read(content).iloc[-1].tolist() == [1500, 7.5]
+    assert read(content, decimal=",").iloc[-1].tolist() == [1500, 7.5]
+    assert read(content, decimal=".", nominal=["b"]).iloc[-1].tolist() == [1.5, "7,5"]
+
+
+def test_a_repeated_header_does_not_hide_the_decimal_mark(read):
+    with says("as the header again"):
+        assert read("a\tb\n1.250\t7,5\na\tb\n1.500\t3\n")["a"].tolist() == [1250, 1500]
+
+
+def test_codes_that_become_one_number_late(read):
+    with says("'250.1' and '250.10' were read as one number"):
+        read(column(["250.10", "401.9"] * 50 + ["250.1"]))
+
+
+def test_a_total_below_a_column_that_begins_empty(read):
+    cases = "".join(f"{k if k > 20 else ''},1,2,3,4\n" for k in range(40))
+    with says("line 42, as a total"):
+        assert len(read(f"a,b,c,d,e\n{cases}Total,1,1,1,1\n")) == 40
+
+
+def test_stray_quotes_that_swallow_rows(read):
+    with says("column 'b' looks like 3 rows"):
+        assert len(read('a,b,c\n1,"x,2\n3,y,4\n5,z",6\n7,w,8\n')) == 2
+
+
+def test_two_quoted_columns_between_spaces(read):
+    table = read('"arm" "result"\n' + '"new drug" "cured"\n"placebo" "ill"\n' * 2)
+    assert table.iloc[0].to_dict() == {"arm": "new drug", "result": "cured"}
+
+
+@pytest.mark.parametrize("n", [3, 3000])
+def test_a_table_that_was_read_can_be_changed(n, read):
+    table = read("a,b,c\n" + "1,0.5,x\n" * n)
+    table.loc[0] = [2, 1.5, "y"]
+    assert table[:2].to_numpy().tolist() == [[2, 1.5, "y"], [1, 0.5, "x"]]
+
+
+def test_missing_codes_as_the_file_spells_them(tmp_path):
+    def holes(cells, **options):
+        (path := tmp_path / "t.csv").write_text(column(cells, ";"), "utf-8")
+        return ctreemi.read_table(path, **options)["c"].isna().tolist()
+
+    assert holes(["1,5", "99,9"], missing=["99,9"]) == [False, True]
+    assert holes(["1,5", "9,999"], missing=["9,999"], decimal=",") == [False, True]
+    with pytest.raises(ValueError, match=r"'9,999' in the option missing is unclear"):
+        holes(["1,5", "9,999"], missing=["9,999"])
+    assert holes(["13.01.2024", "01.01.1900"], missing=["1900-01-01"]) == [False, True]
+    answers = ["yes", "Refused", "refused"]
+    assert holes(answers, missing=["refused"]) == [False, True, True]
+    assert holes(answers, missing=["refused"], merge_case=False) == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ordered": ["town"]}, "ordered gives each column its levels"),
+        ({"ordered": {"town": "None"}}, "ordered gives each column its levels"),
+        ({"ordered": {"town": ["None", "None"]}}, "a level of column 'town' twice"),
+        ({"dayfirst": "no"}, "dayfirst"),
+        ({"merge_case": "no"}, "merge_case"),
+    ],
+)
+def test_bad_options(options, message, read):
+    with pytest.raises((TypeError, ValueError), match=message):
+        read(CLEAN, **options)
+
+
+def test_one_name_for_one_column(read):
+    assert list(read("1\n2\n", names="age")) == ["age"]
 
 
 def test_a_late_space_before_a_quote(read):
@@ -327,6 +423,12 @@ def test_written_text_comes_back(ending, tmp_path):
         assert as_lists(ctreemi.read_table(path)) == as_lists(table)
 
 
+def test_whole_levels_among_holes_are_written_whole(tmp_path):
+    table = pd.DataFrame({"n": [1, 2], "id": pd.Categorical([10**17 + 1, None])})
+    ctreemi.write_table(table, path := tmp_path / "t.csv")
+    assert path.read_text("utf-8").splitlines()[1] == f"1,{10**17 + 1}"
+
+
 def workbook(path, rows):
     book = openpyxl.Workbook()
     for row in rows:
@@ -342,6 +444,12 @@ def test_a_workbook_with_a_title_and_a_cover_sheet(tmp_path, read):
         writer.book["Data"]["A1"] = "Wages"
     with pytest.warns(ctreemi.ReadingWarning, match="sheet 'Data'.*line 1, as a title: 'Wages'"):
         assert as_lists(ctreemi.read_table(path)) == EXPECTED
+
+
+def test_a_workbook_s_late_decimal_mark(tmp_path):
+    rows = [["a", "b"], *[["1.250", "3"]] * 99, ["1.500", "7,5"]]
+    with says("text that spells numbers"):
+        assert ctreemi.read_table(workbook(tmp_path / "t.xlsx", rows))["a"][0] == 1250
 
 
 def test_a_workbook_s_text_cells(tmp_path):

@@ -41,7 +41,8 @@ def write_parquet(table: pd.DataFrame, draft: Path) -> None:
 def _storable(array: Any, own: Any) -> tuple[Any, Any]:
     """Only text comes back from Parquet as a category, so numbers are labelled as codes are."""
     levels = array.categories.tolist()
-    are_codes = all(is_number(level) and abs(level) < 2**53 for level in levels)
+    too_long = any(isinstance(level, int) and abs(level) >= 2**63 for level in levels)
+    are_codes = all(map(is_number, levels)) and not too_long
     if not are_codes or (array.ordered and levels != sorted(levels)):
         return array.rename_categories([label(level) for level in levels]), own
     labels = {as_code(level): label(level) for level in levels} | dict(own.value_labels)

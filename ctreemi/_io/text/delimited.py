@@ -95,7 +95,9 @@ def _evenness(rows: list[Row], separator: str, has_quotes: bool) -> float:
     return max(Counter(map(len, split)).values()) / len(rows) * (1 - 0.1 * n_quoted / len(split))
 
 
-def _is_lone_column(rows: list[Row], split: list[list[str]], separator: str, has_quotes: bool) -> bool:
+def _is_lone_column(
+    rows: list[Row], split: list[list[str]], separator: str, has_quotes: bool
+) -> bool:
     """Whether the separator is only part of some labels, or a decimal comma."""
     if separator == " ":
         has_numbers = any(PLAIN_NUMBER.fullmatch(cell) for cells in split for cell in cells)

@@ -55,10 +55,9 @@ class Margins:
         self.reading = reading
         self.left_out: dict[int, str] = {}
         self.notes: list[str] = []
-        self._lower_columns = list(columns_of(rows[len(rows) // 3 :]))
-        self._verdicts: dict[int, bool] = {}
+        self._judge_columns_by(rows)
         if reading.names:
-            self.header = [str(name) for name in reading.names]
+            self.header = list(reading.names)
             self.last_line = 0
             return
         start = self._header_position(rows)
@@ -72,6 +71,9 @@ class Margins:
 
     def cases(self, rows: Sequence[Row]) -> list[Row]:
         """The cases among all of a file's rows."""
+        # The header may have been found from fewer rows, in which a column was still empty.
+        filled = (row for row in rows if any(row.cells))
+        self._judge_columns_by(list(itertools.islice(filled, SAMPLE_ROWS)))
         cases = []
         for row in rows:
             if row.line <= self.last_line:
@@ -94,6 +96,10 @@ class Margins:
 
     def _leave_out(self, row: Row, kind: str) -> None:
         self.left_out[row.line] = f"{kind}: {_beginning(row)!r}"
+
+    def _judge_columns_by(self, rows: Sequence[Row]) -> None:
+        self._lower_columns = list(columns_of(rows[len(rows) // 3 :]))
+        self._verdicts: dict[int, bool] = {}
 
     def _value_columns(self) -> Iterator[int]:
         """The columns that mostly hold numbers or dates. A clean file needs only the first two."""

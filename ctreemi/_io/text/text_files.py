@@ -89,6 +89,11 @@ def _read_delimited(path: Path, text: str, reading: Reading) -> pd.DataFrame:
         width = max([len(names), *(len(row.cells) for row in cases)])
         columns = parse(body, 0, dialect, width, decimal, as_text)[: len(names)]
     notes = margins.report()
+    if decimal == dialect.separator and not reading.decimal and _OPEN_POINT.search(text):
+        notes.append(
+            "Took the comma for the decimal mark, as quoted cells show, so a number like 1.250 is "
+            f"1250. If that is wrong, give {option('decimal')}."
+        )
     return typed_table(path, columns, names, marks.find, reading, notes, dialect.separator)
 
 
