@@ -139,7 +139,13 @@ def build_parser() -> argparse.ArgumentParser:
     confirm.add_argument("tree", help="a tree from fit --save")
     confirm.add_argument("file", nargs="+", help="rows that played no part in growing it")
     _add_inference(confirm)
-    confirm.add_argument("--fixed", metavar="COLUMN", help="compare rows only within these groups")
+    fixed = confirm.add_mutually_exclusive_group().add_argument
+    fixed("--fixed", metavar="COLUMN", help="compare rows only within these groups")
+    fixed(
+        "--no-fixed",
+        action="store_true",
+        help="compare rows across the groups within which the tree was grown",
+    )
     confirm.add_argument(
         "--within",
         action="store_true",

@@ -44,10 +44,8 @@ def fit(options: Namespace) -> str:
     named = [*names_in(options.formula), *options.auxiliary, *_described(options)]
     plotting = _plot_settings(options)
     data = read(options, [*named, *(design | centring).values()])
-    control = (
-        {"alpha": options.alpha, **dict(map(name_and_value, options.control))} | design | centring
-    )
-    control |= given_options(options, "family", "parm")
+    control = {"alpha": options.alpha, **dict(map(name_and_value, options.control))}
+    control |= design | centring | given_options(options, "family", "parm")
     imputing = {"m": options.m, "auxiliary": options.auxiliary, "n_jobs": options.jobs}
     imputing["imputation"] = imputation_settings(options)
     if options.method == "ctree" or isinstance(data, Imputations):
@@ -155,8 +153,9 @@ def predict(options: Namespace) -> str | None:
 
 def confirm(options: Namespace) -> str:
     """Test a saved tree's splits on other rows."""
-    if options.within and options.fixed is not None:
-        raise ValueError("--within gives each cluster a fixed effect already: drop --fixed.")
+    if options.within and (options.fixed is not None or options.no_fixed):
+        flag = "--no-fixed" if options.no_fixed else "--fixed"
+        raise ValueError(f"--within gives each cluster a fixed effect already: drop {flag}.")
     tree = _load_tree(options.tree)
     columns = given_options(options, *ARGUMENTS, "fixed")
     data = read_for(tree, options, [*columns.values(), *options.auxiliary, *_described(options)])
@@ -168,6 +167,8 @@ def confirm(options: Namespace) -> str:
         "seed": options.seed,
         "n_jobs": options.jobs,
     }
+    if options.no_fixed:
+        settings["fixed"] = False
     test: Any = ctreemi.confirm_within if options.within else ctreemi.confirm
     found = test(tree, data, **settings)
     if options.plot:

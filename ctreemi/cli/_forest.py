@@ -18,9 +18,8 @@ def forest(options: Namespace) -> str:
         raise ValueError("--with-rows needs --save.")
     design = given_options(options, "cluster")
     data = read(options, [*names_in(options.formula), *options.auxiliary, *design.values()])
-    settings = (
-        dict(map(name_and_value, options.control)) | design | given_options(options, "mtry", "m")
-    )
+    settings = dict(map(name_and_value, options.control))
+    settings |= design | given_options(options, "mtry", "m")
     grown = ctreemi.cforest(
         options.formula,
         data,

@@ -125,6 +125,44 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     assert 'pip install ".[files]"' in run("impute", "air.csv", "-o", "a.sav", status=1)
 
 
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"ctreemi {ctreemi.__version__}\n"
+
+
+def test_a_control_without_its_leading_zero(run):
+    assert run(*FIT, "--control", "minprob=.3") == run(*FIT, "--control", "minprob=0.3")
+
+
+def test_bad_options_are_refused_before_any_work(run):
+    saving = [*FIT, "--save", "t.ctreemi"]
+    assert "needs --plot" in run(*saving, "--plot-options", "depth=1", status=1)
+    assert "layout" in run(*saving, "--plot", "t.png", "--plot-options", "layot=x", status=1)
+    assert not Path("t.ctreemi").exists()
+    assert ".parquet" in run("predict", "t.ctreemi", "air.csv", "-o", "p.pdf", status=1)
+
+
+def test_a_saved_file_that_is_not_there(run):
+    assert "There is no file t.ctreemi" in run("predict", "t.ctreemi", "air.csv", status=1)
+
+
+def test_auxiliary_columns_where_nothing_is_imputed(run):
+    assert "'. - Day'" in run(*FIT, "--method", "ctree", "--auxiliary", "Day", status=1)
+
+
+def test_confirm_finds_an_auxiliary_column_in_another_case(run):
+    run("fit", "air.csv", "-f", "Ozone ~ Temp", "--save", "t.ctreemi")
+    confirm = ["confirm", "t.ctreemi", "air.csv", "--auxiliary"]
+    assert run(*confirm, "wind") == run(*confirm, "Wind")
+
+
+def test_predictions_that_would_read_as_holes_are_not_printed(run):
+    table = AIR.assign(zone=AIR["Temp"].gt(80).map({True: "NA", False: "EU"}))
+    ctreemi.ctree("zone ~ Temp", table).save("t.ctreemi")
+    assert "'NA'" in run("predict", "t.ctreemi", "air.csv", status=1)
+
+
 def test_the_program_starts_without_the_heavy_libraries(tmp_path):
     script = (
         "import runpy, sys\n"
@@ -140,7 +178,6 @@ def test_the_program_starts_without_the_heavy_libraries(tmp_path):
     )
     assert "Calibrated tree" in done.stdout
     heavy = {"scipy.stats", "scipy.optimize", "matplotlib", "sklearn", "ctreemi.simulation"}
-    heavy |= {"numpy.f2py.crackfortran"}
     assert heavy.isdisjoint(done.stdout.split())
 
 

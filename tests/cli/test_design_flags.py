@@ -73,6 +73,7 @@ def test_center_by_on_a_raw_table(run):
         ([*FIT, "--center-by", "cluster"], "--center-by needs --method stacked"),
         ([*FIT, "--cluster", "clustre"], "Did you mean 'cluster'?"),
         ([*CONFIRM, "--within", "--fixed", "cluster"], "drop --fixed"),
+        ([*CONFIRM, "--within", "--no-fixed"], "drop --no-fixed"),
     ],
 )
 def test_flags_that_do_not_fit(run, arguments, message):
@@ -91,6 +92,15 @@ def test_confirm_takes_the_design(run, table, tree):
 def test_confirm_with_fixed_effects(run, table, tree):
     expected = ctreemi.confirm(tree, table, 3, seed=0, fixed="cluster")
     assert run(*CONFIRM, "--fixed", "cluster") == str(expected)
+
+
+def test_confirm_across_the_groups_that_grew_the_tree(run, table):
+    run(*FIT, "--method", "stacked", "--center-by", "cluster", "--save", "tree.ctreemi")
+    tree = ctreemi.load("tree.ctreemi")
+    across = str(ctreemi.confirm(tree, table, 3, seed=0, fixed=False))
+    assert run(*CONFIRM, "--no-fixed") == across != run(*CONFIRM)
+    with pytest.raises(SystemExit, match="2"):
+        run(*CONFIRM, "--no-fixed", "--fixed", "cluster")
 
 
 def test_confirm_within(run, table, tree):
