@@ -264,8 +264,9 @@ def test_bad_text(content, message, read):
         read(content)
 
 
-def test_a_column_whose_text_comes_late(read):
-    table = read("a,b\n" + "1.50,1\n" * 300_000 + "x,1\n")
+@pytest.mark.parametrize("n", [300_000, 700_000], ids=["in one piece", "in chunks"])
+def test_a_column_whose_text_comes_late(n, read):
+    table = read("a,b\n" + "1.50,1\n" * n + "x,1\n")
     assert set(table["a"]) == {"1.50", "x"}
 
 
