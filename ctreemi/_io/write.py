@@ -15,7 +15,8 @@ from ctreemi._io.formats.excel import write_excel
 from ctreemi._io.formats.parquet import write_parquet
 from ctreemi._io.formats.spss import write_spss
 from ctreemi._io.formats.stata import flong_notes, write_stata
-from ctreemi._io.text.typing_columns import HOLES, distinct_cells, guarded
+from ctreemi._io.options import HOLES
+from ctreemi._io.text.typing_columns import distinct_cells, guarded
 
 
 def write_table(table: Table, path: PathLike) -> None:
@@ -98,12 +99,15 @@ def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def delimited_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which read_table drops."""
+    _check_holes_stay_apart(table)
     safe = table.copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
         if isinstance(column.dtype, pd.StringDtype) and not _needs_guard(column.array):
             continue
         if column.dtype.kind in "OU":
-            safe.isetitem(position, column.astype(object).map(guarded, "ignore").array)
+            # As objects, or pandas would make floats of whole numbers that stand among holes.
+            cells = pd.Series(list(map(guarded, column.astype(object))), dtype=object)
+            safe.isetitem(position, cells.array)
         elif column.dtype == np.float32:  # whose shortest digits would be read as another double
             safe.isetitem(position, column.to_numpy(np.float64))
     safe = safe.rename(columns=guarded)
@@ -117,7 +121,7 @@ def _needs_guard(texts: Array) -> bool:
     return any(guarded(text) != text for text in distinct_cells(texts))
 
 
-def check_holes_stay_apart(table: pd.DataFrame) -> None:
+def _check_holes_stay_apart(table: pd.DataFrame) -> None:
     """Text files and workbooks spell a hole as text, which a label may spell too."""
     for name, column in table.items():
         if column.dtype.kind not in "OU":
@@ -137,13 +141,12 @@ def check_holes_stay_apart(table: pd.DataFrame) -> None:
 
 
 def _write_delimited(table: pd.DataFrame, draft: Path) -> None:
-    check_holes_stay_apart(table)
     text = delimited_text(table, "\t" if draft.suffix.lower() == ".tsv" else ",")
     draft.write_text(text, "utf-8", newline="")
 
 
 def _write_workbook(table: pd.DataFrame, draft: Path) -> None:
-    check_holes_stay_apart(table)
+    _check_holes_stay_apart(table)
     write_excel(table, draft)
 
 
