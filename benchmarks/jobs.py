@@ -1,6 +1,7 @@
 """The jobs that release.py times. Each runs on the last release too, in a process of its own.
 
-A job sets up, and returns the call to time. `python jobs.py NAME` prints its seconds.
+`python jobs.py NAME FOLDER` prints its seconds; the folder is for files that both
+releases read.
 """
 
 import subprocess
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 from harness import seconds
 from workload import SIZES, Size, complete_table, with_holes
 
@@ -34,12 +36,20 @@ def imputing(size: Size, method: str | None, levels: int = 0) -> float:
     return seconds(partial(ctreemi.impute, table, size.m, method=method, progress=False))
 
 
+def shared_imputations(table: pd.DataFrame, m: int, number: int) -> ctreemi.Imputations:
+    """The release that runs first makes them, so that both grow trees on the same values."""
+    path = Path(sys.argv[2], f"{number}.ctreemi")
+    if not path.exists():
+        ctreemi.impute(table, m, 1, seed=1).save(path)
+    return ctreemi.load(path)
+
+
 def growing(fit: Callable[..., object], size: Size, rate: float) -> float:
     """On several tables in turn, so that the processor cannot learn one's branches."""
     seeds = range(1, 3 + 10_000 // size.n)
     tables = [with_holes(complete_table(size.n, size.p, seed=seed), rate, seed) for seed in seeds]
     if fit is not ctreemi.ctree:
-        tables = [ctreemi.impute(table, size.m, 1, seed=1) for table in tables]
+        tables = [shared_imputations(table, size.m, k) for k, table in enumerate(tables)]
     first, *others = (partial(fit, "y ~ .", table) for table in tables)
     return seconds(first, others)
 

@@ -20,7 +20,7 @@ from workload import complete_table, with_holes
 import ctreemi
 
 VERSION, COMMIT = "0.2.0", "67763a8"
-ROUNDS = 3
+ROUNDS = 5
 LONG = 1  # seconds, past which one round is enough
 
 
@@ -33,8 +33,8 @@ def last_release() -> Path:
     return folder
 
 
-def timed(name: str, **environment: str) -> float:
-    command = [sys.executable, HERE / "jobs.py", name]
+def timed(name: str, shared: str, **environment: str) -> float:
+    command = [sys.executable, HERE / "jobs.py", name, shared]
     return float(subprocess.check_output(command, env=os.environ | environment))
 
 
@@ -42,9 +42,10 @@ def jobs() -> None:
     heading(f"Beside {VERSION}", ["Job", VERSION, "Now", "Ratio"])
     folder = str(last_release())
     for name in chosen(JOBS, "CALLS"):
-        pairs = [(timed(name, PYTHONPATH=folder), timed(name))]
-        while len(pairs) < ROUNDS and pairs[0][0] < LONG:
-            pairs.append((timed(name, PYTHONPATH=folder), timed(name)))
+        pairs: list[tuple[float, float]] = []
+        with tempfile.TemporaryDirectory() as shared:
+            while not pairs or (len(pairs) < ROUNDS and pairs[0][0] < LONG):
+                pairs.append((timed(name, shared, PYTHONPATH=folder), timed(name, shared)))
         old, new = pd.DataFrame(pairs).median()
         row(name, duration(old), duration(new), f"{old / new:.2f}x")
 

@@ -128,10 +128,10 @@ def _groups_to_fix(tree: Tree, given: Any, names: Sequence[Hashable]) -> Any:
     if not tree.info.blocked and (centred_by is None or centred_by in map(str, names)):
         return centred_by
     control = "blocks" if tree.info.blocked else "center_by"
-    declining = "" if in_command_line.get() else ", or False to compare across them"
+    declining = "--no-fixed" if in_command_line.get() else "False"
     raise ValueError(
         f"The tree compared rows only within the groups of its {control}. Give these rows' own in "
-        f"{option('fixed')}{declining}."
+        f"{option('fixed')}, or {declining} to compare across them."
     )
 
 

@@ -81,6 +81,7 @@ class Experiment(NamedTuple):
             rows += [(condition, replicate, name, "", None, _text(error)) for name in self.methods]
             return
         yield
+        found: Any
         for name, analyse in self.methods.items():
             try:
                 if defaults.is_default(analyse):
