@@ -159,6 +159,18 @@ def test_a_strong_effect_is_found_though_one_cluster_has_much_of_the_weight():
         assert tree.n_leaves > 1
 
 
+def test_a_strong_step_is_not_lost_to_its_noisy_copy():
+    for seed in range(30):
+        table = clustered(seed, n_clusters=40, size=60, icc=0.2)
+        rng = np.random.default_rng(100 + seed)
+        table["copy"] = table["both"] + 0.8 * rng.normal(size=len(table))
+        table["y"] += 1.5 * (table["both"] > 0)
+        tree = ctreemi.ctree_mi(
+            "y ~ both + copy", table, 2, cluster="site", survey_weights="w", maxdepth=1
+        )
+        assert tree.splits["variable"].tolist() == ["both"]
+
+
 def test_the_cut_is_the_weighted_one():
     rng = np.random.default_rng(0)
     x = rng.random(4000)

@@ -76,7 +76,8 @@ cdef Py_ssize_t add_to_earlier(
 
 
 cdef inline Finding finding_of(const Statistic* total, double n_used) noexcept nogil:
-    return Finding(test_of(total), (total.value - total.df) / n_used)
+    """A strong effect itself makes the clusters vary, which must not hand the split to a rival."""
+    return Finding(test_of(total), (total.value + total.withheld - total.df) / n_used)
 
 
 cdef int add_statistics(

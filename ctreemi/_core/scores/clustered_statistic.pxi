@@ -139,6 +139,7 @@ cdef int measure_direction(
     found.share_between += share
     cdef double square = as_chi_square(total_of(sums, count) ** 2, dependence, share)
     part.df, part.value = 1, allow_for_excess(locale, sums, variances, reaches, square)
+    part.withheld = square - part.value
     if component.change != NULL:
         part.doubt = long_dot(g, component.change, n) ** 2
     cdef Shape shape = shape_of_values(loadings, count, dependence.n_used)

@@ -309,6 +309,7 @@ cdef double DOUBT_SHARE = 0.25
 cdef void add_weighted(Statistic* total, const Statistic* part, double weight) noexcept nogil:
     total.value += weight * part.value
     total.df += weight * part.df
+    total.withheld += weight * part.withheld
     total.doubt += weight * part.doubt
     total.second += weight * weight * 2 * part.df
     total.third += weight * weight * weight * 8 * part.df

@@ -242,6 +242,7 @@ cdef struct Dependence:
 cdef struct Statistic:
     # A quadratic form of one outcome's scores, or a weighted sum of such forms.
     double value, df
+    double withheld  # from the value, since the clusters varied more than their model says
     double doubt  # the same form, of the change that the weights made
     double second, third  # its cumulants, were it a sum of chi-squares
     double ceiling  # that the value could reach, were the outcomes wholly explained; 0 for none

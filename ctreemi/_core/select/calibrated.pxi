@@ -269,16 +269,20 @@ cdef int prepare_finalist(
     finalist.split.variable, finalist.has_cut = v, False
     if own.cutter == NULL:
         return 0
-    if own.locale.clusters.of_row == NULL:
-        finalist.has_cut = cut_on_scores(
-            own.cutter, &own.locale, v, outlook, weight / copies, least / copies, &finalist.split,
-            &finalist.share,
-        )
-    else:
-        # Its share stays that of its test: variances between and within clusters do not compare.
+    cdef bint in_clusters = own.locale.clusters.of_row != NULL
+    cdef double n_rows = own.locale.n if in_clusters else weight / copies
+    if in_clusters:
         finalist.has_cut = cut_in_clusters(
             own.cutter, &own.locale, v, outlook, contest.node, weight, least, &finalist.split
         )
+    else:
+        finalist.has_cut = cut_on_scores(
+            own.cutter, &own.locale, v, outlook, n_rows, least / copies, &finalist.split
+        )
+    # Once the clusters' effects are out, variances between and within them do not compare, and the
+    # share stays that of its test. Under survey weights nothing is taken out.
+    if finalist.has_cut and (not in_clusters or own.evidence.sampling.weights != NULL):
+        finalist.share = share_explained(own.cutter, &own.locale, outlook, n_rows, &finalist.split)
     if finalist.has_cut and levels:
         finalist.route = reserve_ints(own.evidence.arena, finalist.route, levels)
         memcpy(finalist.route, finalist.split.rule.route, levels * sizeof(int32_t))

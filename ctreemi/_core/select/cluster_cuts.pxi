@@ -12,9 +12,7 @@ cdef int cut_in_clusters(
     if own.columns[v].levels:
         return cut_levels_in_clusters(own, locale, v, outlook, stack, least, split)
     # As a rule the best of all cuts will do, and no value need be sorted.
-    enter_scores(own, locale, v, outlook, locale.n)
-    split.score = ANY_SCORE
-    if not find_split(&own.splitter, own.node, v, DUST, split):
+    if not cut_on_scores(own, locale, v, outlook, locale.n, DUST, split):
         return False
     if divides_sure_rows(locale, split, least / weight) and (
         divides_clusters(locale, split) and is_admissible_in(stack, split, least)
@@ -60,9 +58,7 @@ cdef int cut_between_limits(
         for i in range(locale.n):
             row = locale.membership.rows[i]
             clamped[row] = low if values[row] < low else high if values[row] > high else values[row]
-        enter_scores(own, locale, v, outlook, locale.n)
-        split.score = ANY_SCORE
-        if not find_split(&own.splitter, own.node, v, DUST, split):
+        if not cut_on_scores(own, locale, v, outlook, locale.n, DUST, split):
             break
         found = is_admissible_in(stack, split, least)
         needed = <Py_ssize_t>(LIMIT_GROWTH * needed) + 1

@@ -82,22 +82,24 @@ cdef int enter_scores(
 
 cdef int cut_on_scores(
     ScoreCutter* own, const Locale* locale, Py_ssize_t v, const Outlook* outlook, double n_rows,
-    double least, Split* split, double* share,
+    double least, Split* split,
 ) except -1 nogil:
-    """Return whether there is a cut, and set the share of variance that it explains beyond chance.
-
-    Each child needs `least` of the node's `n_rows`.
-    """
-    cdef Py_ssize_t n = locale.n, levels = own.sample.table.predictors[v].levels
+    """Return whether there is a cut that gives each child `least` of the node's `n_rows`."""
     enter_scores(own, locale, v, outlook, n_rows)
     split.score = ANY_SCORE
-    if not find_split(&own.splitter, own.node, v, least, split):
-        return False
+    return find_split(&own.splitter, own.node, v, least, split)
+
+
+cdef double share_explained(
+    const ScoreCutter* own, const Locale* locale, const Outlook* outlook, double n_rows,
+    const Split* split,
+) noexcept nogil:
+    """Of the variance, beyond chance, by a cut whose search had weights that add up to `n_rows`."""
+    cdef Py_ssize_t n = locale.n, levels = own.sample.table.predictors[split.variable].levels
     cdef double by_chance = CHANCE_GAIN_OF_LEVEL * levels if levels else CHANCE_GAIN_OF_VALUES
     cdef double total = total_of(outlook.weights, n)
     cdef double n_effective = total * total / long_dot(outlook.weights, outlook.weights, n)
-    share[0] = split.score * n_rows - by_chance * own.sample.q / n_effective
-    return True
+    return split.score * n_rows - by_chance * own.sample.q / n_effective
 
 
 cdef int weigh_on_stack(const Node* node, Split* split) except -1 nogil:
