@@ -38,7 +38,7 @@ def test_lines_and_their_stripped_cells():
 def test_uneven_zeros():
     cells = ["", "10", "1.", "1.0", "1.5", "1.50", "1.25", "1.250", "V1.5x", "1e-10"]
     uneven = {("1.0", "1.50"), ("1.5", "1.50")}
-    uneven |= {(cell, "1.250") for cell in ("1.0", "1.5", "1.50", "1.25")}
+    uneven |= {(cell, "1.250") for cell in ("10", "1.0", "1.5", "1.50", "1.25")}
     for pair in itertools.product(cells, repeat=2):
         assert kernels.has_uneven_zeros(pair) == (pair in uneven or pair[::-1] in uneven)
 

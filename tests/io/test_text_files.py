@@ -296,6 +296,29 @@ def test_a_late_unclear_point_between_semicolons(read):
         read(late(";", ["900", "3"], ["1.250", "3"]))
 
 
+@pytest.mark.parametrize("separator", ",\t|")
+def test_points_that_may_mark_thousands(separator, read):
+    content = column(["42.000", "950", "38.500"], separator)
+    with says("the point of '42.000' was read as a decimal mark"):
+        assert read(content)["c"].tolist() == [42, 950, 38.5]
+    assert read(content, decimal=",")["c"].tolist() == [42000, 950, 38500]
+    assert read(content, decimal=".")["c"].tolist() == [42, 950, 38.5]
+    assert read(column(["42.000", "950", "0.500"], separator))["c"].tolist() == [42, 950, 0.5]
+
+
+@pytest.mark.parametrize("table", ["sex,smokes m,yes f,no m,no f,yes", "sex m f m", "age 1 5 7 3"])
+def test_a_title_with_a_comma_above_a_narrow_table(table, read):
+    content = table.replace(" ", "\n")
+    with says("Left out line 1, as a title"):
+        assert read("Survey, wave 2\n\n" + content).equals(read(content))
+    assert read(content.replace("\n", "\n\n", 1)).dropna().shape == read(content).shape
+
+
+def test_a_title_that_cannot_be_told_from_a_header(read):
+    with says("Took line 1, 'Survey, wave 2', for the column names"):
+        read("Survey, wave 2\n\nname,town\nAnn,Leeds\nBo,York\nCy,Bath\n")
+
+
 def test_decimal_commas_between_commas(read):
     content = late(",", ["1.250", "3"], ["1.500", '"7,5"'])
     with says("Took the comma for the decimal mark"):

@@ -112,15 +112,20 @@ def without_simple_numbers(cells):
 
 
 def has_uneven_zeros(cells):
-    """Whether one number ends like 250.10 and another has fewer decimals, as among codes."""
+    """Whether one number ends like 250.10 and another has fewer decimals, as among codes; or like
+    42.000 beside a whole number, as among thousands.
+    """
     cdef Py_ssize_t decimals, fewest = PY_SSIZE_T_MAX, most_padded = 0
+    cdef bint has_whole = False
     cdef str cell
     for cell in cells:
         if decimals := count_decimals(<str?>cell):
             fewest = min(fewest, decimals)
             if cell[len(cell) - 1] == "0":
                 most_padded = max(most_padded, decimals)
-    return fewest < most_padded
+        elif not has_whole:
+            has_whole = cell.isdecimal()
+    return fewest < most_padded or (has_whole and most_padded == 3)
 
 
 cdef Py_ssize_t count_decimals(str cell) noexcept:

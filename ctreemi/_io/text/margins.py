@@ -136,6 +136,8 @@ class Margins:
             needed = 1  # one column, after row names
         wide = [k for k, count in enumerate(counts) if count >= needed]
         start = wide[0]
+        if self._is_title_of_narrow_table(rows[start], rows[start + 1 :]):
+            return start + 1
         for k in wide[1:10]:
             if self._has_only_words(rows[k]):
                 # A title may have commas. The header is then wider, or follows a gap or a comment.
@@ -147,6 +149,27 @@ class Margins:
             elif counts[k] == widest:
                 break
         return start
+
+    def _is_title_of_narrow_table(self, row: Row, below: Sequence[Row]) -> bool:
+        """Without numbers, the next row shows itself a header by labels that no case has."""
+        if len(below) < 3 or below[0].line == row.last_line + 1:
+            return False
+        header, *cases = below
+        if all(len(other.cells) == 1 < len(row.cells) for other in below):
+            return True
+        if self._has_values():
+            return False
+        columns = list(map(Counter, columns_of(cases)))
+        is_cramped = cases[0].line == header.last_line + 1  # or all rows may stand apart
+        if not is_cramped or any(header.at(k) in ("", *x) for k, x in enumerate(columns)):
+            return False
+        if any(min(counts.values()) > 1 for counts in columns):
+            return True
+        self.notes.append(
+            f"Took line {row.line}, {_beginning(row)!r}, for the column names. "
+            "If it is a title, delete it."
+        )
+        return False
 
     def _check_header(self, row: Row, below: Sequence[Row]) -> None:
         """Refuse to take the first case for the names."""

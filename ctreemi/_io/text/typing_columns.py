@@ -21,6 +21,7 @@ from ctreemi._io.text.dates import as_dates, date_parts
 from ctreemi._io.text.numbers import (
     PLAIN_NUMBER,
     ZERO_PADDED,
+    Printed,
     could_be_choices,
     fitting_marks,
     have_one_unit,
@@ -182,6 +183,11 @@ class TextColumn:
         found = {text: number.value(mark) for text, number in zip(texts, printed, strict=True)}
         if any(isinstance(number, int) and abs(number) >= 2**63 for number in found.values()):
             return None  # ids, which no type of number holds exactly
+        if mark == "." and (example := _may_show_thousands(printed)) and not decimal():
+            notes.append(
+                f"In column {self.name!r}, the point of {example!r} was read as a decimal mark. "
+                f"If it marks thousands, give {option('decimal')} as ','."
+            )
         if twins := _same_numbers(texts):
             notes.append(
                 f"In column {self.name!r}, {twins[0]!r} and {twins[1]!r} were read as one number. "
@@ -259,6 +265,14 @@ def unclear_mark(name: str, example: str) -> ValueError:
         f"column one way, give {option('decimal')} as '.' or ',', or give {option('nominal')} "
         "if these are labels."
     )
+
+
+def _may_show_thousands(numbers: Sequence[Printed]) -> str | None:
+    """42.000 beside 950: no program writes decimals so."""
+    if any(len(number.marks) < 2 for number in numbers):
+        return None
+    padded = (x.digits for x in numbers if "." in x.digits and x.digits.endswith("0"))
+    return next(padded, None) if any("." not in x.digits for x in numbers) else None
 
 
 def _same_numbers(texts: Sequence[str]) -> tuple[str, str] | None:
