@@ -18,6 +18,7 @@ class Study:
     """An incomplete table with its imputations, and the roles of its columns."""
 
     def __init__(self, table, frames, outcomes, predictors, auxiliary=(), blocks=None):
+        self.given = table, frames, outcomes, predictors, auxiliary
         self.frames, self.n, self.blocked = frames, len(table), blocks is not None
         self.blocks = np.zeros(self.n, int) if blocks is None else blocks
         self.outcomes = [Variable(table[name], "y") for name in outcomes]
@@ -28,6 +29,14 @@ class Study:
         self.has_outcome = np.any([y.seen for y in self.outcomes], axis=0)
         self.holes = {x: Holes(x, self.features, self.has_outcome) for x in self.x.values()}
         self.holes |= {y: Holes(y, self.features, np.ones(self.n, bool)) for y in self.outcomes}
+
+    def for_leaves(self):
+        """There, the blocks may explain holes too."""
+        table, frames, outcomes, predictors, auxiliary = self.given
+        if not self.blocked or self.blocks.max() >= 12:
+            return self
+        table = table.assign(block=pd.Categorical(self.blocks))
+        return Study(table, frames, outcomes, predictors, [*auxiliary, "block"], self.blocks)
 
     def sides(self, path):
         """The sure rows; and by predictor, those that fail only it and those that lack only it."""

@@ -4,12 +4,12 @@ The imputer allowed for holes that depend on them, so the weights that take its 
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ctreemi._core import kernels
-from ctreemi._data.columns import Column, Flags, Floats, Indices
+from ctreemi._data.columns import Column, Indices, Variable
 from ctreemi._data.design import ImputedColumns
 from ctreemi._data.screening import is_identifier, is_named_like_id
 
@@ -30,12 +30,7 @@ def other_columns(
                 yield observed
 
 
-def without_markers(columns: Iterable[Column], observed: Sequence[Flags]) -> list[Column]:
-    """One that is constant where some column is `observed` only marks that column's holes."""
-    places = list(map(np.flatnonzero, observed))
-    return [one for one in columns if all(_varies(one.values, rows) for rows in places)]
-
-
-def _varies(values: Floats, rows: Indices) -> bool:
-    """The first rows nearly always settle it."""
-    return any(kernels.glance_at(values[some], 0)[2] for some in (rows[:64], rows))
+def column_of_groups(name: str, numbers: Indices) -> Column:
+    """Rows that are compared only within groups still stand for all, whose holes may differ."""
+    levels = tuple(range(numbers.max(initial=0) + 1))
+    return Column(Variable(name, "nominal", levels), numbers.astype(np.float64))

@@ -20,6 +20,7 @@ from ctreemi._data.design import (
 )
 from ctreemi._data.guessed_holes import refuse_hidden_holes
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.other_columns import column_of_groups
 from ctreemi._data.sampling import SamplingPlan, known_from_siblings, read_sampling, single_rows
 from ctreemi._data.tables import Table, as_names
 from ctreemi._fit.growth import check_for_imputations, grow, on_the_stack, training_for_guides
@@ -178,10 +179,10 @@ def fit_calibrated(
     if np.count_nonzero(structure.nodes["unplaced"]):
         count_observed(structure, design.predictors)
     info.controls, info.imputations, info.sampling = controls, made, sampling
-    info.observed = Observed(
-        np.array([column.values for column in design.predictors]),
-        [Column(column.variable, column.values) for column in design.auxiliaries],
-    )
+    helping = [Column(column.variable, column.values) for column in design.auxiliaries]
+    if design.blocks is not None:
+        helping.append(column_of_groups("blocks", pd.factorize(design.blocks)[0]))
+    info.observed = Observed(np.array([column.values for column in design.predictors]), helping)
     info.training = training_for_guides(design.predictors, control)
     return Tree(with_short_cuts(structure, design.predictors), info)
 

@@ -17,8 +17,9 @@ from ctreemi._data.design import (
     reserved_name,
 )
 from ctreemi._data.imputations import Imputations
+from ctreemi._data.markers import without_markers
 from ctreemi._data.node_model import NodeModel, settled
-from ctreemi._data.other_columns import other_columns, without_markers
+from ctreemi._data.other_columns import other_columns
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
 from ctreemi._data.tables import (
     as_names,
@@ -149,6 +150,7 @@ def with_auxiliaries(
     named = [source.named(name, "auxiliary") for name in auxiliary]
     analysed = [*design.outcomes, *design.predictors]
     analysed += design.model.columns if design.model else ()
-    observed = [~np.isnan(column.values) for column in analysed if column.n_imputed]
+    incomplete = [column for column in analysed if column.n_imputed]
+    observed = [~np.isnan(column.values) for column in incomplete]
     others = other_columns(source, analysed + named, reserved) if observed else ()
-    return design._replace(auxiliaries=named + without_markers(others, observed))
+    return design._replace(auxiliaries=named + without_markers(others, incomplete, observed))

@@ -11,8 +11,9 @@ from ctreemi._base.pooling import rubin_table, share_interval
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.domains import renumbered
+from ctreemi._data.markers import without_markers
 from ctreemi._data.node_model import NodeModel, kernel_model
-from ctreemi._data.other_columns import without_markers
+from ctreemi._data.other_columns import column_of_groups
 from ctreemi._data.sampling import Sampling, single_rows
 from ctreemi._data.survival import has_late_entry, is_survival
 from ctreemi._inference.comparisons import Comparison, Groups, Means, Outcome
@@ -112,8 +113,9 @@ class Holdout(NamedTuple):
         return not self.is_shifted and any(one.n_imputed for one in self.diluting(structure))
 
     def with_helpers(self, structure: Structure, columns: Iterable[Column]) -> "Holdout":
-        observed = ~np.isnan(np.sum([one.values for one in self.diluting(structure)], axis=0))
-        return self._replace(helpers=without_markers(columns, [observed]))
+        diluting = self.diluting(structure)
+        observed = ~np.isnan(np.sum([one.values for one in diluting], axis=0))
+        return self._replace(helpers=without_markers(columns, [*diluting, *self.given], [observed]))
 
     def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
         h, (tested, others) = self.h, tested_and_others(self.model)
@@ -122,12 +124,13 @@ class Holdout(NamedTuple):
         aside, nodes = np.zeros(self.n, bool), np.ones(len(structure.nodes), bool)
         for column in [*self.needed, *(self.predictors[v] for v in structure.split_predictors)]:
             aside |= np.isnan(column.copies(self.m)).all(axis=0)
+        groups = [] if self.fixed is None else [column_of_groups("fixed", self.fixed)]
         return ObservedCases(
             structure,
             self.predictors,
             needed,
             causes,
-            [*self.auxiliaries, *self.helpers],
+            [*self.auxiliaries, *self.helpers, *groups],
             self.sampling,
             aside,
             nodes,

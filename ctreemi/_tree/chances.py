@@ -71,6 +71,7 @@ class Chances:
             )
             sampling = sampling and sampling.of_rows(~aside)
         self._follower = follow_splits(structure, predictors, outcomes, auxiliaries, sampling)
+        self._follower.let_design_explain_holes()
         places, highest_odds = {v: i for i, v in enumerate(predictors)}, np.zeros(len(aside))
         for v in structure.split_predictors:
             np.maximum(highest_odds, self._odds(places[v]), out=highest_odds)

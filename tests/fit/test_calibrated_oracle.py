@@ -190,6 +190,7 @@ def wilson(share, n):
 @pytest.mark.parametrize("name", [name for name in CASES if name != "survival"])
 def test_every_leaf(name):
     tree, study, paths = fitted(name)
+    study = study.for_leaves()
     used = [x for x in map(study.x.get, tree.splits["variable"]) if not x.complete]
     for _, leaf in tree.node_table().iterrows():
         node = Node(study, paths[leaf["node_id"]], for_estimates=True)

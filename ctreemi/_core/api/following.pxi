@@ -46,6 +46,10 @@ cdef class Follower:
             self.local.model = &model.model
             init_model_evidence(&self.evidence, sample, &controls, &kind.background, &model.model)
 
+    def let_design_explain_holes(self):
+        """Call it first, and for estimates alone: a test allows for clusters by its variance."""
+        add_groups_of_design(&self.evidence)
+
     cdef Membership* enter(self, Py_ssize_t number) except NULL:
         """Nodes are entered in their order."""
         cdef const Record* record = self.fitted.records + number

@@ -43,7 +43,7 @@ cdef int gather_evidence(
     cdef Py_ssize_t n = sample.table.n, p = sample.table.p, count = evidence.n_outcomes, c
     cdef Py_ssize_t n_auxiliaries = background.n_auxiliaries
     evidence.arena, evidence.n, evidence.p = arena, n, p
-    evidence.predictors = sample.table.predictors
+    evidence.predictors, evidence.has_auxiliaries = sample.table.predictors, n_auxiliaries > 0
     evidence.holes = <Holes*>allocate_zeroed(arena, (p + count) * sizeof(Holes))
     evidence.blocks, evidence.sampling = controls.blocks, sampling[0]
     cdef Py_ssize_t n_groups = max(controls.n_blocks, sampling.n_clusters)
@@ -149,6 +149,8 @@ cdef int add_features(
 ) except -1 nogil:
     cdef Features* features = &evidence.features
     cdef Py_ssize_t n = features.n, level, i
+    if not n_features_of(column):
+        return add_groups_of_column(evidence, column, role)
     cdef double* raw = take_doubles(evidence.arena, n)
     cdef double code
     for level in range(n_features_of(column)):

@@ -150,7 +150,7 @@ cdef int fit_guess(
     init_offers(arena, &locale.offers, features, fitted, 2 * features.count)
     offer_for_guess(arena, &locale.offers, features, column)
     memset(open_terms, True, locale.offers.count)
-    fit_logistic(arena, &locale.offers, inside, open_terms, model, linear)
+    fit_logistic(arena, &locale.offers, inside, NULL, open_terms, model, linear)
     # Checking every term would take longer than the fit, and is seldom needed.
     for t in range(1, model.n_terms):
         if is_lacking_too(locale, guess, features.about[model.terms[t].first].column):
@@ -158,7 +158,7 @@ cdef int fit_guess(
                 open_terms[i] = not is_lacking_too(
                     locale, guess, features.about[locale.offers.terms[i].first].column
                 )
-            fit_logistic(arena, &locale.offers, inside, open_terms, model, linear)
+            fit_logistic(arena, &locale.offers, inside, NULL, open_terms, model, linear)
             break
     for t in range(model.n_terms):
         model.coefficients[t] *= locale.membership.sign

@@ -10,6 +10,7 @@ cdef enum:
     MOST_BINS = 16
     MOST_INCOMPLETE_CAUSES = 2
     FEWEST_FOR_OVERLAP = 4000
+    TURNS_WITH_GROUPS = 5
 
 
 # What a term's score statistic must exceed, before allowing for the number of features.
@@ -57,7 +58,7 @@ cdef Holes* modelled_holes(Evidence* evidence, Py_ssize_t c) except NULL nogil:
         every_row = reserve_doubles(evidence.arena, NULL, evidence.n)
         fill_with(every_row, 1, evidence.n)
         offer_for_holes(evidence, offers, every_row)
-    model_holes(evidence.arena, offers, column_at(evidence, c), holes)
+    model_holes(evidence, offers, column_at(evidence, c), holes)
     return holes
 
 
@@ -66,21 +67,45 @@ cdef inline const Column* column_at(const Evidence* evidence, Py_ssize_t c) noex
 
 
 cdef int model_holes(
-    Arena* arena, const Offers* offers, const Column* column, Holes* holes
+    const Evidence* evidence, const Offers* offers, const Column* column, Holes* holes
 ) except -1 nogil:
+    cdef Arena* arena = evidence.arena
     cdef Py_ssize_t n = offers.features.n, i
     cdef double* seen = take_doubles(arena, n)
-    cdef uint8_t* open_terms = <uint8_t*>take(arena, offers.count)
     holes.odds, holes.model.n_terms = reserve_doubles(arena, NULL, n), 1
     for i in range(n):
         seen[i] = 1.0 if column.values[i] == column.values[i] else 0.0
-    cdef double n_seen = long_dot(seen, offers.fitted, n)
-    if not 0 < n_seen < offers.n_fitted:
+    if not 0 < long_dot(seen, offers.fitted, n) < offers.n_fitted:
         fill_zero(holes.odds, n)
         return give_back(arena, seen)
+    fit_terms(arena, offers, column, seen, NULL, holes)
+    if evidence.n_groupings:
+        allow_for_groups(evidence, offers, column, seen, holes)
+    if has_causes(holes) and offers.n_fitted >= 3 * ROWS_PER_BIN:
+        recalibrate(arena, offers, seen, holes.odds)
+    for i in range(n):
+        holes.odds[i] = min(bounded_exp(-holes.odds[i]), HIGHEST_ODDS)
+    return give_back(arena, seen)
+
+
+cdef inline bint has_causes(const Holes* holes) noexcept nogil:
+    return holes.model.n_terms > 1 or (
+        holes.by_groups[<int>OF_PREDICTOR] or holes.by_groups[<int>OF_OUTCOME]
+        or holes.by_groups[<int>OF_BOTH]
+    )
+
+
+cdef int fit_terms(
+    Arena* arena, const Offers* offers, const Column* column, const double* seen,
+    const double* offset, Holes* holes,
+) except -1 nogil:
+    """This leaves the log odds of being observed in `odds`."""
+    cdef uint8_t* open_terms = <uint8_t*>take(arena, offers.count)
+    cdef double n_seen = long_dot(seen, offers.fitted, offers.features.n)
+    cdef Py_ssize_t i
     for i in range(offers.count):
         open_terms[i] = not involves(offers.features, offers.terms + i, column)
-    fit_logistic(arena, offers, seen, open_terms, &holes.model, holes.odds)
+    fit_logistic(arena, offers, seen, offset, open_terms, &holes.model, holes.odds)
     # Checking every term would take longer than the fit, and is seldom needed.
     if any_goes_missing_with(offers, &holes.model, seen, n_seen):
         for i in range(offers.count):
@@ -88,12 +113,59 @@ cdef int model_holes(
                 involves(offers.features, offers.terms + i, column)
                 or goes_missing_with(offers, offers.terms + i, seen, n_seen)
             )
-        fit_logistic(arena, offers, seen, open_terms, &holes.model, holes.odds)
-    if holes.model.n_terms > 1 and offers.n_fitted >= 3 * ROWS_PER_BIN:
-        recalibrate(arena, offers, seen, holes.odds)
-    for i in range(n):
-        holes.odds[i] = min(bounded_exp(-holes.odds[i]), HIGHEST_ODDS)
-    return give_back(arena, seen)
+        fit_logistic(arena, offers, seen, offset, open_terms, &holes.model, holes.odds)
+    return give_back(arena, open_terms)
+
+
+cdef int allow_for_groups(
+    const Evidence* evidence, const Offers* offers, const Column* column, const double* seen,
+    Holes* holes,
+) except -1 nogil:
+    """Intercepts and terms are fitted in turn, since a term may only have stood in for groups."""
+    cdef Arena* arena = evidence.arena
+    cdef Py_ssize_t n = evidence.n, count = 0, g, k
+    cdef double n_seen = long_dot(seen, offers.fitted, n)
+    cdef double* offset = take_zeros(arena, n * (1 + MOST_GROUPINGS))
+    cdef double* shifts = offset + n
+    cdef uint8_t* is_open = <uint8_t*>take(arena, evidence.n_groupings)
+    cdef const Grouping* chosen[MOST_GROUPINGS]
+    cdef const Grouping* grouping
+    for g in range(evidence.n_groupings):
+        grouping = evidence.groupings + g
+        is_open[g] = not holes_fill_groups(arena, grouping, offers, seen) and not (
+            grouping.column != NULL
+            and column_goes_missing_with(offers, grouping.column, seen, n_seen)
+        )
+    while count < MOST_GROUPINGS:
+        g = best_grouping(evidence, offers, is_open, seen, holes.odds)
+        if g < 0:
+            break
+        chosen[count], count, is_open[g] = evidence.groupings + g, count + 1, False
+        holes.by_groups[<int>evidence.groupings[g].role] = True
+        for _ in range(TURNS_WITH_GROUPS):
+            fill_zero(offset, n)
+            for k in range(count):
+                fit_intercepts(arena, chosen[k], offers, seen, holes.odds, shifts + k * n)
+                add_scaled(offset, 1, shifts + k * n, n)
+            fit_terms(arena, offers, column, seen, offset, holes)
+    return give_back(arena, offset)
+
+
+cdef Py_ssize_t best_grouping(
+    const Evidence* evidence, const Offers* offers, const uint8_t* is_open, const double* seen,
+    const double* linear,
+) except -2 nogil:
+    """The open one whose groups differ most clearly beyond these log odds, or -1."""
+    cdef double most = GROUP_THRESHOLD + 2 * log(evidence.n_groupings), statistic, precision
+    cdef Py_ssize_t best = -1, g
+    for g in range(evidence.n_groupings):
+        if is_open[g]:
+            measure_groups(
+                evidence.arena, evidence.groupings + g, offers, seen, linear, &statistic, &precision
+            )
+            if statistic > most * (1 + 1e-7):
+                most, best = statistic, g
+    return best
 
 
 cdef inline bint involves(
@@ -209,6 +281,9 @@ cdef void note_causes(const Evidence* evidence, const Holes* holes, Causes* caus
     cdef Py_ssize_t t
     cdef const Term* term
     cdef Role role
+    causes.on_groups |= holes.by_groups[<int>OF_PREDICTOR]
+    causes.on_outcome |= holes.by_groups[<int>OF_OUTCOME]
+    causes.on_auxiliary |= holes.by_groups[<int>OF_BOTH]
     for t in range(1, holes.model.n_terms):
         term = &holes.model.terms[t]
         role = evidence.features.about[term.first].role

@@ -103,12 +103,13 @@ cdef double* take_offers_scores(
 
 
 cdef int fit_logistic(
-    Arena* arena, const Offers* offers, const double* target, uint8_t* open_terms, Logistic* model,
-    double* linear,
+    Arena* arena, const Offers* offers, const double* target, const double* offset,
+    uint8_t* open_terms, Logistic* model, double* linear,
 ) except -1 nogil:
     """Fill in the model, and every row's log odds. `target` is 1 or 0, and both occur.
 
-    It takes the terms that `open_terms` marks, and clears the marks of those taken.
+    It takes the terms that `open_terms` marks, and clears the marks of those taken. `offset` may
+    be NULL.
     """
     cdef const Features* features = offers.features
     cdef Py_ssize_t n = features.n, stride = padded(n), i, best
@@ -122,6 +123,10 @@ cdef int fit_logistic(
     for i in range(n):
         residuals[i] = offers.fitted[i] * (target[i] - share)
         variances[i] = offers.fitted[i] * share * (1 - share)
+    if offset != NULL:
+        add_scaled(linear, 1, offset, n)
+        take_residuals(linear, target, offers.fitted, n, residuals, variances)
+        refit_terms(arena, offers, target, model, design, residuals, variances, linear)
     while model.n_terms < MOST_TERMS:
         if offers.n_pairs:
             covariance = max(sum_over_pairs(arena, offers, residuals, 0), 0) / offers.n_pairs
@@ -132,13 +137,22 @@ cdef int fit_logistic(
         model.terms[model.n_terms], model.coefficients[model.n_terms] = offers.terms[best], 0
         build_term(features, offers.terms + best, design + model.n_terms * stride)
         model.n_terms += 1
-        for _ in range(MOST_NEWTON_STEPS):
-            gain = newton_step(arena, model, design, n, residuals, variances, linear)
-            take_residuals(linear, target, offers.fitted, n, residuals, variances)
-            if gain < CLOSE_ENOUGH:
-                break
+        refit_terms(arena, offers, target, model, design, residuals, variances, linear)
         note_work(arena, n * (offers.count + 40))
     return give_back(arena, design)
+
+
+cdef int refit_terms(
+    Arena* arena, const Offers* offers, const double* target, Logistic* model,
+    const double* design, double* residuals, double* variances, double* linear,
+) except -1 nogil:
+    cdef Py_ssize_t n = offers.features.n
+    for _ in range(MOST_NEWTON_STEPS):
+        gain = newton_step(arena, model, design, n, residuals, variances, linear)
+        take_residuals(linear, target, offers.fitted, n, residuals, variances)
+        if gain < CLOSE_ENOUGH:
+            break
+    return 0
 
 
 cdef Py_ssize_t best_offer(

@@ -58,9 +58,17 @@ cdef struct Logistic:
 cdef struct Holes:
     # One column's chance P of being observed. It is modelled once, for the whole table.
     Logistic model
+    bint by_groups[3]  # for each role, whether some such groups have their own intercepts
     double* odds  # (1 - P) / P for each row; NULL until it is modelled
     double* log_chance  # log P; NULL until it is needed
     double* log_balance  # log of P(x, 0) P(0, y) / (P(x, y) P(0, 0)); likewise
+
+
+cdef struct Grouping:
+    const int32_t* of_row  # `count` where it is unknown
+    Py_ssize_t count
+    const Column* column  # whose levels the groups are, or NULL
+    Role role
 
 
 cdef struct Sampling:
@@ -85,6 +93,7 @@ cdef struct Evidence:
     const Column* predictors
     const Column* outcomes  # in a model tree: all the model's columns, with its marker last
     Py_ssize_t width  # of h, which in a model tree is not made of the outcomes
+    bint has_auxiliaries
     bint distrusts_variance  # that of a score may well go with a predictor
     int32_t* outcome_order  # the most complete first
     Py_ssize_t* components_at  # n_outcomes + 1: where each outcome's part of h begins
@@ -94,6 +103,8 @@ cdef struct Evidence:
     double* has_outcome  # 1 or 0 for each row
     Offers of_predictors, of_outcomes  # for the models of their holes; made when first needed
     Holes* holes  # of the predictors, and then of the outcomes
+    Grouping* groupings  # that may explain those
+    Py_ssize_t n_groupings
     const int32_t* blocks  # each row's block, or NULL
     Sampling sampling  # which has no clusters if there are blocks
     int32_t* local_number  # -1 for each block or cluster; `renumber` uses it, and puts that back
@@ -159,6 +170,7 @@ cdef struct Causes:
     int32_t features[MOST_CAUSES]  # of predictors
     Py_ssize_t count
     bint on_outcome, on_auxiliary
+    bint on_groups  # of a predictor, which cannot be adjusted for
 
 
 cdef enum Remedy:

@@ -76,12 +76,12 @@ cdef int find_causes(const Locale* locale, Py_ssize_t v, Causes* causes) except 
 
 cdef Remedy remedy_for(const Evidence* evidence, const Causes* causes, Py_ssize_t v) noexcept nogil:
     cdef Py_ssize_t k
-    if causes.on_auxiliary:
+    if causes.on_auxiliary or causes.on_outcome and causes.on_groups:
         return WEIGHTING
     if not (causes.on_outcome and causes.count):
         return NO_REMEDY
     for k in range(causes.count):
-        if evidence.features.about[causes.features[k]].column == evidence.predictors + v:
+        if evidence.features.about[causes.features[k]].column - evidence.predictors == v:
             return WEIGHTING
     return ADJUSTING
 
@@ -95,7 +95,7 @@ cdef int holes_can_mask(const Locale* locale) except -1 nogil:
         if predictors[v].n_imputed > predictors[emptiest].n_imputed:
             emptiest = v
     find_causes(locale, emptiest if locale.evidence.p else -1, &causes)
-    return causes.on_auxiliary or causes.on_outcome and causes.count > 0
+    return remedy_for(locale.evidence, &causes, -1) != NO_REMEDY
 
 
 cdef int undo_selection(
@@ -116,7 +116,7 @@ cdef int undo_selection(
         if c < 0 or evidence.predictors[c].complete or (c == v and k < membership.n_conditions):
             continue
         holes = modelled_holes(evidence, c)
-        if holes.model.n_terms == 1:
+        if not has_causes(holes):
             continue
         take_logs(evidence, holes)
         columns[count], count = c, count + 1
@@ -145,10 +145,7 @@ cdef void scale_by_logs(double* weights, double* logs, double power, Py_ssize_t 
 cdef int undo_outcome_holes(const Locale* locale, Py_ssize_t c, double* weights) except -1 nogil:
     """An outcome's own holes can link it with a predictor only through an auxiliary column."""
     cdef Evidence* evidence = locale.evidence
-    cdef const Features* features = &evidence.features
-    if evidence.outcomes[c].complete or not (
-        features.count and features.about[features.count - 1].role == OF_BOTH
-    ):
+    if evidence.outcomes[c].complete or not evidence.has_auxiliaries:
         return 0
     cdef Holes* holes = modelled_holes(evidence, evidence.p + c)
     cdef Causes causes = no_causes()

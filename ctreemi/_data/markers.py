@@ -1,0 +1,82 @@
+"""Columns that were made from another's holes. They seem to explain those, and explain nothing."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ctreemi._core import kernels
+from ctreemi._data.columns import Column, Flags, Floats, Indices
+
+_NONRESPONSE = re.compile(
+    r"(is)?(miss(ing)?|nan?|null|obs(erved)?)(flag)?|nonresponse|responded|attrit[a-z]*|ltfu"
+    r"|losttofollowup"
+)
+# These may also say whether a question applies, such as the cause of a death.
+_LOSS = re.compile(r"cens(or|ored|oring)?|drop(ped)?out|withdr(ew|awn)")
+_GLANCE = 12  # holes, at which a recode is first looked for
+_LEAST_SURPRISE = 7.0  # minus the log of the chance that all holes have one value
+
+
+def is_named_like_marker(name: Hashable, target: Hashable, of_outcome: bool) -> bool:
+    """As are `missing`, and `bmi_na` for `bmi`."""
+    own, other = (re.sub(r"[\W_]", "", str(x).lower()) for x in (name, target))
+    patterns = (_NONRESPONSE, _LOSS) if of_outcome else (_NONRESPONSE,)
+    rests = (own, own.removeprefix(other), own.removesuffix(other))
+    return any(pattern.fullmatch(rest) for pattern in patterns for rest in rests)
+
+
+def without_markers(
+    columns: Iterable[Column], targets: Sequence[Column], observed: Sequence[Flags]
+) -> list[Column]:
+    """One that is constant where the targets are `observed` only marks their holes."""
+    places = list(map(np.flatnonzero, observed))
+    varying = [one for one in columns if all(_varies(one.values, rows) for rows in places)]
+    recodes = dict(filled_recodes(dict(enumerate(varying)), targets))
+    return [one for i, one in enumerate(varying) if i not in recodes]
+
+
+def _varies(values: Floats, rows: Indices) -> bool:
+    """The first rows nearly always settle it."""
+    return any(kernels.glance_at(values[some], 0)[2] for some in (rows[:64], rows))
+
+
+def filled_recodes(
+    candidates: Mapping[int, Column], targets: Sequence[Column]
+) -> Iterator[tuple[int, Column]]:
+    """The key of each candidate that recodes a target and fills its holes, with that target."""
+    complete = {i: one for i, one in candidates.items() if not kernels.count_nan(one.values)}
+    if not (complete and targets):
+        return
+    first_holes = [np.flatnonzero(np.isnan(target.values))[:_GLANCE].copy() for target in targets]
+    rows = np.unique(np.concatenate(first_holes))
+    keys, table = list(complete), np.array([one.values[rows] for one in complete.values()]).T.copy()
+    for target, holes in zip(targets, first_holes, strict=True):
+        if len(holes) > 1:
+            glimpse = table[rows.searchsorted(holes)]
+            for k in np.flatnonzero((glimpse == glimpse[0]).all(axis=0)):
+                if is_filled_recode(complete[keys[k]], target):
+                    yield keys[k], target
+
+
+def is_filled_recode(column: Column, target: Column) -> bool:
+    """Such as `y.fillna(0)`, or `y > 7`, which is false at a hole.
+
+    A flag that is true at every hole is knowledge: only smokers fail to say how much they smoke.
+    """
+    holes = np.isnan(target.values)
+    fills, own, given = column.values[holes], column.values[~holes], target.values[~holes]
+    if not (len(fills) and len(own) and np.all(fills == fills[0]) and own.min() < own.max()):
+        return False
+    share = (np.count_nonzero(own == fills[0]) + 0.5) / (len(own) + 1)
+    if -len(fills) * np.log(share) < _LEAST_SURPRISE:
+        return False
+    order = np.argsort(given)
+    steps, rises = np.diff(own[order]), np.diff(given[order]) > 0
+    has_ties = 2 * np.count_nonzero(rises) < len(given)  # or any column would follow from it
+    if steps[~rises].any() or not (has_ties or np.all(steps >= 0) or np.all(steps <= 0)):
+        return False
+    n_values, variable = len(np.unique(own)), column.variable
+    fill = variable.levels[int(fills[0])] if variable.is_categorical else fills[0]
+    is_copy = n_values == np.count_nonzero(rises) + 1
+    return bool(is_copy or fills[0] not in own or (n_values == 2 and fill == 0))
