@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ctreemi._base.checks import listing
+from ctreemi._base.checks import CtreemiWarning, listing, warn
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
+from ctreemi._data.markers import filled_recodes
 from ctreemi._data.screening import is_identifier, is_named_like_id, refuse_numbers_as_text
 from ctreemi._impute.association import find_twins, relevance, strongest
 from ctreemi._impute.decisions import Decisions, NewRowSteps, Step, steps_around_twins
@@ -50,11 +51,15 @@ class Plan(Decisions):
         named.update(settings.named, *settings.predictors.values())
         read = [i for block in self.gating.blocks for i in block.sources]
         named.update(read)
+        kept = {*named, *settings.outcomes, *settings.added, *settings.derived}
+        recodes = _recodes(columns, {*kept, *settings.by, *settings.set_aside})
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
             if position in settings.by:
                 self.constants[position] = columns[position].values[0]
             elif position in settings.set_aside:
                 self.unimputable[position] = "it is a part of the design"
+            elif position in recodes:
+                self._leave_out(position, columns[position].variable.name, recodes[position])
             else:
                 self._admit(position, columns[position], position in named)
         for i in read:
@@ -280,6 +285,22 @@ class Plan(Decisions):
     @cached_property
     def _relevance(self) -> Floats:
         return relevance(self.fields)
+
+
+def _recodes(columns: Sequence[Column], kept: set[int]) -> dict[int, str]:
+    """Each with its reason. As a predictor, one would pull every imputed value to its filler."""
+    free = {i: column for i, column in enumerate(columns) if i not in kept}
+    reasons = {
+        i: f"it recodes {source.variable.name!r}, with one value at all its holes"
+        for i, source in filled_recodes(free, columns)
+    }
+    for i, reason in reasons.items():
+        warn(
+            f"Column {columns[i].variable.name!r} is no predictor for the imputer: {reason}. If "
+            "those values are really known, name it in `order`. If not, drop it or empty them.",
+            CtreemiWarning,
+        )
+    return reasons
 
 
 def _beside_computed(step: Step, rules: Rules) -> Step:

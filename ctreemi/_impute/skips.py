@@ -16,6 +16,7 @@ from ctreemi._data.applicability import condition_of, does_not_apply, gate_on
 from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.encoding import decode, label
 from ctreemi._data.formula import quoted
+from ctreemi._data.markers import is_filled_recode, is_named_like_marker
 from ctreemi._data.screening import is_identifier, is_named_like_id
 from ctreemi._impute.fields import make_field
 from ctreemi._impute.totals import find_totals
@@ -58,8 +59,7 @@ def find_skips(
         return {}
     suspects: dict[int, list[int]] = {}
     for target, source in pairs:
-        column = columns[sources[source]]
-        if not is_identifier(column, is_named_like_id(column.variable.name)):
+        if _may_gate(columns[sources[source]], columns[targets[target]], targets[target] in exempt):
             suspects.setdefault(targets[target], []).append(sources[source])
     texts = dict(declared)
     totals = cache(lambda: _parts_of_totals(columns))
@@ -74,6 +74,15 @@ def find_skips(
         if text:
             texts[target] = text
     return {i: text for i, text in sorted(texts.items()) if i not in declared}
+
+
+def _may_gate(column: Column, target: Column, is_outcome: bool) -> bool:
+    name = column.variable.name
+    return not (
+        is_identifier(column, is_named_like_id(name))
+        or is_named_like_marker(name, target.variable.name, is_outcome)
+        or is_filled_recode(column, target)
+    )
 
 
 def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:

@@ -238,7 +238,7 @@ def test_text_codes_and_their_holes(tmp_path):
     found, meta = pyreadstat.read_sav(tmp_path / "b.sav")
     assert (found["same"].tolist(), meta.variable_value_labels) == (raw["same"].tolist(), labels)
     assert found["sex"].isna().sum() == 9
-    ctreemi.write_imputations(ctreemi.impute(table, 1, seed=1), tmp_path / "c.dta")
+    ctreemi.write_imputations(ctreemi.impute(table, 1, seed=1, order="same"), tmp_path / "c.dta")
     assert set(pd.read_stata(tmp_path / "c.dta")["sex"][27:]) == {"Woman", "Man"}
 
 
