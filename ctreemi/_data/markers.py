@@ -1,7 +1,7 @@
 """Columns that were made from another's holes. They seem to explain those, and explain nothing."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,12 +15,16 @@ _NONRESPONSE = re.compile(
 # These may also say whether a question applies, such as the cause of a death.
 _LOSS = re.compile(r"cens(or|ored|oring)?|drop(ped)?out|withdr(ew|awn)")
 _GLANCE = 12  # holes, at which a recode is first looked for
+_FEWEST_ROWS = 10  # with another value than the filler
 _LEAST_SURPRISE = 7.0  # minus the log of the chance that all holes have one value
 
 
-def is_named_like_marker(name: Hashable, target: Hashable, of_outcome: bool) -> bool:
-    """As are `missing`, and `bmi_na` for `bmi`."""
-    own, other = (re.sub(r"[\W_]", "", str(x).lower()) for x in (name, target))
+def marks_holes(column: Column, target: Column, of_outcome: bool) -> bool:
+    """Whether it is a filled copy of the target, or has a name like `missing` or `bmi_na`."""
+    seen = ~np.isnan(target.values)
+    if np.array_equal(column.values[seen], target.values[seen]) and np.ptp(target.values[seen]):
+        return True
+    own, other = (re.sub(r"[\W_]", "", str(x.variable.name).lower()) for x in (column, target))
     patterns = (_NONRESPONSE, _LOSS) if of_outcome else (_NONRESPONSE,)
     rests = (own, own.removeprefix(other), own.removesuffix(other))
     return any(pattern.fullmatch(rest) for pattern in patterns for rest in rests)
@@ -55,11 +59,11 @@ def filled_recodes(
         if len(holes) > 1:
             glimpse = table[rows.searchsorted(holes)]
             for k in np.flatnonzero((glimpse == glimpse[0]).all(axis=0)):
-                if is_filled_recode(complete[keys[k]], target):
+                if _is_filled_recode(complete[keys[k]], target):
                     yield keys[k], target
 
 
-def is_filled_recode(column: Column, target: Column) -> bool:
+def _is_filled_recode(column: Column, target: Column) -> bool:
     """Such as `y.fillna(0)`, or `y > 7`, which is false at a hole.
 
     A flag that is true at every hole is knowledge: only smokers fail to say how much they smoke.
@@ -68,12 +72,14 @@ def is_filled_recode(column: Column, target: Column) -> bool:
     fills, own, given = column.values[holes], column.values[~holes], target.values[~holes]
     if not (len(fills) and len(own) and np.all(fills == fills[0]) and own.min() < own.max()):
         return False
-    share = (np.count_nonzero(own == fills[0]) + 0.5) / (len(own) + 1)
-    if -len(fills) * np.log(share) < _LEAST_SURPRISE:
+    n_others = np.count_nonzero(own != fills[0])
+    share = (len(own) - n_others + 0.5) / (len(own) + 1)
+    if n_others < _FEWEST_ROWS or -len(fills) * np.log(share) < _LEAST_SURPRISE:
         return False
     order = np.argsort(given)
     steps, rises = np.diff(own[order]), np.diff(given[order]) > 0
-    has_ties = 2 * np.count_nonzero(rises) < len(given)  # or any column would follow from it
+    # Without ties, any column would follow from the target.
+    has_ties = np.count_nonzero(~rises & (own[order[1:]] != fills[0])) >= _FEWEST_ROWS
     if steps[~rises].any() or not (has_ties or np.all(steps >= 0) or np.all(steps <= 0)):
         return False
     n_values, variable = len(np.unique(own)), column.variable

@@ -51,8 +51,7 @@ class Plan(Decisions):
         named.update(settings.named, *settings.predictors.values())
         read = [i for block in self.gating.blocks for i in block.sources]
         named.update(read)
-        kept = {*named, *settings.outcomes, *settings.added, *settings.derived}
-        recodes = _recodes(columns, {*kept, *settings.by, *settings.set_aside})
+        recodes = self._recodes(columns, named)
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
             if position in settings.by:
                 self.constants[position] = columns[position].values[0]
@@ -75,6 +74,24 @@ class Plan(Decisions):
         self._formulas = self._read_formulas(columns)
         self.followers: Mapping[int, list[int]] = {}  # as `mixing.feedback` finds them
         self._nested = nesting and NestedSteps(self.fields, nesting, settings.outcomes)
+
+    def _recodes(self, columns: Sequence[Column], named: set[int]) -> dict[int, str]:
+        """Each with its reason. As a predictor, one would pull the imputations to its filler."""
+        settings = self.settings
+        kept = named.union(settings.added, settings.derived, settings.by, settings.set_aside)
+        free = {i: column for i, column in enumerate(columns) if i not in kept}
+        ungated = [column for i, column in enumerate(columns) if i not in self.gating.skipped]
+        reasons = {
+            i: f"it recodes {source.variable.name!r}, with one value at all its holes"
+            for i, source in filled_recodes(free, ungated)
+        }
+        for i, reason in reasons.items():
+            warn(
+                f"Column {columns[i].variable.name!r} is no predictor for the imputer: {reason}. "
+                "If that value is really known, name the column in `order`. If not, drop it.",
+                CtreemiWarning,
+            )
+        return reasons
 
     def _read_formulas(self, columns: Sequence[Column]) -> dict[int, Formula]:
         settings, texts = self.settings, {}
@@ -285,22 +302,6 @@ class Plan(Decisions):
     @cached_property
     def _relevance(self) -> Floats:
         return relevance(self.fields)
-
-
-def _recodes(columns: Sequence[Column], kept: set[int]) -> dict[int, str]:
-    """Each with its reason. As a predictor, one would pull every imputed value to its filler."""
-    free = {i: column for i, column in enumerate(columns) if i not in kept}
-    reasons = {
-        i: f"it recodes {source.variable.name!r}, with one value at all its holes"
-        for i, source in filled_recodes(free, columns)
-    }
-    for i, reason in reasons.items():
-        warn(
-            f"Column {columns[i].variable.name!r} is no predictor for the imputer: {reason}. If "
-            "those values are really known, name it in `order`. If not, drop it or empty them.",
-            CtreemiWarning,
-        )
-    return reasons
 
 
 def _beside_computed(step: Step, rules: Rules) -> Step:

@@ -16,7 +16,7 @@ from ctreemi._data.applicability import condition_of, does_not_apply, gate_on
 from ctreemi._data.columns import Column, Flags, Floats, Variable
 from ctreemi._data.encoding import decode, label
 from ctreemi._data.formula import quoted
-from ctreemi._data.markers import is_filled_recode, is_named_like_marker
+from ctreemi._data.markers import marks_holes
 from ctreemi._data.screening import is_identifier, is_named_like_id
 from ctreemi._impute.fields import make_field
 from ctreemi._impute.totals import find_totals
@@ -40,6 +40,52 @@ class _Skip(NamedTuple):
     closed: Flags
 
 
+class _Conditions:
+    """Those that are settled so far, and what follows from them. Columns are given by position."""
+
+    def __init__(self, columns: Sequence[Column], declared: Mapping[int, str]) -> None:
+        self.columns = columns
+        self.texts: dict[int, str] = {}
+        self.sources: dict[int, list[int]] = {}
+        self._positions = {str(column.variable.name): i for i, column in enumerate(columns)}
+        self._variables = {str(x.variable.name): x.only_if(None).variable for x in columns}
+        self._skipped: dict[int, Flags] = {}
+        for i, text in declared.items():
+            self.settle(i, text)
+
+    def settle(self, position: int, text: str) -> None:
+        """An empty text takes the column's condition back."""
+        column = self.columns[position].only_if(text or None)
+        name = str(column.variable.name)
+        self._variables[name], self.texts[position] = column.variable, text
+        read = condition_of(name, text).columns if text else ()
+        self.sources[position] = [self._positions[x] for x in read if x in self._positions]
+        for i in self.followers(position):
+            self._skipped.pop(i, None)
+
+    def followers(self, position: int) -> set[int]:
+        """The column, and those whose conditions lead to it."""
+        found, added = set[int](), {position}
+        while added:
+            found |= added
+            added = {i for i, read in self.sources.items() if not added.isdisjoint(read)} - found
+        return found
+
+    def skipped(self, position: int) -> Flags:
+        """The cells of a column that do not apply, where a comparison of it is false."""
+        if position not in self._skipped:
+            self._skipped[position] = does_not_apply(
+                str(self.columns[position].variable.name),
+                self._variables,
+                lambda name: self.columns[self._positions[name]].values,
+            )
+        return self._skipped[position]
+
+    def is_answered_without(self, target: int, source: int) -> bool:
+        """Whether the target has a value where the source does not apply."""
+        return not np.isnan(self.columns[target].values[self.skipped(source)]).all()
+
+
 def find_skips(
     columns: Sequence[Column],
     targets: Sequence[int],
@@ -61,28 +107,34 @@ def find_skips(
     for target, source in pairs:
         if _may_gate(columns[sources[source]], columns[targets[target]], targets[target] in exempt):
             suspects.setdefault(targets[target], []).append(sources[source])
-    texts = dict(declared)
-    totals = cache(lambda: _parts_of_totals(columns))
-    # A question is settled before its follow-ups, which have more holes.
-    for target in sorted(suspects, key=lambda i: np.count_nonzero(np.isnan(columns[i].values))):
-        usable = [i for i in suspects[target] if not _reads(columns, texts, i, target)]
-        text = _condition(columns, texts, target, usable)
-        if text and any(columns[i].variable.kind == "numeric" for i in usable):
-            # A sum of the answered items is low because of their holes, and not the reverse.
-            others = [i for i in usable if target not in totals().get(i, ())]
-            text = text if others == usable else _condition(columns, texts, target, others)
-        if text:
-            texts[target] = text
-    return {i: text for i, text in sorted(texts.items()) if i not in declared}
+    known, totals = _Conditions(columns, declared), cache(lambda: _parts_of_totals(columns))
+    # A question is settled before its follow-ups, which as a rule have more holes.
+    pending = sorted(suspects, key=lambda i: kernels.count_nan(columns[i].values))
+    while pending:
+        for target in pending:
+            followers = known.followers(target)
+            usable = suspects[target] = [
+                i
+                for i in suspects[target]
+                if i not in followers and not known.is_answered_without(target, i)
+            ]
+            text = _condition(known, target, usable)
+            if text and any(columns[i].variable.kind == "numeric" for i in usable):
+                # A sum of the answered items is low because of their holes, and not the reverse.
+                others = [i for i in usable if target not in totals().get(i, ())]
+                text = text if others == usable else _condition(known, target, others)
+            known.settle(target, text)
+        pending = [
+            target
+            for target in suspects
+            if any(known.is_answered_without(target, i) for i in known.sources[target])
+        ]
+    return {i: text for i, text in sorted(known.texts.items()) if text and i not in declared}
 
 
 def _may_gate(column: Column, target: Column, is_outcome: bool) -> bool:
-    name = column.variable.name
-    return not (
-        is_identifier(column, is_named_like_id(name))
-        or is_named_like_marker(name, target.variable.name, is_outcome)
-        or is_filled_recode(column, target)
-    )
+    is_id = is_identifier(column, is_named_like_id(column.variable.name))
+    return not (is_id or marks_holes(column, target, is_outcome))
 
 
 def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:
@@ -98,30 +150,18 @@ def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:
     }
 
 
-def _reads(columns: Sequence[Column], texts: Mapping[int, str], start: int, target: int) -> bool:
-    names, reached = [str(column.variable.name) for column in columns], [start]
-    for i in reached:
-        if i in texts:
-            read = condition_of(names[i], texts[i]).columns
-            reached += [j for j, name in enumerate(names) if name in read and j not in reached]
-    return target in reached
-
-
-def _condition(
-    columns: Sequence[Column], texts: Mapping[int, str], target: int, sources: Sequence[int]
-) -> str:
+def _condition(known: _Conditions, target: int, sources: Sequence[int]) -> str:
     """Take the largest group, and then any that is left among the other rows."""
+    columns = known.columns
     seen = ~np.isnan(columns[target].values)
     fewest = max(_FEWEST_ROWS, _SMALLEST_SHARE * len(seen))
     remaining = np.ones(len(seen), bool)
     chosen: list[str] = []
-    skipped = {i: _skipped(columns, texts, i) for i in sources}
     while True:
         skips = [
-            _Skip(i, text, (closed | skipped[i]) & remaining)
+            _Skip(i, text, (closed | known.skipped(i)) & remaining)
             for i in sources
             for text, closed in _groups(columns[i], seen, remaining, fewest)
-            if not np.any(seen & skipped[i])
         ]
         if not skips:
             return " & ".join(chosen)
@@ -132,17 +172,6 @@ def _condition(
         chosen.append(best.text)
         remaining &= ~best.closed
         sources = list(dict.fromkeys(skip.source for skip in skips))
-
-
-def _skipped(columns: Sequence[Column], texts: Mapping[int, str], position: int) -> Flags:
-    """The cells of a column that do not apply, where a comparison of it is false."""
-    values = columns[position].values
-    if position not in texts:
-        return np.zeros(len(values), bool)
-    by_name = {str(c.variable.name): c.only_if(texts.get(i)) for i, c in enumerate(columns)}
-    variables = {name: column.variable for name, column in by_name.items()}
-    name = str(columns[position].variable.name)
-    return does_not_apply(name, variables, lambda name: by_name[name].values)
 
 
 def _groups(

@@ -14,9 +14,13 @@ RECODES = {
     "with a code": lambda y: y.fillna(-99),
     "with the mean": lambda y: y.fillna(y.mean()),
     "with a common value": lambda y: y.fillna(6),
+}
+# No observed row has their fillers, so they may as well say that the column does not apply.
+GATES = {
     "its log": lambda y: np.log(y + 20).fillna(0),
     "bands": lambda y: pd.cut(y, 3, labels=False).map(dict(enumerate("abc"))).fillna("unknown"),
 }
+RECODES |= GATES
 
 
 def scores(decimals=0):
@@ -29,9 +33,10 @@ def scores(decimals=0):
 @pytest.mark.parametrize("decimals", [0, 9])
 @pytest.mark.parametrize("recode", RECODES)
 def test_a_recode_that_fills_the_holes_changes_no_imputation(recode, decimals):
-    table = scores(decimals)
+    table, only_if = scores(decimals), False if recode in GATES else None
+    padded = table.assign(made=RECODES[recode](table["y"]))
     with pytest.warns(ctreemi.CtreemiWarning, match="'made' is no predictor.*recodes 'y'"):
-        found = ctreemi.impute(table.assign(made=RECODES[recode](table["y"])), 2, seed=1)
+        found = ctreemi.impute(padded, 2, seed=1, only_if=only_if)
     assert_allclose(found[1]["y"], ctreemi.impute(table, 2, seed=1)[1]["y"])
 
 
@@ -60,6 +65,13 @@ def test_a_mark_of_holes_is_not_their_condition(name):
     table = scores()
     imputations = ctreemi.impute(table.assign(**{name: table["y"].isna()}), 2, seed=1)
     assert imputations[0]["y"].notna().all()
+
+
+def test_a_log_does_not_apply_where_its_number_is_0():
+    table = pd.DataFrame({"pay": np.arange(-50.0, 150).clip(0)})
+    table["log_pay"] = np.log(table["pay"].where(table["pay"] > 0))
+    with pytest.warns(ctreemi.SkippedWarning, match="'log_pay' only if pay"):
+        assert ctreemi.impute(table, 1, seed=1)[0]["log_pay"].isna().sum() == 51
 
 
 def test_an_outcome_applies_to_the_censored_but_another_column_may_not():

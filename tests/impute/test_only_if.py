@@ -157,3 +157,14 @@ def test_a_steep_curve_is_no_skip_but_an_edge_on_a_gentle_one_is(n_values):
         with pytest.warns(ctreemi.SkippedWarning):
             completed = ctreemi.impute({"x": x, "y": gated}, 1, 1, seed=1)[0]
         assert completed["y"][z > 0.7].isna().all()
+
+
+def test_no_condition_is_found_on_a_column_that_later_waves_did_not_ask():
+    rng = np.random.default_rng(0)
+    wave, ever = np.repeat([0.0, 1, 2], 300), rng.integers(0, 2, 900).astype(float)
+    lately = np.where((wave == 0) & (ever == 0), np.nan, rng.integers(0, 2, 900))
+    table = pd.DataFrame({"wave": wave, "ever": np.where(wave, np.nan, ever), "lately": lately})
+    with pytest.warns(ctreemi.SkippedWarning, match="'ever' only if wave"):
+        completed = ctreemi.impute(table, 1, seed=1)[0]
+    assert completed["ever"].isna().sum() == 600
+    assert completed["lately"].notna().all()
