@@ -1,7 +1,6 @@
 """The jobs that release.py times. Each runs on the last release too, in a process of its own.
 
-`python jobs.py NAME FOLDER` prints its seconds; the folder is for files that both
-releases read.
+`python jobs.py NAME FOLDER` prints its seconds; the folder is for files that both releases read.
 """
 
 import subprocess
