@@ -98,6 +98,10 @@ def warn(message: str, category: type[CtreemiWarning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def holds_inf(column: object) -> ValueError:
+    return ValueError(f"Column {column!r} holds inf. Correct it, or mark it as missing.")
+
+
 def suggestion(given: object, known: Iterable[object]) -> str:
     """Return " Did you mean ...?" if a known name is close, and else nothing."""
     by_spelling = {str(name).lower(): name for name in known}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from ctreemi._base.checks import holds_inf
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description
 from ctreemi._data.encoding import decode, encode_as
@@ -54,7 +55,7 @@ def as_nominal(column: Column) -> Column:
         return column._replace(variable=variable._replace(kind="nominal"))
     distinct = np.unique(column.every_value())
     if np.isinf(distinct).any():
-        raise ValueError(f"Column {variable.name!r} holds inf. Correct it, or mark it as missing.")
+        raise holds_inf(variable.name)
     levels = decode(variable, distinct).tolist()
     if variable.kind == "numeric" and all(level.is_integer() for level in levels):
         levels = [int(level) for level in levels]

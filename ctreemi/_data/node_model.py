@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctreemi._base.checks import listing, one_of, suggestion
+from ctreemi._base.checks import holds_inf, listing, one_of, suggestion
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Variable
 from ctreemi._data.encoding import label
@@ -97,7 +97,7 @@ def _coefficients(term: int, column: Column) -> list[Coefficient]:
     """A number is scaled by two standard deviations, to compare with an indicator (Gelman 2008)."""
     name, values = column.variable.name, column.every_value()
     if not np.isfinite(values.sum()):
-        raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
+        raise holds_inf(name)
     gaps = values - values[:1]
     if not gaps.any():
         raise ValueError(f"The model's term {name!r} does not vary. Leave it out.")

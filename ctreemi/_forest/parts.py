@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctreemi._base.checks import ReadingWarning, listing, warn
+from ctreemi._base.checks import ReadingWarning, holds_inf, listing, warn
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.description import descriptions_of
@@ -130,5 +130,7 @@ def read_rows(woods: Woods, data: Table) -> tuple[Floats, Flags, pd.Index | rang
     for v, variable in enumerate(woods.predictors):
         column = columns.get(v) or column_of(variable)
         x[:, v] = np.nan if column is None else column.values
+    if np.isinf(x).any():
+        raise holds_inf(woods.predictors[int(np.isinf(x).any(axis=0).argmax())].name)
     asked = asked_cells(woods.predictors, woods.skips, sources, len(frame))
     return x, asked, range(len(frame)) if is_matrix(data) else frame.index

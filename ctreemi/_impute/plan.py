@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctreemi._base.checks import CtreemiWarning, listing, warn
+from ctreemi._base.checks import CtreemiWarning, holds_inf, listing, warn
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats
 from ctreemi._data.markers import filled_recodes
@@ -174,7 +174,7 @@ class Plan(Decisions):
         if math.isnan(first):
             self._leave_out(position, name, "it has no observed value")
         elif has_inf:
-            raise ValueError(f"Column {name!r} holds inf. Correct it, or mark it as missing.")
+            raise holds_inf(name)
         elif not varies:
             self.constants[position] = first
             self.events.append(Event(name, "constant", "Not a predictor; holes take its value."))

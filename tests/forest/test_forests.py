@@ -133,6 +133,12 @@ def test_whole_clusters_are_sampled():
     assert cforest("y ~ .", imputations, 30, seed=1).oob_error > 0.8 * table["y"].var()
 
 
+def test_new_rows_with_inf_are_refused():
+    table = mixed_table(0, 200)
+    with pytest.raises(ValueError, match="'x' holds inf"):
+        cforest("y ~ g + x", table, 5, seed=1).predict(table.assign(x=-np.inf))
+
+
 def test_holes_in_new_rows_are_filled_from_the_other_predictors():
     rng = np.random.default_rng(0)
     x = rng.normal(size=600)

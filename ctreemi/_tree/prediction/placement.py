@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctreemi._base.checks import listing
+from ctreemi._base.checks import holds_inf, listing
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Flags, Floats, Indices, Variable
 from ctreemi._data.description import NO_DESCRIPTION, Description, descriptions_of
@@ -108,9 +108,7 @@ def read_terms(structure: Structure, data: Table) -> list[Floats]:
     columns = [column for column in map(column_of, variables) if column is not None]
     for variable, values, *_ in columns:
         if np.isinf(values).any():
-            raise ValueError(
-                f"Column {variable.name!r} holds inf. Correct it, or mark it as missing."
-            )
+            raise holds_inf(variable.name)
     return [column.values for column in columns]
 
 
