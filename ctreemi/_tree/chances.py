@@ -71,7 +71,6 @@ class Chances:
             )
             sampling = sampling and sampling.of_rows(~aside)
         self._follower = follow_splits(structure, predictors, outcomes, auxiliaries, sampling)
-        self._follower.let_design_explain_holes()
         places, highest_odds = {v: i for i, v in enumerate(predictors)}, np.zeros(len(aside))
         for v in structure.split_predictors:
             np.maximum(highest_odds, self._odds(places[v]), out=highest_odds)
@@ -86,7 +85,10 @@ class Chances:
         logs = np.log1p([self._odds(self._n_predictors + c) for c in lacking]).sum(axis=0)
         counted = ~self._aside if self._survey is None else ~self._aside & (self._survey > 0)
         chance = np.ones(len(known))
-        if not known[counted].all():
+        if any(self._follower.is_in_two_stages(self._n_predictors + c) for c in lacking):
+            # Empty groups have a middling risk, and would pull down the rows that really have it.
+            chance[counted] = np.exp(-logs[counted])
+        elif not known[counted].all():
             chance[counted] = _calibrated(logs[counted], known[counted])
         return chance
 

@@ -90,3 +90,25 @@ def test_the_observed_test_undoes_a_link_that_the_holes_made():
     assert table["y"].corr(table["x"]) < -0.1
     tree = ctreemi.ctree_mi("y ~ x", table, 3, seed=1, **WAYS["auxiliary"])
     assert tree.tests["p_observed"].min() > 0.01
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_empty_sites_do_not_hide_that_the_others_differ(way):
+    table, effect, noise = sites(8, n_sites=80, n=8000)
+    is_empty, holes = table["site"].cat.codes % 5 < 2, noise < 1.2 * effect - 0.9
+    holed = with_holes(table, "y", is_empty | holes)
+    tree = ctreemi.ctree_mi(
+        "y ~ x", holed, 3, seed=1, maxdepth=1, imputation={"only_if": False}, **WAYS[way]
+    )
+    truth = true_means(tree, table[~is_empty])
+    assert (true_means(tree, holed.dropna()) < truth - 0.25).all()
+    assert_allclose(tree.node_table()["mean"], truth, atol=0.08)
+
+
+@pytest.mark.parametrize("design", [{"strata": "site"}, {"cluster": "site", "survey_weights": "w"}])
+def test_holes_that_follow_the_site_and_a_predictor_make_no_split(design):
+    table, effect, noise = sites(9, n_sites=200, n=20_000)
+    table["z"], table["w"] = np.random.default_rng(0).uniform(1, 4, (2, len(table)))
+    table = with_holes(table, "y", noise < 1.2 * effect + 1.4 * table["z"] - 4)
+    assert table["y"].corr(table["z"]) < -0.1
+    assert ctreemi.ctree_mi("y ~ z", table, 3, seed=1, **design).splits.empty

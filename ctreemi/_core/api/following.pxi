@@ -46,10 +46,6 @@ cdef class Follower:
             self.local.model = &model.model
             init_model_evidence(&self.evidence, sample, &controls, &kind.background, &model.model)
 
-    def let_design_explain_holes(self):
-        """Call it first, and for estimates alone: a test allows for clusters by its variance."""
-        add_groups_of_design(&self.evidence)
-
     cdef Membership* enter(self, Py_ssize_t number) except NULL:
         """Nodes are entered in their order."""
         cdef const Record* record = self.fitted.records + number
@@ -115,9 +111,16 @@ cdef class Follower:
 
     def odds_of_holes(self, Py_ssize_t column):
         """Each row's odds of lacking a column. The outcomes are numbered after the predictors."""
+        return export(self.holes_of(column).odds, self.evidence.n, FLOAT64)
+
+    def is_in_two_stages(self, Py_ssize_t column):
+        """Whether those odds come from groups' intercepts, which empty groups do not get."""
+        return self.holes_of(column).in_two_stages
+
+    cdef const Holes* holes_of(self, Py_ssize_t column) except NULL:
         if not 0 <= column < self.evidence.p + self.evidence.n_outcomes:
             raise IndexError(column)
-        return export(modelled_holes(&self.evidence, column).odds, self.evidence.n, FLOAT64)
+        return modelled_holes(&self.evidence, column)
 
     def split_scores(self):
         """For each split in order, and each outcome, the SplitScores of its own variable."""

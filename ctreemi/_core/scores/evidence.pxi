@@ -43,7 +43,8 @@ cdef int gather_evidence(
     cdef Py_ssize_t n = sample.table.n, p = sample.table.p, count = evidence.n_outcomes, c
     cdef Py_ssize_t n_auxiliaries = background.n_auxiliaries
     evidence.arena, evidence.n, evidence.p = arena, n, p
-    evidence.predictors, evidence.has_auxiliaries = sample.table.predictors, n_auxiliaries > 0
+    evidence.predictors = sample.table.predictors
+    evidence.has_auxiliaries = n_auxiliaries > 0 or sampling.clusters != NULL
     evidence.holes = <Holes*>allocate_zeroed(arena, (p + count) * sizeof(Holes))
     evidence.blocks, evidence.sampling = controls.blocks, sampling[0]
     cdef Py_ssize_t n_groups = max(controls.n_blocks, sampling.n_clusters)
@@ -73,6 +74,7 @@ cdef int gather_evidence(
         add_features(evidence, evidence.predictors + c, evidence.ranks + c * n, OF_PREDICTOR)
     for c in range(n_auxiliaries):
         add_features(evidence, auxiliaries + c, auxiliaries[c].values, OF_BOTH)
+    add_groups_of_design(evidence)
     return note_work(arena, 20 * n * most)
 
 

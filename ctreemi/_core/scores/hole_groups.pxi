@@ -4,6 +4,7 @@
 cdef enum:
     MOST_GROUPINGS = 3  # in the model of one column's holes
     SHIFT_STEPS = 4
+    TURNS_WITH_GROUPS = 5
 
 
 cdef double GROUP_THRESHOLD = 6  # of the score statistic, before allowing for their number
@@ -33,22 +34,29 @@ cdef int add_groups_of_column(Evidence* evidence, const Column* column, Role rol
 
 
 cdef int add_groups_of_design(Evidence* evidence) except -1 nogil:
+    """A cluster's or stratum's effect is a part of the outcome, and so it has that role."""
     cdef const Sampling* sampling = &evidence.sampling
-    cdef Py_ssize_t i
+    cdef Py_ssize_t n = evidence.n, n_strata = 0, i
+    cdef int32_t* of_row
     if sampling.clusters == NULL:
         return 0
-    cdef int32_t* clusters = new_grouping(evidence, sampling.n_clusters, NULL, OF_BOTH)
-    cdef int32_t* strata = new_grouping(evidence, sampling.n_clusters, NULL, OF_BOTH)
-    for i in range(evidence.n):
-        clusters[i], strata[i] = sampling.clusters[i], sampling.strata[sampling.clusters[i]]
+    if sampling.n_clusters < n:
+        of_row = new_grouping(evidence, sampling.n_clusters, NULL, OF_OUTCOME)
+        memcpy(of_row, sampling.clusters, n * sizeof(int32_t))
+    for i in range(sampling.n_clusters):
+        n_strata = max(n_strata, sampling.strata[i] + 1)
+    if n_strata > 1:
+        of_row = new_grouping(evidence, n_strata, NULL, OF_OUTCOME)
+        for i in range(n):
+            of_row[i] = sampling.strata[sampling.clusters[i]]
     return 0
 
 
-cdef bint holes_fill_groups(
-    Arena* arena, const Grouping* grouping, const Offers* offers, const double* seen
+cdef int drop_empty_groups(
+    Arena* arena, const Grouping* grouping, const Offers* offers, const double* seen, double* kept
 ) except -1 nogil:
-    """Whether most holes lie in groups that have no value. No row of theirs can stand for them."""
-    cdef Py_ssize_t n = offers.features.n, size = grouping.count + 1, g
+    """If most holes lie in groups that have no value, such as sites that measured nothing."""
+    cdef Py_ssize_t n = offers.features.n, size = grouping.count + 1, g, i
     cdef double* n_rows = take_doubles(arena, 2 * size)
     cdef double* n_seen = n_rows + size
     cdef double in_empty = 0, in_others = 0
@@ -59,8 +67,11 @@ cdef bint holes_fill_groups(
             in_others += n_rows[g] - n_seen[g]
         elif n_rows[g] > 1:
             in_empty += n_rows[g]
-    give_back(arena, n_rows)
-    return in_empty > in_others
+    if in_empty > in_others:
+        for i in range(n):
+            g = grouping.of_row[i]
+            kept[i] *= g == grouping.count or n_seen[g] > 0
+    return give_back(arena, n_rows)
 
 
 cdef int measure_groups(
@@ -128,3 +139,113 @@ cdef int fit_intercepts(
     add_scaled(linear, 1, shifts, n)
     give_back(arena, residuals)
     return note_work(arena, 20 * SHIFT_STEPS * n)
+
+
+cdef int allow_for_groups(
+    const Evidence* evidence, const Offers* offers, const Column* column, const double* seen,
+    Holes* holes,
+) except -1 nogil:
+    """No row of an empty group can stand for it, so only the others may get intercepts."""
+    cdef Py_ssize_t n = evidence.n, g
+    cdef double* reached = take_doubles(evidence.arena, n)
+    copy_values(reached, offers.fitted, n)
+    for g in range(evidence.n_groupings):
+        drop_empty_groups(evidence.arena, evidence.groupings + g, offers, seen, reached)
+    cdef bint all_reached = total_of(reached, n) == offers.n_fitted
+    if all_reached:
+        fit_groups(evidence, offers, column, seen, holes)
+    if all_reached or not fit_in_two_stages(evidence, offers, column, seen, reached, holes):
+        recalibrate(evidence.arena, offers, seen, holes)
+    return give_back(evidence.arena, reached)
+
+
+cdef int fit_in_two_stages(
+    const Evidence* evidence, const Offers* offers, const Column* column, const double* seen,
+    const double* reached, Holes* holes,
+) except -1 nogil:
+    """P is the chance of being `reached`, times that of being observed then.
+
+    Return 0, and change nothing, unless the groups that were reached differ.
+    """
+    cdef Arena* arena = evidence.arena
+    cdef Py_ssize_t n = evidence.n, i
+    cdef double first, second
+    cdef Offers among_reached
+    cdef Holes within
+    if long_dot(reached, seen, n) == total_of(reached, n):
+        return 0
+    memset(&among_reached, 0, sizeof(Offers))
+    memset(&within, 0, sizeof(Holes))
+    offer_for_holes(evidence, &among_reached, reached, offers == &evidence.of_outcomes)
+    cdef double* linear = take_doubles(arena, n)
+    within.odds = linear
+    fit_terms(arena, &among_reached, column, seen, NULL, &within)
+    cdef bint differ = fit_groups(evidence, &among_reached, column, seen, &within) > 0
+    if differ:
+        recalibrate(arena, &among_reached, seen, &within)
+        fit_terms(arena, offers, column, reached, NULL, holes)
+        for i in range(n):
+            first, second = bounded_exp(-holes.odds[i]), bounded_exp(-linear[i])
+            holes.odds[i] = -log(first + second + first * second)
+        within.odds, within.in_two_stages = holes.odds, True
+        holes[0] = within
+    give_back(arena, linear)
+    return differ
+
+
+cdef Py_ssize_t fit_groups(
+    const Evidence* evidence, const Offers* offers, const Column* column, const double* seen,
+    Holes* holes,
+) except -1 nogil:
+    """Return the number of groupings that got intercepts.
+
+    Those and the terms are fitted in turn, since a term may only have stood in for groups.
+    """
+    cdef Arena* arena = evidence.arena
+    cdef Py_ssize_t n = evidence.n, count = 0, g, k
+    cdef double n_seen = long_dot(seen, offers.fitted, n)
+    cdef double* offset = take_zeros(arena, n * (1 + MOST_GROUPINGS))
+    cdef double* shifts = offset + n
+    cdef uint8_t* is_open = <uint8_t*>take(arena, evidence.n_groupings)
+    cdef const Grouping* chosen[MOST_GROUPINGS]
+    cdef const Grouping* grouping
+    for g in range(evidence.n_groupings):
+        grouping = evidence.groupings + g
+        is_open[g] = grouping.column == NULL or not column_goes_missing_with(
+            offers, grouping.column, seen, n_seen
+        )
+    while count < MOST_GROUPINGS:
+        g = best_grouping(evidence, offers, is_open, seen, holes.odds)
+        if g < 0:
+            break
+        chosen[count], count, is_open[g] = evidence.groupings + g, count + 1, False
+        holes.by_groups[<int>evidence.groupings[g].role] = True
+        for _ in range(TURNS_WITH_GROUPS):
+            fill_zero(offset, n)
+            for k in range(count):
+                fit_intercepts(arena, chosen[k], offers, seen, holes.odds, shifts + k * n)
+                add_scaled(offset, 1, shifts + k * n, n)
+            fit_terms(arena, offers, column, seen, offset, holes)
+    if holes.by_groups[<int>OF_OUTCOME]:
+        holes.outcome_shifts = <double*>allocate_zeroed(arena, n * sizeof(double))
+        for k in range(count):
+            add_scaled(holes.outcome_shifts, chosen[k].role == OF_OUTCOME, shifts + k * n, n)
+    give_back(arena, offset)
+    return count
+
+
+cdef Py_ssize_t best_grouping(
+    const Evidence* evidence, const Offers* offers, const uint8_t* is_open, const double* seen,
+    const double* linear,
+) except -2 nogil:
+    """The open one whose groups differ most clearly beyond these log odds, or -1."""
+    cdef double most = GROUP_THRESHOLD + 2 * log(evidence.n_groupings), statistic, precision
+    cdef Py_ssize_t best = -1, g
+    for g in range(evidence.n_groupings):
+        if is_open[g]:
+            measure_groups(
+                evidence.arena, evidence.groupings + g, offers, seen, linear, &statistic, &precision
+            )
+            if statistic > most * (1 + 1e-7):
+                most, best = statistic, g
+    return best

@@ -10,7 +10,6 @@ cdef enum:
     MOST_BINS = 16
     MOST_INCOMPLETE_CAUSES = 2
     FEWEST_FOR_OVERLAP = 4000
-    TURNS_WITH_GROUPS = 5
 
 
 # What a term's score statistic must exceed, before allowing for the number of features.
@@ -21,12 +20,14 @@ cdef double BIN_PRECISION = 2  # of the prior of a bin's shift in log odds
 cdef double HIGHEST_ODDS = 50
 
 
-cdef int offer_for_holes(Evidence* evidence, Offers* offers, const double* fitted) except -1 nogil:
+cdef int offer_for_holes(
+    const Evidence* evidence, Offers* offers, const double* fitted, bint of_outcomes
+) except -1 nogil:
     cdef const Features* features = &evidence.features
     cdef Py_ssize_t n_own = min(features.n_of_outcomes, MOST_OUTCOMES_IN_PRODUCTS), f, k
     cdef const Feature* about
     cdef double many
-    cdef bint incomplete, of_outcomes = offers == &evidence.of_outcomes
+    cdef bint incomplete
     init_offers(evidence.arena, offers, features, fitted, features.count * (2 + n_own))
     allow_for_clusters(evidence.arena, offers, &evidence.sampling)
     for f in range(features.count):
@@ -53,11 +54,11 @@ cdef Holes* modelled_holes(Evidence* evidence, Py_ssize_t c) except NULL nogil:
     if holes.odds != NULL:
         return holes
     if offers.features == NULL and c < evidence.p:
-        offer_for_holes(evidence, offers, evidence.has_outcome)
+        offer_for_holes(evidence, offers, evidence.has_outcome, False)
     elif offers.features == NULL:
         every_row = reserve_doubles(evidence.arena, NULL, evidence.n)
         fill_with(every_row, 1, evidence.n)
-        offer_for_holes(evidence, offers, every_row)
+        offer_for_holes(evidence, offers, every_row, True)
     model_holes(evidence, offers, column_at(evidence, c), holes)
     return holes
 
@@ -81,8 +82,8 @@ cdef int model_holes(
     fit_terms(arena, offers, column, seen, NULL, holes)
     if evidence.n_groupings:
         allow_for_groups(evidence, offers, column, seen, holes)
-    if has_causes(holes) and offers.n_fitted >= 3 * ROWS_PER_BIN:
-        recalibrate(arena, offers, seen, holes.odds)
+    else:
+        recalibrate(arena, offers, seen, holes)
     for i in range(n):
         holes.odds[i] = min(bounded_exp(-holes.odds[i]), HIGHEST_ODDS)
     return give_back(arena, seen)
@@ -115,57 +116,6 @@ cdef int fit_terms(
             )
         fit_logistic(arena, offers, seen, offset, open_terms, &holes.model, holes.odds)
     return give_back(arena, open_terms)
-
-
-cdef int allow_for_groups(
-    const Evidence* evidence, const Offers* offers, const Column* column, const double* seen,
-    Holes* holes,
-) except -1 nogil:
-    """Intercepts and terms are fitted in turn, since a term may only have stood in for groups."""
-    cdef Arena* arena = evidence.arena
-    cdef Py_ssize_t n = evidence.n, count = 0, g, k
-    cdef double n_seen = long_dot(seen, offers.fitted, n)
-    cdef double* offset = take_zeros(arena, n * (1 + MOST_GROUPINGS))
-    cdef double* shifts = offset + n
-    cdef uint8_t* is_open = <uint8_t*>take(arena, evidence.n_groupings)
-    cdef const Grouping* chosen[MOST_GROUPINGS]
-    cdef const Grouping* grouping
-    for g in range(evidence.n_groupings):
-        grouping = evidence.groupings + g
-        is_open[g] = not holes_fill_groups(arena, grouping, offers, seen) and not (
-            grouping.column != NULL
-            and column_goes_missing_with(offers, grouping.column, seen, n_seen)
-        )
-    while count < MOST_GROUPINGS:
-        g = best_grouping(evidence, offers, is_open, seen, holes.odds)
-        if g < 0:
-            break
-        chosen[count], count, is_open[g] = evidence.groupings + g, count + 1, False
-        holes.by_groups[<int>evidence.groupings[g].role] = True
-        for _ in range(TURNS_WITH_GROUPS):
-            fill_zero(offset, n)
-            for k in range(count):
-                fit_intercepts(arena, chosen[k], offers, seen, holes.odds, shifts + k * n)
-                add_scaled(offset, 1, shifts + k * n, n)
-            fit_terms(arena, offers, column, seen, offset, holes)
-    return give_back(arena, offset)
-
-
-cdef Py_ssize_t best_grouping(
-    const Evidence* evidence, const Offers* offers, const uint8_t* is_open, const double* seen,
-    const double* linear,
-) except -2 nogil:
-    """The open one whose groups differ most clearly beyond these log odds, or -1."""
-    cdef double most = GROUP_THRESHOLD + 2 * log(evidence.n_groupings), statistic, precision
-    cdef Py_ssize_t best = -1, g
-    for g in range(evidence.n_groupings):
-        if is_open[g]:
-            measure_groups(
-                evidence.arena, evidence.groupings + g, offers, seen, linear, &statistic, &precision
-            )
-            if statistic > most * (1 + 1e-7):
-                most, best = statistic, g
-    return best
 
 
 cdef inline bint involves(
@@ -214,9 +164,12 @@ cdef bint column_goes_missing_with(
 
 
 cdef int recalibrate(
-    Arena* arena, const Offers* offers, const double* seen, double* linear
+    Arena* arena, const Offers* offers, const double* seen, Holes* holes
 ) except -1 nogil:
     """Shift the log odds in each of some bins of them, to match the share that is observed."""
+    if not has_causes(holes) or offers.n_fitted < 3 * ROWS_PER_BIN:
+        return 0
+    cdef double* linear = holes.odds
     cdef Py_ssize_t n = offers.features.n, i, b
     cdef Py_ssize_t count = min(<Py_ssize_t>offers.n_fitted // ROWS_PER_BIN, MOST_BINS)
     cdef double mean = long_dot(linear, offers.fitted, n) / offers.n_fitted
@@ -259,6 +212,8 @@ cdef int take_logs(Evidence* evidence, Holes* holes) except -1 nogil:
     cdef double base = bounded_exp(-model.coefficients[0])
     holes.log_chance = reserve_doubles(evidence.arena, NULL, 2 * n)
     holes.log_balance = holes.log_chance + n
+    if holes.outcome_shifts != NULL:
+        add_scaled(parts + <int>OF_OUTCOME * n, -1, holes.outcome_shifts, n)
     for t in range(1, model.n_terms):
         build_term(&evidence.features, &model.terms[t], values)
         add_scaled(parts + <int>model.terms[t].role * n, -model.coefficients[t], values, n)

@@ -59,6 +59,8 @@ cdef struct Holes:
     # One column's chance P of being observed. It is modelled once, for the whole table.
     Logistic model
     bint by_groups[3]  # for each role, whether some such groups have their own intercepts
+    bint in_two_stages  # whether P is a product, with the chance of a group that has any value
+    double* outcome_shifts  # the intercepts of each row's groups in the outcome's role, or NULL
     double* odds  # (1 - P) / P for each row; NULL until it is modelled
     double* log_chance  # log P; NULL until it is needed
     double* log_balance  # log of P(x, 0) P(0, y) / (P(x, y) P(0, 0)); likewise
@@ -93,7 +95,7 @@ cdef struct Evidence:
     const Column* predictors
     const Column* outcomes  # in a model tree: all the model's columns, with its marker last
     Py_ssize_t width  # of h, which in a model tree is not made of the outcomes
-    bint has_auxiliaries
+    bint has_auxiliaries  # or a design, whose groups count as such
     bint distrusts_variance  # that of a score may well go with a predictor
     int32_t* outcome_order  # the most complete first
     Py_ssize_t* components_at  # n_outcomes + 1: where each outcome's part of h begins

@@ -143,14 +143,17 @@ cdef void scale_by_logs(double* weights, double* logs, double power, Py_ssize_t 
 
 
 cdef int undo_outcome_holes(const Locale* locale, Py_ssize_t c, double* weights) except -1 nogil:
-    """An outcome's own holes can link it with a predictor only through an auxiliary column."""
+    """An outcome's own holes can link it with a predictor only through an auxiliary column, or by
+    following both predictors and groups.
+    """
     cdef Evidence* evidence = locale.evidence
     if evidence.outcomes[c].complete or not evidence.has_auxiliaries:
         return 0
     cdef Holes* holes = modelled_holes(evidence, evidence.p + c)
     cdef Causes causes = no_causes()
     note_causes(evidence, holes, &causes)
-    if not causes.on_auxiliary:
+    cdef bint on_predictors = causes.count > 0 or causes.on_groups
+    if not (causes.on_auxiliary or on_predictors and holes.by_groups[<int>OF_OUTCOME]):
         return 0
     take_logs(evidence, holes)
     cdef double* logs = take_doubles(evidence.arena, locale.n)
