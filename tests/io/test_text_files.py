@@ -303,6 +303,8 @@ def test_points_that_may_mark_thousands(separator, read):
         assert read(content)["c"].tolist() == [42, 950, 38.5]
     assert read(content, decimal=",")["c"].tolist() == [42000, 950, 38500]
     assert read(content, decimal=".")["c"].tolist() == [42, 950, 38.5]
+    with says("was read as a decimal mark"):
+        read(column(["-42.000", "-950", "-38.500"], separator))
     assert read(column(["42.000", "950", "0.500"], separator))["c"].tolist() == [42, 950, 0.5]
 
 
@@ -312,6 +314,20 @@ def test_a_title_with_a_comma_above_a_narrow_table(table, read):
     with says("Left out line 1, as a title"):
         assert read("Survey, wave 2\n\n" + content).equals(read(content))
     assert read(content.replace("\n", "\n\n", 1)).dropna().shape == read(content).shape
+
+
+@pytest.mark.parametrize(
+    "text", ["Deaths by year, England\nyear,deaths\n1,5\n2,7\n3,8\n", "Babies\nweight\n3\n4\n5\n"]
+)
+def test_a_title_as_wide_as_its_table_is_reported(text, read):
+    with says("If it is a title, delete it"):
+        read(text)
+
+
+def test_a_title_of_several_full_rows(read):
+    with says("as a title: 'Study, HELP'. Left out line 2, as a title"):
+        table = read("Study,HELP\nSite,Boston\n\nid,age\n1,30\n2,41\n3,25\n")
+    assert table.to_dict("list") == {"id": [1, 2, 3], "age": [30, 41, 25]}
 
 
 def test_a_title_that_cannot_be_told_from_a_header(read):

@@ -124,7 +124,7 @@ def has_uneven_zeros(cells):
             if cell[len(cell) - 1] == "0":
                 most_padded = max(most_padded, decimals)
         elif not has_whole:
-            has_whole = cell.isdecimal()
+            has_whole = cell.removeprefix("-").isdecimal()
     return fewest < most_padded or (has_whole and most_padded == 3)
 
 

@@ -63,6 +63,8 @@ class Margins:
         start = self._header_position(rows)
         self._check_header(rows[start], rows[start + 1 :])
         end = start + self._count_subheaders(rows[start + 1 :])
+        if end == start < len(rows) - 2 and self._may_be_header(rows[end + 1], rows[end + 2 :]):
+            self._note_possible_title(rows[start])
         self.header, self.last_line = rows[start].cells, rows[end].last_line
         for row in rows[:start]:
             self._leave_out(row, "a title")
@@ -143,9 +145,8 @@ class Margins:
                 # A title may have commas. The header is then wider, or follows a gap or a comment.
                 wider = set(rows[k].filled) - {0} - set(rows[start].filled)
                 apart = rows[k].line > rows[k - 1].last_line + 1
-                if not (wider or apart or rows[start].cells[0].startswith("#")):
-                    break
-                start = k
+                if wider or apart or rows[start].cells[0].startswith("#"):
+                    start = k
             elif counts[k] == widest:
                 break
         return start
@@ -165,11 +166,20 @@ class Margins:
             return False
         if any(min(counts.values()) > 1 for counts in columns):
             return True
+        self._note_possible_title(row)
+        return False
+
+    def _may_be_header(self, row: Row, below: Sequence[Row]) -> bool:
+        """Whether a first case has words for all its numbers, and no cell that another case has."""
+        return self._has_only_words(row) and not any(
+            other.at(k) == row.cells[k] for other in below for k in row.filled
+        )
+
+    def _note_possible_title(self, row: Row) -> None:
         self.notes.append(
             f"Took line {row.line}, {_beginning(row)!r}, for the column names. "
             "If it is a title, delete it."
         )
-        return False
 
     def _check_header(self, row: Row, below: Sequence[Row]) -> None:
         """Refuse to take the first case for the names."""
