@@ -10,10 +10,10 @@ from ctreemi._data.columns import Column, Flags, Floats, Indices
 
 _NONRESPONSE = re.compile(
     r"(is)?(miss(ing)?|nan?|null|obs(erved)?)(flag)?|nonresponse|responded|attrit[a-z]*|ltfu"
-    r"|losttofollowup"
+    r"|lost(tofollowup)?|(is|was)?imputed|completecases?"
 )
 # These may also say whether a question applies, such as the cause of a death.
-_LOSS = re.compile(r"cens(or|ored|oring)?|drop(ped)?out|withdr(ew|awn)")
+_LOSS = re.compile(r"cens(or|ored|oring)?|drop(ped)?out|withdr(ew|awn)|complete[dr]")
 _GLANCE = 12  # holes, at which a recode is first looked for
 _FEWEST_ROWS = 10  # with another value than the filler
 _LEAST_SURPRISE = 7.0  # minus the log of the chance that all holes have one value
@@ -36,8 +36,12 @@ def without_markers(
     """One that is constant where the targets are `observed` only marks their holes."""
     places = list(map(np.flatnonzero, observed))
     varying = [one for one in columns if all(_varies(one.values, rows) for rows in places)]
-    recodes = dict(filled_recodes(dict(enumerate(varying)), targets))
-    return [one for i, one in enumerate(varying) if i not in recodes]
+    return without_recodes(varying, targets)
+
+
+def without_recodes(columns: Sequence[Column], targets: Sequence[Column]) -> list[Column]:
+    recodes = dict(filled_recodes(dict(enumerate(columns)), targets))
+    return [one for i, one in enumerate(columns) if i not in recodes]
 
 
 def _varies(values: Floats, rows: Indices) -> bool:
@@ -85,4 +89,4 @@ def _is_filled_recode(column: Column, target: Column) -> bool:
     n_values, variable = len(np.unique(own)), column.variable
     fill = variable.levels[int(fills[0])] if variable.is_categorical else fills[0]
     is_copy = n_values == np.count_nonzero(rises) + 1
-    return bool(is_copy or fills[0] not in own or (n_values == 2 and fill == 0))
+    return bool(is_copy or fills[0] not in own or fill == 0)

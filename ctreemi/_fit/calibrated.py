@@ -158,7 +158,7 @@ def fit_calibrated(
         raise ValueError("ctree_mi tests only observed values, so it cannot use missing='search'.")
     if design.m < 2:
         raise ValueError("ctree_mi needs m of 2 or more, to measure how the imputations vary.")
-    design = with_twins(_fitted_to_sampling(design, controls))
+    design = _fitted_to_sampling(with_twins(design), controls)
     if not design.origin.holes_known:
         terms = design.model.columns if design.model else ()
         refuse_hidden_holes([*design.outcomes, *terms, *design.predictors], "ctree_mi")

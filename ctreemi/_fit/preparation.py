@@ -17,7 +17,7 @@ from ctreemi._data.design import (
     reserved_name,
 )
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.markers import without_markers
+from ctreemi._data.markers import without_markers, without_recodes
 from ctreemi._data.node_model import NodeModel, settled
 from ctreemi._data.other_columns import other_columns
 from ctreemi._data.sampling import ARGUMENTS, NO_PLAN, SamplingPlan, read_sampling
@@ -32,6 +32,7 @@ from ctreemi._data.tables import (
 from ctreemi._impute.derived import columns_of
 from ctreemi._impute.gate_columns import with_gate_columns
 from ctreemi._impute.interactions import impute_with_interactions
+from ctreemi._impute.settings import AnalysisOrder
 from ctreemi._tree.responses.kinds import imputation_options
 
 DEFAULT_M = 30
@@ -82,7 +83,9 @@ def impute_variables(
             table = table.astype({frame.columns[position]: "category"})
     # Naming the columns keeps one that was asked for, though it looks like an id. Visiting them by
     # name makes a seed give one tree for any order of the table's columns.
-    options["order"] = [*as_names(options.get("order", ())), *sorted(map(str, column_names(table)))]
+    options["order"] = AnalysisOrder(
+        options.get("order", ()), sorted(map(str, column_names(table)))
+    )
     m, options = DEFAULT_M if m is None else m, {"n_jobs": n_jobs, **options}
     return impute_with_interactions(table, tested_columns(model), m, seed, options)
 
@@ -153,4 +156,5 @@ def with_auxiliaries(
     incomplete = [column for column in analysed if column.n_imputed]
     observed = [~np.isnan(column.values) for column in incomplete]
     others = other_columns(source, analysed + named, reserved) if observed else ()
-    return design._replace(auxiliaries=named + without_markers(others, incomplete, observed))
+    helping = without_recodes(named, incomplete) + without_markers(others, incomplete, observed)
+    return design._replace(auxiliaries=helping)

@@ -52,6 +52,7 @@ class Plan(Decisions):
         read = [i for block in self.gating.blocks for i in block.sources]
         named.update(read)
         recodes = self._recodes(columns, named)
+        named.update(settings.order)
         for position in dict.fromkeys([*settings.order, *range(len(columns))]):
             if position in settings.by:
                 self.constants[position] = columns[position].values[0]

@@ -19,6 +19,13 @@ from ctreemi._impute.survival import SurvivalColumns, read_survival
 MOST_PREDICTORS = 200
 
 
+class AnalysisOrder(NamedTuple):
+    """An `order` in two parts. An analysis needs the `rest`, but does not vouch for them."""
+
+    given: Any
+    rest: Sequence[str] = ()
+
+
 class Settings(NamedTuple):
     every_method: Method | None = None  # for each column that it suits
     methods: Mapping[int, Method | None] = {}  # None leaves the column's holes alone
@@ -33,9 +40,9 @@ class Settings(NamedTuple):
     only_if: Mapping[int, str | None] = {}  # None says that a column applies in every row
     never_gates: Sequence[int] = ()  # no condition that is found may read these
     by: Sequence[int] = ()
-    order: Sequence[int] = ()
+    order: Sequence[int] = ()  # kept though they look like ids
     outcomes: Sequence[int] = ()  # kept whenever predictors are screened
-    named: Sequence[int] = ()  # kept though they look like ids
+    named: Sequence[int] = ()  # kept though they look like ids or recodes
     most_predictors: int | None = None  # past which those that were not listed are screened
     design: ImputerDesign | None = None
     set_aside: Sequence[int] = ()  # the design's columns: neither imputed nor predictors
@@ -66,7 +73,8 @@ class SettingsReader:
             predictors = _marked_in(predictors)
         if isinstance(where, pd.DataFrame):
             where = dict(where.items())
-        first, outcomes = self._columns(order, "order"), self._columns(outcome, "outcome")
+        order = order if isinstance(order, AnalysisOrder) else AnalysisOrder(order)
+        first, outcomes = self._columns(order.given, "order"), self._columns(outcome, "outcome")
         timed = None if survival is None else read_survival(survival, self._positions)
         settings = Settings(
             donors=whole_number("donors", donors, 1, 10**6),
@@ -80,7 +88,7 @@ class SettingsReader:
             else self._each("only_if", only_if, self._condition),
             never_gates=outcomes + (timed.positions if timed else []),
             by=[] if by is None else list(dict.fromkeys(self._columns(by, "by"))),
-            order=first,
+            order=first + self._columns(order.rest, "order"),
             outcomes=outcomes,
             named=first + outcomes,
             most_predictors=MOST_PREDICTORS,

@@ -11,7 +11,7 @@ from ctreemi._base.pooling import rubin_table, share_interval
 from ctreemi._core import kernels
 from ctreemi._data.columns import Column, Floats, Indices
 from ctreemi._data.domains import renumbered
-from ctreemi._data.markers import without_markers
+from ctreemi._data.markers import without_markers, without_recodes
 from ctreemi._data.node_model import NodeModel, kernel_model
 from ctreemi._data.other_columns import column_of_groups
 from ctreemi._data.sampling import Sampling, single_rows
@@ -115,7 +115,11 @@ class Holdout(NamedTuple):
     def with_helpers(self, structure: Structure, columns: Iterable[Column]) -> "Holdout":
         diluting = self.diluting(structure)
         observed = ~np.isnan(np.sum([one.values for one in diluting], axis=0))
-        return self._replace(helpers=without_markers(columns, [*diluting, *self.given], [observed]))
+        targets = [*diluting, *self.given]
+        return self._replace(
+            auxiliaries=without_recodes(self.auxiliaries, targets),
+            helpers=without_markers(columns, targets, [observed]),
+        )
 
     def observed_cases(self, structure: Structure, outcome: int) -> ObservedCases:
         h, (tested, others) = self.h, tested_and_others(self.model)

@@ -112,3 +112,15 @@ def test_holes_that_follow_the_site_and_a_predictor_make_no_split(design):
     table = with_holes(table, "y", noise < 1.2 * effect + 1.4 * table["z"] - 4)
     assert table["y"].corr(table["z"]) < -0.1
     assert ctreemi.ctree_mi("y ~ z", table, 3, seed=1, **design).splits.empty
+
+
+def test_a_site_s_own_value_that_does_not_apply_to_every_site():
+    table, _, noise = sites(10)
+    code = table["site"].cat.codes
+    table["kind"] = np.where(code < 20, "clinic", "school")
+    table["beds"] = (10.0 * (code % 5)).where((code < 20) & (code != 3) & (noise > -1))
+    table["y"] += 4 * (code < 20) * (code % 5 > 1)
+    table["kind"] = table["kind"].mask(code == 3)
+    options = {"only_if": {"beds": "kind == 'clinic'"}}
+    tree = ctreemi.ctree_mi("y ~ beds", table, 3, cluster="site", seed=1, imputation=options)
+    assert tree.splits["variable"].iloc[0] == "beds"

@@ -10,6 +10,7 @@ import ctreemi
 RECODES = {
     "a comparison": lambda y: y > 7,
     "as a number": lambda y: (y > 7).astype(int),
+    "three bands": lambda y: np.select([y > 8, y > 5], [2, 1]),
     "filled with 0": lambda y: y.fillna(0),
     "with a code": lambda y: y.fillna(-99),
     "with the mean": lambda y: y.fillna(y.mean()),
@@ -51,6 +52,33 @@ def test_nor_the_leaves_on_imputations_from_elsewhere(recode):
     assert_allclose(ctreemi.confirm(tree, imputations).leaves["estimate"], [5, 7], atol=0.1)
 
 
+@pytest.mark.parametrize("recode", ["a comparison", "filled with 0", "with the mean"])
+def test_nor_the_leaves_if_it_is_named_as_auxiliary(recode):
+    table = scores()
+    table["made"] = RECODES[recode](table["y"])
+    with pytest.warns(ctreemi.CtreemiWarning, match="'made' is no predictor"):
+        tree = ctreemi.ctree_mi("y ~ x", table, 3, auxiliary="made", seed=1)
+    with pytest.warns(ctreemi.CtreemiWarning, match="'made' is no predictor"):
+        confirmed = ctreemi.confirm(tree, table, m=3, seed=1)
+    assert_allclose(tree.node_table()["mean"], [5, 7], atol=0.1)
+    assert_allclose(confirmed.leaves["estimate"], [5, 7], atol=0.1)
+
+
+def test_a_recode_among_the_predictors_changes_no_imputation_of_its_source():
+    table = scores().rename(columns={"y": "dose", "x": "y"})
+    padded = table.assign(high=table["dose"] > 7)
+    with pytest.warns(ctreemi.CtreemiWarning, match="'high' is no predictor"):
+        found = ctreemi.ctree_mi("y ~ .", padded, 2, seed=1).info.imputations
+    plain = ctreemi.ctree_mi("y ~ .", table, 2, seed=1).info.imputations
+    assert_allclose(found[1]["dose"], plain[1]["dose"])
+
+
+def test_a_row_number_is_no_condition_under_any_name():
+    table = scores().assign(uid=np.arange(3000) + 1001)
+    table.loc[2500:, "y"] = np.nan
+    assert ctreemi.impute(table, 1, seed=1)[0]["y"].notna().all()
+
+
 @pytest.mark.parametrize(("smoker", "options"), [(1, {}), (0, {"order": "flag"})])
 def test_a_flag_that_is_known_at_the_holes_is_used(smoker, options):
     rng = np.random.default_rng(1)
@@ -60,7 +88,9 @@ def test_a_flag_that_is_known_at_the_holes_is_used(smoker, options):
     assert ctreemi.impute(table, 2, seed=1, **options)[0]["cigs"][smokes].min() >= 5
 
 
-@pytest.mark.parametrize("name", ["y_missing", "is_na_y", "Missing", "attrition", "LTFU"])
+@pytest.mark.parametrize(
+    "name", ["y_missing", "is_na_y", "Missing", "attrition", "LTFU", "y_imputed"]
+)
 def test_a_mark_of_holes_is_not_their_condition(name):
     table = scores()
     imputations = ctreemi.impute(table.assign(**{name: table["y"].isna()}), 2, seed=1)
