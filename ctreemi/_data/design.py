@@ -18,7 +18,12 @@ from ctreemi._data.node_model import NodeModel
 from ctreemi._data.sampling import Sampling
 from ctreemi._data.screening import is_identifier, refuse_numbers_as_text
 from ctreemi._data.skips import NO_SKIPS, Skips, find_skipped, with_gates
-from ctreemi._data.stacks.finding import quickly_find_stack, refuse_or_warn, warn_if_unnumbered
+from ctreemi._data.stacks.finding import (
+    quickly_find_stack,
+    refuse_or_warn,
+    warn_if_unnamed,
+    warn_if_unnumbered,
+)
 from ctreemi._data.stacks.long_format import split_stack
 from ctreemi._data.survival import has_late_entry, is_survival, refuse_early_exits
 from ctreemi._data.tables import (
@@ -109,6 +114,7 @@ def imputations_or_table(data: Table) -> Imputations | Sequence[Table] | pd.Data
     if stack is None or not stack.is_certain:
         return frame
     warn_if_unnumbered(stack)
+    warn_if_unnamed(stack, column_names(frame))
     return Imputations.from_frames(*split_stack(frame, stack.blocks))
 
 

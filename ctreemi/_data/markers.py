@@ -70,7 +70,7 @@ def filled_recodes(
 def _is_filled_recode(column: Column, target: Column) -> bool:
     """Such as `y.fillna(0)`, or `y > 7`, which is false at a hole.
 
-    A flag that is true at every hole is knowledge: only smokers fail to say how much they smoke.
+    A flag that rules out only one value is knowledge: only smokers fail to say how much they smoke.
     """
     holes = np.isnan(target.values)
     fills, own, given = column.values[holes], column.values[~holes], target.values[~holes]
@@ -82,11 +82,18 @@ def _is_filled_recode(column: Column, target: Column) -> bool:
         return False
     order = np.argsort(given)
     steps, rises = np.diff(own[order]), np.diff(given[order]) > 0
-    # Without ties, any column would follow from the target.
-    has_ties = np.count_nonzero(~rises & (own[order[1:]] != fills[0])) >= _FEWEST_ROWS
-    if steps[~rises].any() or not (has_ties or np.all(steps >= 0) or np.all(steps <= 0)):
+    if steps[~rises].any():
         return False
-    n_values, variable = len(np.unique(own)), column.variable
+    n_values, variable, others = len(np.unique(own)), column.variable, given[own != fills[0]]
     fill = variable.levels[int(fills[0])] if variable.is_categorical else fills[0]
-    is_copy = n_values == np.count_nonzero(rises) + 1
-    return bool(is_copy or fills[0] not in own or fill == 0)
+    is_plain = (
+        n_values == np.count_nonzero(rises) + 1
+        or fills[0] not in own
+        or (n_values == 2 and fill == 0)
+    )
+    is_band = np.count_nonzero(steps) <= 2 and len(own) - n_others >= _FEWEST_ROWS
+    if is_band or np.all(steps >= 0) or np.all(steps <= 0):
+        return bool(is_plain or others.min() < others.max())
+    # Without ties, any column would follow from the target.
+    n_ties = np.count_nonzero(~rises & (own[order[1:]] != fills[0]))
+    return bool(is_plain and n_ties >= _FEWEST_ROWS)

@@ -50,8 +50,12 @@ def impute_variables(
     imputation: Mapping[str, Any] | None,
     plan: SamplingPlan = NO_PLAN,
     model: NodeModel | None = None,
+    reserved: Iterable[str] = (),
 ) -> Imputations:
-    """A settled `model`'s columns are imputed too, with its tested terms' interactions."""
+    """A settled `model`'s columns are imputed too, with its tested terms' interactions.
+
+    No `reserved` column is brought in to say where another applies.
+    """
     if model is not None:
         predictors = [*predictors, *(column.variable for column in model.columns)]
     positions = positions_by_name(column_names(frame))
@@ -75,6 +79,7 @@ def impute_variables(
         if known and isinstance(given, Mapping | None):
             given = options["only_if"] = {**known, **(given or {})}
         own = find_columns(as_names(options["outcome"]), positions, "outcome")
+        own += [positions[name] for name in reserved if name in positions]
         used = with_gate_columns(frame, used, given, own + of_design)
     used.update(of_design)
     table = frame if len(used) == len(positions) else frame.iloc[:, sorted(used)]
@@ -130,7 +135,7 @@ def impute_for_formula(
     model = settled(raw.model, raw.outcomes, family, parm)
     others += [Variable(name, function="factor", source=name) for name in reserved_name(blocks)]
     imputations = impute_variables(
-        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan, model
+        frame, outcomes, others, auxiliary, m, seed, n_jobs, imputation, plan, model, reserved
     )
     names, imputed = tuple(column_names(frame)), dict.fromkeys(map(str, imputations.names))
     analysed = [*raw.outcomes, *raw.predictors, *(raw.model.columns if raw.model else ())]

@@ -165,8 +165,9 @@ def _design_of(imputations: Imputations) -> ImputerDesign | None:
         return imputations.design
     if imputations.origin.design:
         raise ValueError(
-            "These imputations had a design, and no longer hold its models. Give impute_new what "
-            "impute returned; a file keeps them too, unless a method was a function."
+            "These imputations had a design, and no longer hold its models. Use what impute "
+            "returned; a file keeps them too, unless a method was a function. A model tree's own "
+            "imputations may lack them: predict without an imputer."
         )
     return None
 

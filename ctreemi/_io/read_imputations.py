@@ -13,7 +13,7 @@ from ctreemi._base.writing import PathLike
 from ctreemi._data.compacting import aligned_frames
 from ctreemi._data.description import descriptions_of
 from ctreemi._data.imputations import Imputations
-from ctreemi._data.stacks.finding import Stack, find_stack, warn_if_unnumbered
+from ctreemi._data.stacks.finding import Stack, find_stack, warn_if_unnamed, warn_if_unnumbered
 from ctreemi._data.stacks.index_columns import NAMELESS
 from ctreemi._data.stacks.long_format import (
     Frames,
@@ -144,6 +144,8 @@ def _from_one_file(file: Path, reading: Reading, expects_imputations: bool) -> F
         return _from_tables(tables, reading)
     stack = find_stack(table)
     if stack and (stack.is_certain or expects_imputations):
+        if not expects_imputations:
+            warn_if_unnamed(stack, list(table.columns))
         return _from_stack(table, stack, reading)
     if tables := layouts.numbered_tables(table):
         # The numbers in names such as bp.1 hint at nothing, but asking for imputations does.

@@ -10,6 +10,8 @@ from ctreemi._data.design import imputations_or_table
 from ctreemi._data.stacks.long_format import in_one_order
 from ctreemi._io.read_imputations import read_data
 
+UNNAMED_INDEX = pytest.mark.filterwarnings("ignore:This table has .* by column 'any'")
+
 N, M = 240, 5
 CASES = pd.DataFrame({"id": np.arange(N) // 4, "wave": np.arange(N) % 4})
 
@@ -50,6 +52,7 @@ def assert_keyed(found):
 
 @pytest.mark.parametrize("name", ["Imputation_", ".imp", "imp", "copy", "any"])
 @pytest.mark.parametrize("reorder", [shuffled, by_imputed_column])
+@UNNAMED_INDEX
 def test_a_key_of_two_columns_matches_the_cases(name, reorder, tmp_path):
     stack = reorder(stacked(KEYED, name))
     stack.to_csv(path := tmp_path / "stack.csv", index=False)
@@ -64,6 +67,7 @@ def test_a_key_of_two_columns_matches_the_cases(name, reorder, tmp_path):
 @pytest.mark.parametrize("name", ["_Imputation_", "imp", "any"])
 @pytest.mark.parametrize("reorder", [shuffled, by_imputed_column])
 @pytest.mark.parametrize("kind", KEYLESS)
+@UNNAMED_INDEX
 def test_without_a_key_another_order_is_refused(name, reorder, kind, tmp_path):
     stack = stacked(KEYLESS[kind], name)
     np.testing.assert_array_equal(list(Imputations.from_long(stack)), KEYLESS[kind])
@@ -73,6 +77,7 @@ def test_without_a_key_another_order_is_refused(name, reorder, kind, tmp_path):
             read()
 
 
+@UNNAMED_INDEX
 def test_a_large_stack_of_any_name_is_found(tmp_path):
     cases = pd.DataFrame({"id": np.arange(1200) // 4, "wave": np.arange(1200) % 4})
     tables = [cases.join(table) for table in imputed([3, 4, 40, 500], n=1200)]

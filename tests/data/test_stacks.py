@@ -143,6 +143,14 @@ def test_a_stack_with_no_index_is_never_passed_in_silence(original, sort, tmp_pa
         ctreemi.ctree("y ~ age", stack)
 
 
+def test_an_index_whose_name_says_nothing_is_reported(tmp_path):
+    stack = COMPLETED.rename(columns={".imp": "trt"})
+    stack.to_csv(path := tmp_path / "stack.csv", index=False)
+    for read in (lambda: imputations_or_table(stack), lambda: read_data(path, ordered=STAGES)):
+        with pytest.warns(ReadingWarning, match="by column 'trt'.*taken as imputations"):
+            assert_same_imputations(read(), False)
+
+
 def test_shuffled_rows_are_matched_by_their_id(tmp_path):
     stack = LONG.rename(columns={".imp": "k", ".id": "id"}).sample(frac=1, random_state=0)
     stack.to_csv(path := tmp_path / "stack.csv", index=False)
@@ -211,6 +219,7 @@ def ordinary_tables():
         "visits of any name": panel(np.round, "k", 6),
         "a yes or no at each visit": panel(lambda y: y > 0),
         "times to two events": two_events,
+        "the same with holes": two_events.assign(y=two_events["y"].mask(two_events["id"] % 7 == 0)),
         "an experiment": design.assign(y=rng.normal(size=N)),
         "an experiment that counts successes": design.assign(y=rng.integers(0, 2, N)),
         "a flag named imp": MIDS[0].assign(imp=np.repeat([0, 1], 60)),

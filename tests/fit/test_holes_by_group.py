@@ -124,3 +124,20 @@ def test_a_site_s_own_value_that_does_not_apply_to_every_site():
     options = {"only_if": {"beds": "kind == 'clinic'"}}
     tree = ctreemi.ctree_mi("y ~ beds", table, 3, cluster="site", seed=1, imputation=options)
     assert tree.splits["variable"].iloc[0] == "beds"
+
+
+def test_a_few_sites_that_lack_a_predictor_whose_holes_follow_the_outcome():
+    table, _, noise = sites(11, n_sites=150, n=9000)
+    is_empty = table["site"].cat.codes % 5 == 0
+    holed = with_holes(table, "x", is_empty | (noise < 0.6 * table["y"] - 1.6))
+    tree = ctreemi.ctree_mi("y ~ x", holed, 3, cluster="site", seed=1, maxdepth=1)
+    assert_allclose(tree.node_table()["mean"], true_means(tree, table), atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_sites_are_no_condition_where_they_are_too_few_for_the_design(seed):
+    table, *_ = sites(seed, n_sites=8, n=800)
+    holed = with_holes(table, "x", table["site"].cat.codes < 3)
+    with pytest.warns(ctreemi.CtreemiWarning):
+        found = ctreemi.discover_confirm("y ~ x", holed, 3, cluster="site", seed=seed)
+    assert not found.tree.info.origin.only_if

@@ -324,6 +324,18 @@ def test_a_title_as_wide_as_its_table_is_reported(text, read):
         read(text)
 
 
+def test_so_is_one_above_labels_alone(read):
+    with says("If it is a title, delete it"):
+        read("Migraine trial, 2011\ngroup,cured\n" + "drug,yes\nsham,no\n" * 3)
+
+
+def test_spaces_in_titles_and_dates_are_no_separator(read):
+    rows = "".join(f"{day} May,{day / 2}\n" for day in range(1, 21))
+    with says("line 2, as a title"):
+        table = read("My study\nExported today\nwhen,dose\n" + rows)
+    assert table["dose"].tolist() == [day / 2 for day in range(1, 21)]
+
+
 def test_a_title_of_several_full_rows(read):
     with says("as a title: 'Study, HELP'. Left out line 2, as a title"):
         table = read("Study,HELP\nSite,Boston\n\nid,age\n1,30\n2,41\n3,25\n")

@@ -10,6 +10,7 @@ cdef enum:
 cdef double GROUP_THRESHOLD = 6  # of the score statistic, before allowing for their number
 cdef double USUAL_PRECISION = 4  # of the intercepts: the test is best for this one
 cdef double LEAST_PRECISION = 0.25
+cdef double SURPRISE_OF_EMPTY = 12  # minus the log of its chance, at the other groups' rate
 
 
 cdef int32_t* new_grouping(
@@ -55,22 +56,28 @@ cdef int add_groups_of_design(Evidence* evidence) except -1 nogil:
 cdef int drop_empty_groups(
     Arena* arena, const Grouping* grouping, const Offers* offers, const double* seen, double* kept
 ) except -1 nogil:
-    """If most holes lie in groups that have no value, such as sites that measured nothing."""
+    """Those that have no value, and not by chance, such as sites that measured nothing.
+
+    Small ones show that only together, by holding most of the holes.
+    """
     cdef Py_ssize_t n = offers.features.n, size = grouping.count + 1, g, i
     cdef double* n_rows = take_doubles(arena, 2 * size)
     cdef double* n_seen = n_rows + size
-    cdef double in_empty = 0, in_others = 0
+    cdef double in_empty = 0, in_others = 0, n_values = 0, smallest = 0
     sum_by_group(grouping.of_row, offers.fitted, NULL, n, n_rows, size)
     sum_by_group(grouping.of_row, offers.fitted, seen, n, n_seen, size)
     for g in range(grouping.count):
+        n_values += n_seen[g]
         if n_seen[g]:
             in_others += n_rows[g] - n_seen[g]
         elif n_rows[g] > 1:
             in_empty += n_rows[g]
-    if in_empty > in_others:
+    if in_empty:
+        if in_empty <= in_others:
+            smallest = SURPRISE_OF_EMPTY / log(1 + n_values / in_others)
         for i in range(n):
             g = grouping.of_row[i]
-            kept[i] *= g == grouping.count or n_seen[g] > 0
+            kept[i] *= g == grouping.count or n_seen[g] > 0 or n_rows[g] < smallest
     return give_back(arena, n_rows)
 
 

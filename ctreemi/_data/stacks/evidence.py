@@ -96,7 +96,7 @@ def column_evidence(frame: pd.DataFrame, position: int, rows: Indices) -> Column
     counts = np.unique(other, return_counts=True)[1]
     share, chance = len(other) / len(highest), np.sum((counts / max(len(other), 1)) ** 2)
     steady_counts = np.unique(steady, return_counts=True)[1]
-    early, late = cells[1 if holes.any() else 0], cells[-1]
+    early, late = cells[1 if holes.any() and len(cells) > 2 else 0], cells[-1]
     signs = np.sign(late - early)[(early >= 0) & (late >= 0)]
     return ColumnEvidence(
         varying=varying,
@@ -112,6 +112,7 @@ def column_evidence(frame: pd.DataFrame, position: int, rows: Indices) -> Column
         ),
         has_exact_repeats=bool(
             0 < varying < (0.7 if len(cells) > 2 else 0.5)
+            and (cells[-1] >= 0).all()  # an imputer would have filled them
             and len(steady_counts) >= FEWEST_CASES
             and steady_counts.max() < len(steady) / 2
         ),

@@ -107,6 +107,19 @@ def warn_if_unnumbered(stack: Stack) -> None:
         )
 
 
+def warn_if_unnamed(stack: Stack, names: Sequence[Hashable]) -> None:
+    """Likewise if the column that numbers them could as well mark two eyes, or two outcomes."""
+    index = stack.blocks.label_column
+    if index is not None and index not in _hinted(tuple(names)):
+        count, cases = stack.blocks.rows.shape
+        warn(
+            f"This table has {count:,} blocks of {cases:,} rows, by column {names[index]!r}, which "
+            "repeat most of their cells. They are taken as imputations. To be sure, name that "
+            "column Imputation_; or, if this is one table, visit.",
+            ReadingWarning,
+        )
+
+
 @lru_cache(maxsize=64)
 def _hinted(names: tuple[Hashable, ...]) -> list[int]:
     hinted = [i for i, name in enumerate(names) if hint_of([name]) is Hint.IMPUTATIONS]

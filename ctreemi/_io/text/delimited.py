@@ -100,6 +100,8 @@ def _is_lone_column(
 ) -> bool:
     """Whether the separator is only part of some labels, or a decimal comma."""
     if separator == " ":
+        if any(len(row.cells) == 1 and re.search(r"[^\W\d][,;|]\S", row.cells[0]) for row in rows):
+            return True  # a header with another separator, among titles and dates with spaces
         has_numbers = any(PLAIN_NUMBER.fullmatch(cell) for cells in split for cell in cells)
         n_even = max(Counter(map(len, split)).values())
         is_grid = n_even == len(rows) > 3 and (len(split[0]) > 2 or has_quotes)

@@ -170,8 +170,14 @@ class Margins:
         return False
 
     def _may_be_header(self, row: Row, below: Sequence[Row]) -> bool:
-        """Whether a first case has words for all its numbers, and no cell that another case has."""
-        return self._has_only_words(row) and not any(
+        """Whether a first case shares no cell with the others, and has words for all their numbers.
+        Without numbers, their labels must all recur.
+        """
+        if self._has_values():
+            stands_out = self._has_only_words(row)
+        else:
+            stands_out = all(min(Counter(cells).values()) > 1 for cells in columns_of(below))
+        return stands_out and not any(
             other.at(k) == row.cells[k] for other in below for k in row.filled
         )
 
