@@ -81,11 +81,11 @@ def test_saved_imputations_take_no_options_of_reading(tmp_path):
 
 
 def test_a_list_of_files_in_another_encoding(tmp_path):
-    names = [f"\u0142{k}.dat" for k in (1, 2)]
+    names = [f"\u00e9{k}.dat" for k in (1, 2)]
     for k, name in enumerate(names):
         (tmp_path / name).write_text(f"1.5 2\n{k}.5 3\n", "ascii")
-    (path := tmp_path / "list.dat").write_text("\n".join(names), "cp1250")
-    assert ctreemi.read_imputations(path, names=["a", "b"], encoding="cp1250").m == 2
+    (path := tmp_path / "list.dat").write_text("\n".join(names), "cp850")
+    assert ctreemi.read_imputations(path, names=["a", "b"], encoding="cp850").m == 2
 
 
 def test_a_long_row_is_not_taken_for_a_file_s_name(tmp_path):
