@@ -46,7 +46,8 @@ def study(
     rows = summary[summary["measure"] == measure]
     if rows.empty or rows.duplicated([x, "method", *([] if panels is None else [panels])]).any():
         raise ValueError(f"summary needs one row of {measure!r} for each method, x and panel.")
-    groups = list(rows.groupby(panels, sort=False, dropna=False)) if panels else [("", rows)]
+    # pandas 2.2 cannot count groups if one's key is missing, and `list` would ask it to.
+    groups = list(iter(rows.groupby(panels, sort=False, dropna=False))) if panels else [("", rows)]
     figure, frames = panel_grid([f"{panels} {level}" if panels else "" for level, _ in groups])
     methods = rows["method"].unique().tolist()
     is_numeric = pd.api.types.is_numeric_dtype(rows[x]) and not rows[x].hasnans
