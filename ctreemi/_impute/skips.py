@@ -133,14 +133,10 @@ def find_skips(
 
 
 def _may_gate(column: Column, target: Column, is_outcome: bool) -> bool:
-    is_id = is_identifier(column, is_named_like_id(column.variable.name))
-    return not (is_id or _numbers_rows(column) or marks_holes(column, target, is_outcome))
-
-
-def _numbers_rows(column: Column) -> bool:
-    """Whole numbers that hardly repeat, and leave few out, are an id under any name."""
-    values = column.values
-    return bool(values.max() - values.min() < 2 * len(values)) and is_identifier(column, True)
+    # Numbers that leave few out may count the rows, under any name.
+    are_dense = bool(np.ptp(column.values) < 2 * len(column.values))
+    is_id = is_identifier(column, are_dense or is_named_like_id(column.variable.name))
+    return not (is_id or marks_holes(column, target, is_outcome))
 
 
 def _parts_of_totals(columns: Sequence[Column]) -> dict[int, list[int]]:

@@ -158,11 +158,10 @@ cdef int allow_for_groups(
     copy_values(reached, offers.fitted, n)
     for g in range(evidence.n_groupings):
         drop_empty_groups(evidence.arena, evidence.groupings + g, offers, seen, reached)
-    cdef bint all_reached = total_of(reached, n) == offers.n_fitted
-    if all_reached:
+    if total_of(reached, n) == offers.n_fitted:
         fit_groups(evidence, offers, column, seen, holes)
-    if all_reached or not fit_in_two_stages(evidence, offers, column, seen, reached, holes):
-        recalibrate(evidence.arena, offers, seen, holes)
+    else:
+        fit_in_two_stages(evidence, offers, column, seen, reached, holes)
     return give_back(evidence.arena, reached)
 
 
@@ -172,7 +171,7 @@ cdef int fit_in_two_stages(
 ) except -1 nogil:
     """P is the chance of being `reached`, times that of being observed then.
 
-    Return 0, and change nothing, unless the groups that were reached differ.
+    Nothing changes unless the groups that were reached differ. The second stage is recalibrated.
     """
     cdef Arena* arena = evidence.arena
     cdef Py_ssize_t n = evidence.n, i
@@ -187,8 +186,7 @@ cdef int fit_in_two_stages(
     cdef double* linear = take_doubles(arena, n)
     within.odds = linear
     fit_terms(arena, &among_reached, column, seen, NULL, &within)
-    cdef bint differ = fit_groups(evidence, &among_reached, column, seen, &within) > 0
-    if differ:
+    if fit_groups(evidence, &among_reached, column, seen, &within):
         recalibrate(arena, &among_reached, seen, &within)
         fit_terms(arena, offers, column, reached, NULL, holes)
         for i in range(n):
@@ -196,8 +194,7 @@ cdef int fit_in_two_stages(
             holes.odds[i] = -log(first + second + first * second)
         within.odds, within.in_two_stages = holes.odds, True
         holes[0] = within
-    give_back(arena, linear)
-    return differ
+    return give_back(arena, linear)
 
 
 cdef Py_ssize_t fit_groups(

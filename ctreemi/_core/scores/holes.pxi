@@ -82,7 +82,7 @@ cdef int model_holes(
     fit_terms(arena, offers, column, seen, NULL, holes)
     if evidence.n_groupings:
         allow_for_groups(evidence, offers, column, seen, holes)
-    else:
+    if not holes.in_two_stages:
         recalibrate(arena, offers, seen, holes)
     for i in range(n):
         holes.odds[i] = min(bounded_exp(-holes.odds[i]), HIGHEST_ODDS)

@@ -74,50 +74,51 @@ def find_stack(frame: pd.DataFrame) -> Stack | None:
 
 def refuse_or_warn(stack: Stack, names: Sequence[Hashable]) -> None:
     """Tell a caller that needs one table what it was given."""
-    index, (count, cases) = stack.blocks.label_column, stack.blocks.rows.shape
+    index = stack.blocks.label_column
     name = None if index is None else names[index]
-    blocks = f"{count:,} blocks of {cases:,} rows" + (
-        "" if name is None else f", by column {name!r}"
-    )
     # A stack with no index may be meant: methodologists fit it to compare with Stack/M.
     if stack.is_certain and name is not None:
         raise ValueError(
-            f"This table stacks several imputations ({blocks}), whose rows are not independent. "
-            "Read it with Imputations.from_long, and fit it with ctree_mi."
+            f"This table stacks several imputations ({_in_words(stack, name)}), whose rows are not "
+            "independent. Read it with Imputations.from_long, and fit it with ctree_mi."
         )
     if in_command_line.get():
         remedy = "number them in a column named Imputation_"
     else:
         remedy = "read them with Imputations.from_long, and fit them with ctree_mi"
-    warn(
-        f"This table has {blocks}, which repeat most of their cells. It is taken as "
-        f"{count * cases:,} independent rows. If the blocks are imputations, {remedy}.",
-        ReadingWarning,
+    _warn_of_blocks(
+        stack,
+        name,
+        f"It is taken as {stack.blocks.rows.size:,} independent rows. If the blocks are "
+        f"imputations, {remedy}.",
     )
 
 
 def warn_if_unnumbered(stack: Stack) -> None:
     """Tell a caller that takes it as imputations, if not even their number was given."""
     if stack.blocks.label_column is None:
-        count, cases = stack.blocks.rows.shape
-        warn(
-            f"This table has {count:,} blocks of {cases:,} rows, which repeat most of their cells. "
-            "They are taken as imputations. To be sure, number them in a column named Imputation_.",
-            ReadingWarning,
-        )
+        remedy = "number them in a column named Imputation_"
+        _warn_of_blocks(stack, None, f"They are taken as imputations. To be sure, {remedy}.")
 
 
 def warn_if_unnamed(stack: Stack, names: Sequence[Hashable]) -> None:
     """Likewise if the column that numbers them could as well mark two eyes, or two outcomes."""
     index = stack.blocks.label_column
     if index is not None and index not in _hinted(tuple(names)):
-        count, cases = stack.blocks.rows.shape
-        warn(
-            f"This table has {count:,} blocks of {cases:,} rows, by column {names[index]!r}, which "
-            "repeat most of their cells. They are taken as imputations. To be sure, name that "
-            "column Imputation_; or, if this is one table, visit.",
-            ReadingWarning,
+        remedy = "name that column Imputation_; or, if this is one table, visit"
+        _warn_of_blocks(
+            stack, names[index], f"They are taken as imputations. To be sure, {remedy}."
         )
+
+
+def _warn_of_blocks(stack: Stack, name: Hashable | None, reading: str) -> None:
+    blocks = _in_words(stack, name)
+    warn(f"This table has {blocks}, which repeat most of their cells. {reading}", ReadingWarning)
+
+
+def _in_words(stack: Stack, name: Hashable | None) -> str:
+    count, cases = stack.blocks.rows.shape
+    return f"{count:,} blocks of {cases:,} rows" + ("" if name is None else f", by column {name!r}")
 
 
 @lru_cache(maxsize=64)

@@ -177,9 +177,7 @@ class Margins:
             stands_out = self._has_only_words(row)
         else:
             stands_out = all(min(Counter(cells).values()) > 1 for cells in columns_of(below))
-        return stands_out and not any(
-            other.at(k) == row.cells[k] for other in below for k in row.filled
-        )
+        return stands_out and not _shares_a_cell(row, row.filled, below)
 
     def _note_possible_title(self, row: Row) -> None:
         self.notes.append(
@@ -216,7 +214,7 @@ class Margins:
             return 0
         row, words = rows[0], list(self._words(rows[0]))
         own = [k for k in row.filled if not is_blank(row.cells[k], self.reading)]
-        if any(other.at(k) == row.cells[k] for other in rows[1:] for k in own):
+        if _shares_a_cell(row, own, rows[1:]):
             return 0
         n_units = sum(bool(_UNIT.fullmatch(word)) for word in words)
         are_units = n_units >= 2 or n_units == len(own) == 1
@@ -271,6 +269,10 @@ def _are_mostly_values(column: Sequence[str], reading: Reading) -> bool:
         else:
             n_words += count
     return n_values >= max(n_words, 1)
+
+
+def _shares_a_cell(row: Row, columns: Sequence[int], others: Sequence[Row]) -> bool:
+    return any(other.at(k) == row.cells[k] for other in others for k in columns)
 
 
 def _beginning(row: Row) -> str:
